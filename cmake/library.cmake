@@ -1,0 +1,30 @@
+# qkiln_add_layer(NAME [USES LAYER...] SOURCES FILE...) builds one folder as the object library qkiln_NAME.
+# A layer's include path holds a link to its own folder alone, so it can include only the layers that it uses.
+function(qkiln_add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;SOURCES")
+  set(view ${PROJECT_BINARY_DIR}/layers/only_${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+  list(TRANSFORM layer_USES PREPEND qkiln_)
+
+  add_library(qkiln_${name} OBJECT ${layer_SOURCES})
+  target_include_directories(qkiln_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(qkiln_${name} PUBLIC ${layer_USES})
+  target_compile_definitions(qkiln_${name} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
+  set_target_properties(qkiln_${name} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
+set(qkiln_layers isa kernels reorder engine)
+set(qkiln_objects)
+foreach(layer IN LISTS qkiln_layers)
+  add_subdirectory(${layer})
+  list(APPEND qkiln_objects $<TARGET_OBJECTS:qkiln_${layer}>)
+endforeach()
+
+add_library(qkiln ${qkiln_objects})
+add_library(qkiln::qkiln ALIAS qkiln)
+target_compile_features(qkiln PUBLIC cxx_std_20)
+target_include_directories(qkiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(qkiln PRIVATE CpuFeatures::cpu_features Threads::Threads)
+set_target_properties(qkiln PROPERTIES LINKER_LANGUAGE CXX)
