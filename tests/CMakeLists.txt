@@ -1,0 +1,31 @@
+find_package(GTest REQUIRED)
+
+# The library again, static and with every layer's headers visible.
+add_library(qkiln_internal STATIC)
+list(TRANSFORM qkiln_layers PREPEND qkiln_ OUTPUT_VARIABLE layer_targets)
+target_link_libraries(qkiln_internal PUBLIC ${layer_targets} CpuFeatures::cpu_features Threads::Threads)
+set_target_properties(qkiln_internal PROPERTIES LINKER_LANGUAGE CXX)
+
+# qkiln_add_test(NAME SOURCES FILE... [LIBRARIES TARGET...]) makes one Google Test program and one ctest entry.
+function(qkiln_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${test_SOURCES})
+  target_link_libraries(${name} PRIVATE ${test_LIBRARIES} qkiln_test_support qkiln_internal)
+  if(TARGET qkiln_stand_in_cpu)
+    target_link_libraries(${name} PRIVATE qkiln_stand_in_cpu)
+  endif()
+  # Google Test's macros take far longer to optimize fully than to run.
+  target_compile_options(${name} PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# isa comes first, since it defines qkiln_stand_in_cpu.
+file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS */CMakeLists.txt)
+list(TRANSFORM folders REPLACE "/CMakeLists.txt$" "")
+if(isa IN_LIST folders)
+  list(PREPEND folders isa)
+  list(REMOVE_DUPLICATES folders)
+endif()
+foreach(folder IN LISTS folders)
+  add_subdirectory(${folder})
+endforeach()

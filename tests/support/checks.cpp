@@ -1,0 +1,52 @@
+#include "support/checks.h"
+
+#include <cstdint>
+#include <cstring>
+#include <sstream>
+
+namespace qkiln::testing {
+namespace {
+
+std::uint32_t bits_at(ConstBuffer buffer, std::size_t index, std::size_t element_bytes) {
+  std::uint32_t bits = 0;
+  std::memcpy(&bits, static_cast<const std::uint8_t*>(buffer.data) + (index * element_bytes), element_bytes);
+  return bits;
+}
+
+}  // namespace
+
+::testing::AssertionResult same_elements(ConstBuffer actual, ConstBuffer expected, DataType type) {
+  if (actual.bytes != expected.bytes) {
+    return ::testing::AssertionFailure() << actual.bytes << " bytes in place of " << expected.bytes;
+  }
+  if (actual.bytes == 0 || std::memcmp(actual.data, expected.data, actual.bytes) == 0) {
+    return ::testing::AssertionSuccess();
+  }
+  const auto element_bytes = static_cast<std::size_t>(size_of(type));
+  const std::size_t count = actual.bytes / element_bytes;
+  std::ostringstream text;
+  std::size_t differing = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    const std::uint32_t got = bits_at(actual, i, element_bytes);
+    const std::uint32_t wanted = bits_at(expected, i, element_bytes);
+    if (got != wanted && differing++ == 0) {
+      text << to_string(type) << " element " << i << " is 0x" << std::hex << got << " in place of 0x" << wanted;
+    }
+  }
+  return ::testing::AssertionFailure() << text.str() << " (" << differing << " of " << count << " differ)";
+}
+
+::testing::AssertionResult is_refused(const std::function<void()>& call, std::string_view words, Status status) {
+  try {
+    call();
+  } catch (const Error& error) {
+    if (error.status() == status && std::string_view(error.what()).find(words) != std::string_view::npos) {
+      return ::testing::AssertionSuccess();
+    }
+    return ::testing::AssertionFailure() << "wanted status " << static_cast<int>(status) << " and \"" << words
+                                         << "\", got " << static_cast<int>(error.status()) << ": " << error.what();
+  }
+  return ::testing::AssertionFailure() << "not refused; wanted an error about \"" << words << '"';
+}
+
+}  // namespace qkiln::testing
