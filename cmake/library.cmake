@@ -22,9 +22,21 @@ foreach(layer IN LISTS qkiln_layers)
   list(APPEND qkiln_objects $<TARGET_OBJECTS:qkiln_${layer}>)
 endforeach()
 
+target_include_directories(qkiln_isa SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
+target_link_libraries(qkiln_isa PRIVATE CpuFeatures::cpu_features)
+target_compile_definitions(qkiln_engine PRIVATE QKILN_VERSION_STRING="${PROJECT_VERSION}")
+
 add_library(qkiln ${qkiln_objects})
 add_library(qkiln::qkiln ALIAS qkiln)
 target_compile_features(qkiln PUBLIC cxx_std_20)
 target_include_directories(qkiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(qkiln PRIVATE CpuFeatures::cpu_features Threads::Threads)
 set_target_properties(qkiln PROPERTIES LINKER_LANGUAGE CXX)
+
+# The same objects with the internal headers in view, for tests.
+add_library(qkiln_internal STATIC EXCLUDE_FROM_ALL ${qkiln_objects})
+target_include_directories(qkiln_internal PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(qkiln_internal SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
+target_compile_definitions(qkiln_internal PUBLIC $<TARGET_PROPERTY:qkiln_isa,INTERFACE_COMPILE_DEFINITIONS>)
+target_link_libraries(qkiln_internal PRIVATE CpuFeatures::cpu_features PUBLIC Threads::Threads)
+set_target_properties(qkiln_internal PROPERTIES LINKER_LANGUAGE CXX)
