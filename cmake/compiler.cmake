@@ -1,6 +1,11 @@
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  message(FATAL_ERROR "qkiln runs on x86-64 Linux only, not on ${CMAKE_SYSTEM_PROCESSOR} ${CMAKE_SYSTEM_NAME}.")
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 # Results are defined one rounding at a time, so the compiler must not fuse or reorder floating-point operations.
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -fno-fast-math -ffp-contract=off)

@@ -16,27 +16,43 @@ function(qkiln_add_layer name)
 endfunction()
 
 set(qkiln_layers isa kernels reorder engine)
-set(qkiln_objects)
+set(qkiln_objects ${qkiln_embedded_objects})
 foreach(layer IN LISTS qkiln_layers)
   add_subdirectory(${layer})
   list(APPEND qkiln_objects $<TARGET_OBJECTS:qkiln_${layer}>)
 endforeach()
 
 target_include_directories(qkiln_isa SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
-target_link_libraries(qkiln_isa PRIVATE CpuFeatures::cpu_features)
+target_link_libraries(qkiln_isa PRIVATE qkiln_cpu_features)
 target_compile_definitions(qkiln_engine PRIVATE QKILN_VERSION_STRING="${PROJECT_VERSION}")
 
 add_library(qkiln ${qkiln_objects})
 add_library(qkiln::qkiln ALIAS qkiln)
 target_compile_features(qkiln PUBLIC cxx_std_20)
-target_include_directories(qkiln PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(qkiln PRIVATE CpuFeatures::cpu_features Threads::Threads)
-set_target_properties(qkiln PROPERTIES LINKER_LANGUAGE CXX)
+target_include_directories(qkiln PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(qkiln PRIVATE ${qkiln_linked_libraries})
+set_target_properties(qkiln PROPERTIES
+  LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# What a C compiler must be told to link, and a C++ compiler links by itself.
+set(qkiln_cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
+list(FILTER qkiln_cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
+
+if(BUILD_SHARED_LIBS)
+  set(version_script ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+  target_link_options(qkiln PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed)
+  set_target_properties(qkiln PROPERTIES LINK_DEPENDS ${version_script})
+else()
+  foreach(library IN LISTS qkiln_cxx_runtime)
+    target_link_libraries(qkiln INTERFACE $<$<LINK_LANGUAGE:C>:${library}>)
+  endforeach()
+endif()
 
 # The same objects with the internal headers in view, for tests.
 add_library(qkiln_internal STATIC EXCLUDE_FROM_ALL ${qkiln_objects})
 target_include_directories(qkiln_internal PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(qkiln_internal SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
 target_compile_definitions(qkiln_internal PUBLIC $<TARGET_PROPERTY:qkiln_isa,INTERFACE_COMPILE_DEFINITIONS>)
-target_link_libraries(qkiln_internal PRIVATE CpuFeatures::cpu_features PUBLIC Threads::Threads)
+target_link_libraries(qkiln_internal PUBLIC ${qkiln_linked_libraries})
 set_target_properties(qkiln_internal PROPERTIES LINKER_LANGUAGE CXX)

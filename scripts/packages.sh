@@ -1,9 +1,12 @@
-# shellcheck shell=bash
-# Functions for the scripts in this folder to source.
+# shellcheck shell=bash disable=SC2034
+# The Debian packages that each job needs, and how to install them. Other scripts source this one.
 
-# What the library and the qkiln command need.
-# shellcheck disable=SC2034
 BUILD_PACKAGES=(g++ cmake ninja-build libxbyak-dev libcpu-features-dev libcli11-dev nlohmann-json3-dev)
+TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libzydis-dev libgemmlowp-dev libpthreadpool-dev libtbb-dev)
+SANITIZER_PACKAGES=(clang-19 libclang-rt-19-dev libomp-19-dev llvm-19)
+PACKAGING_PACKAGES=(git pkgconf file dpkg-dev)
+LINT_PACKAGES=(git clang-format-19 clang-tidy-19 libomp-19-dev shellcheck python3-venv)
+EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios busybox-static cpio genisoimage isolinux syslinux-common)
 
 as_root() {
   if ((EUID == 0)); then
