@@ -48,6 +48,7 @@ class QKILN_API Add {
   void run_part(const AddBuffers& buffers, const AddValues& values, Part part) const;
 
  private:
+  friend detail::Access;
   struct State;
   std::shared_ptr<const State> state_;
 };

@@ -70,9 +70,7 @@ class QKILN_API Engine {
  private:
   friend detail::Access;
   struct State;
-  explicit Engine(std::shared_ptr<State> state);
-
-  std::shared_ptr<State> state_;
+  std::shared_ptr<const State> state_;
 };
 
 }  // namespace qkiln

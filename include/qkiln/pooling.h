@@ -65,6 +65,7 @@ class QKILN_API Pooling {
   void run_part(const PoolingBuffers& buffers, const PoolingValues& values, Part part) const;
 
  private:
+  friend detail::Access;
   struct State;
   std::shared_ptr<const State> state_;
 };

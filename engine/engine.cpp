@@ -1,0 +1,51 @@
+#include "qkiln/engine.h"
+
+#include "engine/engine_state.h"
+#include "engine/portable/factory.h"
+#include "isa/base/boundary.h"
+#include "isa/code.h"
+
+namespace qkiln {
+namespace {
+
+std::unique_ptr<engine::KernelFactory> make_factory(Isa /*isa*/, const engine::Settings& settings) {
+  return std::make_unique<engine::portable::Factory>(settings.cache_bytes);
+}
+
+}  // namespace
+
+using detail::Access;
+
+std::string_view version() { return QKILN_VERSION_STRING; }
+
+Engine::State::State(const EngineOptions& options)
+    : settings(options),
+      selection(engine::select_backend(cpu, settings.max_isa, isa::executable_memory_denial())),
+      factory(make_factory(selection.isa, settings)) {}
+
+void Engine::State::log(const std::string& problem, const std::string& kernel, const engine::PlanReport& report,
+                        std::chrono::nanoseconds time) const {
+  std::string line = join({problem, " | ", kernel, " | "});
+  if (report.cache_hits + report.cache_misses > 0) line += report.cache_misses > 0 ? "miss, " : "hit, ";
+  line += join({std::chrono::ceil<std::chrono::microseconds>(time).count(), " us"});
+  if (selection.isa == Isa::portable) line += join({" | declined generated code: ", selection.reason});
+  for (const std::string& reason : report.declined) line += join({" | declined ", reason});
+  settings.log(line);
+}
+
+Engine::Engine(const EngineOptions& options)
+    : state_(at_boundary([&] { return std::make_shared<const State>(options); })) {}
+
+const Engine& Engine::default_engine() {
+  // Never destroyed: other threads and static destructors may still plan while the program exits.
+  static const Engine* const engine = at_boundary([] { return std::make_unique<Engine>(); }).release();
+  return *engine;
+}
+
+Isa Engine::isa() const { return Access::state(*this).selection.isa; }
+const std::string& Engine::isa_reason() const { return Access::state(*this).selection.reason; }
+const std::vector<Isa>& Engine::available_isas() const { return Access::state(*this).selection.available; }
+const std::string& Engine::cpu_name() const { return Access::state(*this).cpu.name; }
+CacheStats Engine::cache_stats() const { return Access::state(*this).factory->cache_stats(); }
+
+}  // namespace qkiln

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/add/problem.h"
+#include "kernels/convolution.h"
+#include "kernels/pooling/problem.h"
+#include "reorder/problem.h"
+
+namespace qkiln::engine {
+
+/// What happened while one plan was made, for the log.
+struct PlanReport {
+  int cache_hits = 0;
+  int cache_misses = 0;
+  std::vector<std::string> declined{};  ///< Each names a faster kernel, and says why it does not apply.
+};
+
+/// Weights in the form of the factory that packed them.
+class Weights {
+ public:
+  Weights() = default;
+  Weights(const Weights&) = delete;
+  Weights& operator=(const Weights&) = delete;
+  virtual ~Weights() = default;
+
+  [[nodiscard]] virtual std::size_t size_bytes() const = 0;
+};
+
+/// A backend. It turns validated problems into kernels, and may be called from many threads.
+///
+/// Every backend takes every legal problem, so none falls back to another. Within a backend, a kernel may decline in
+/// favour of a more general one; the report collects the reasons. Only reorders can be empty.
+class KernelFactory {
+ public:
+  KernelFactory() = default;
+  KernelFactory(const KernelFactory&) = delete;
+  KernelFactory& operator=(const KernelFactory&) = delete;
+  virtual ~KernelFactory() = default;
+
+  [[nodiscard]] virtual CacheStats cache_stats() const = 0;
+
+  [[nodiscard]] virtual std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const = 0;
+
+  /// The weights come from `pack`, and outlive the kernel.
+  [[nodiscard]] virtual std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem,
+                                                                         const Weights& weights,
+                                                                         PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem,
+                                                              PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
+                                                                     PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::AddKernel> make(const kernels::AddProblem& problem,
+                                                                 PlanReport& report) const = 0;
+};
+
+}  // namespace qkiln::engine

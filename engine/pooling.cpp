@@ -1,0 +1,129 @@
+#include "qkiln/pooling.h"
+
+#include <array>
+
+#include "engine/engine_state.h"
+#include "engine/spread.h"
+#include "engine/validation/common.h"
+#include "isa/base/boundary.h"
+#include "isa/base/names.h"
+
+namespace qkiln {
+namespace {
+
+constexpr const char* subject = "pooling: ";
+constexpr auto kind_names = std::to_array<std::string_view>({"max", "average", "global_average"});
+
+void require_tap_in_every_window(const kernels::WindowAxis& axis) {
+  const auto check = [&](Index output) {
+    require(kernels::Inside(axis.position(output, 0), axis.dilation, axis.kernel, axis.input).count() > 0,
+            {subject, "padding leaves the window of output ", output, " with no tap inside the image"});
+  };
+  check(0);
+  check(axis.output - 1);
+  // A window between those two can miss the image only by stepping over it, which repeats with the dilation.
+  if (axis.dilation <= axis.input) return;
+  for (Index output = 1; output < std::min(axis.output, axis.dilation); ++output) check(output);
+}
+
+kernels::Window validated_window(const PoolingDesc& desc) {
+  const bool global = desc.kind == PoolingKind::global_average;
+  require(!global || (desc.window.empty() && desc.stride.empty() && desc.dilation.empty() && desc.padding == Padding{}),
+          {subject, "global_average takes no window, stride, dilation or padding"});
+  const Dims& sizes = global ? desc.input : desc.window;
+  kernels::Window window = engine::make_window(subject, global ? "input" : "window", sizes, desc.stride, desc.dilation);
+  engine::place_window(subject, window, sizes.size(), desc.input, desc.padding);
+  for (const kernels::WindowAxis& axis : window) require_tap_in_every_window(axis);
+  // It keeps every sum in 32 bits.
+  constexpr Index most_taps = Index{1} << 23;
+  if (desc.kind != PoolingKind::max && window.taps() > most_taps) {
+    fail(Status::unsupported, {subject, "the window of an average has ", window.taps(), " taps; the limit is 2^23"});
+  }
+  return window;
+}
+
+}  // namespace
+
+using detail::Access;
+
+struct Pooling::State {
+  State(const PoolingDesc& desc, const Engine& engine) {
+    const std::string_view kind = name_in(kind_names, desc.kind, "pooling: kind");
+    engine::require_byte_type(subject, "type", desc.type);
+    engine::require_at_least(subject, "batch", desc.batch, 0);
+    engine::require_at_least(subject, "channels", desc.channels, 1);
+    const kernels::Window window = validated_window(desc);
+    src = engine::pixel_rows(subject, "src_pixel_stride", desc.batch, window.input_pixels(), desc.channels,
+                             desc.src_pixel_stride, desc.type);
+    dst = engine::pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), desc.channels,
+                             desc.dst_pixel_stride, desc.type);
+    problem = {.kind = desc.kind,
+               .type = desc.type,
+               .batch = std::max<Index>(desc.batch, 1),
+               .channels = desc.channels,
+               .window = window,
+               .src_pitch = src.pitch,
+               .dst_pitch = dst.pitch};
+    output_shape = engine::output_shape(desc.batch, window, desc.input.size(), desc.channels);
+    const auto describe = [&] {
+      return join({"pooling ", kind, " ", desc.type, " ", desc.batch, "x", desc.input, "x", desc.channels, " to ",
+                   output_shape});
+    };
+    plan = Access::state(engine).plan(describe, problem);
+    most_tasks = engine::useful_threads(static_cast<double>(dst.count * dst.length) * static_cast<double>(window.taps()) / 2);
+  }
+
+  [[nodiscard]] float multiplier(const PoolingValues& values) const {
+    engine::require_finite(subject, "src.scale", values.src.scale);
+    engine::require_divisor(subject, "dst.scale", values.dst.scale);
+    engine::require_zero_point(subject, "src.zero_point", values.src.zero_point, problem.type);
+    engine::require_zero_point(subject, "dst.zero_point", values.dst.zero_point, problem.type);
+    if (problem.kind != PoolingKind::global_average) {
+      require(values.src.scale == values.dst.scale && values.src.zero_point == values.dst.zero_point,
+              {subject, "src and dst differ in scale or zero point, but only global_average rescales"});
+      return 1;
+    }
+    const float ratio = values.src.scale / (values.dst.scale * static_cast<float>(problem.window.taps()));
+    engine::require_finite(subject, "src.scale / dst.scale", ratio);
+    return ratio;
+  }
+
+  void run(const PoolingBuffers& buffers, const PoolingValues& values, const engine::Workers& workers) const {
+    engine::require_buffer(subject, "src", buffers.src, src.bytes());
+    engine::require_buffer(subject, "dst", buffers.dst, dst.bytes());
+    engine::require_apart(subject, {"src", buffers.src.data, src}, {"dst", buffers.dst.data, dst});
+    const kernels::PoolingCall call{.src = static_cast<const std::byte*>(buffers.src.data),
+                                    .dst = static_cast<std::byte*>(buffers.dst.data),
+                                    .src_zero_point = values.src.zero_point,
+                                    .dst_zero_point = values.dst.zero_point,
+                                    .multiplier = at_boundary([&] { return multiplier(values); })};
+    engine::spread(*plan.kernel, workers, most_tasks, [&](int /*task*/, Range tiles) {
+      if (dst.count > 0) plan.kernel->run(call, tiles);
+    });
+  }
+
+  kernels::PoolingProblem problem;
+  engine::Rows src;
+  engine::Rows dst;
+  Dims output_shape;
+  engine::Plan<kernels::PoolingKernel> plan;
+  Index most_tasks = 1;
+};
+
+Pooling::Pooling(const PoolingDesc& desc, const Engine& engine)
+    : state_(at_boundary([&] { return std::make_shared<const State>(desc, engine); })) {}
+
+const Dims& Pooling::output_shape() const { return Access::state(*this).output_shape; }
+std::size_t Pooling::src_bytes() const { return Access::state(*this).src.bytes(); }
+std::size_t Pooling::dst_bytes() const { return Access::state(*this).dst.bytes(); }
+const std::string& Pooling::kernel_name() const { return Access::state(*this).plan.name; }
+
+void Pooling::run(const PoolingBuffers& buffers, const PoolingValues& values, Executor* executor) const {
+  Access::state(*this).run(buffers, values, {.executor = executor});
+}
+
+void Pooling::run_part(const PoolingBuffers& buffers, const PoolingValues& values, Part part) const {
+  Access::state(*this).run(buffers, values, {.part = part});
+}
+
+}  // namespace qkiln

@@ -1,0 +1,109 @@
+#include <algorithm>
+#include <vector>
+
+#include "engine/portable/elements.h"
+#include "engine/portable/factory.h"
+#include "engine/portable/output_stage.h"
+#include "engine/portable/taps.h"
+
+namespace qkiln::engine::portable {
+namespace {
+
+/// [output channel][tap][input channel], less the zero point.
+struct PlainWeights final : Weights {
+  std::vector<std::int16_t> values;
+
+  std::size_t size_bytes() const override { return values.size() * sizeof(values[0]); }
+};
+
+/// A tile is an output pixel.
+class PlainConvolution final : public kernels::ConvolutionKernel {
+ public:
+  PlainConvolution(const kernels::ConvolutionProblem& problem, const PlainWeights& weights)
+      : problem_(problem), weights_(weights.values.data()) {}
+
+  std::string_view name() const override { return "convolution"; }
+  Index tile_count() const override { return problem_.output_pixels(); }
+  Index scratch_bytes() const override { return 0; }
+
+  std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
+    return std::make_unique<OutputStage>(problem_.output, problem_.filter.outputs());
+  }
+
+  void run(const kernels::ConvolutionCall& call, Range tiles) const override {
+    for (Index pixel = tiles.begin; pixel < tiles.end; ++pixel) {
+      for (Index first = 0; first < problem_.filter.outputs(); first += block) {
+        if (problem_.src_type == DataType::u8) {
+          compute_block<std::uint8_t>(call, pixel, first);
+        } else {
+          compute_block<std::int8_t>(call, pixel, first);
+        }
+      }
+    }
+  }
+
+ private:
+  /// Channels that share one walk over the window.
+  static constexpr Index block = 64;
+
+  template <class Source>
+  void compute_block(const kernels::ConvolutionCall& call, Index pixel, Index first) const {
+    const kernels::Filter& filter = problem_.filter;
+    const auto& stage = static_cast<const OutputStage&>(*call.values);
+    const Index channels = std::min(block, filter.outputs() - first);
+    std::array<Index, block> first_inputs{};
+    for (Index o = 0; o < channels; ++o) first_inputs[o] = (first + o) / filter.group_outputs * filter.group_inputs;
+
+    std::array<std::uint32_t, block> sums{};
+    for_each_tap(filter.window, pixel, [&](Index tap, Index input_pixel) {
+      for (Index o = 0; o < channels; ++o) {
+        const auto* x = reinterpret_cast<const Source*>(call.src + input_pixel * problem_.src_pitch) + first_inputs[o];
+        const std::int16_t* w = weights_ + (first + o) * filter.depth() + tap * filter.group_inputs;
+        sums[o] += dot(x, stage.src_zero_point(), w, filter.group_inputs);
+      }
+    });
+    const int element_bytes = size_of(problem_.output.type);
+    for (Index o = 0; o < channels; ++o) {
+      stage.store(sums[o], first + o, call.dst + pixel * problem_.dst_pitch + (first + o) * element_bytes);
+    }
+  }
+
+  template <class Source>
+  static std::uint32_t dot(const Source* x, int zero_point, const std::int16_t* w, Index count) {
+    std::uint32_t sum = 0;
+    for (Index i = 0; i < count; ++i) sum += static_cast<std::int16_t>(x[i] - zero_point) * w[i];
+    return sum;
+  }
+
+  kernels::ConvolutionProblem problem_;
+  const std::int16_t* weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Weights> Factory::pack(const kernels::WeightsView& weights) const {
+  const kernels::Filter& filter = weights.filter;
+  const Index height = filter.window[1].kernel;
+  const Index width = filter.window[2].kernel;
+  auto plain = std::make_unique<PlainWeights>();
+  plain->values.reserve(filter.outputs() * filter.depth());
+  for (Index o = 0; o < filter.outputs(); ++o) {
+    for (Index tap = 0; tap < filter.window.taps(); ++tap) {
+      const auto* first = reinterpret_cast<const std::byte*>(weights.data) + o * weights.output_stride +
+                          tap / width / height * weights.tap_strides[0] +
+                          tap / width % height * weights.tap_strides[1] + tap % width * weights.tap_strides[2];
+      for (Index i = 0; i < filter.group_inputs; ++i) {
+        plain->values.push_back(static_cast<std::int16_t>(load_integer(weights.type, first + i * weights.input_stride) -
+                                                          kernels::for_channel(weights.zero_points, o)));
+      }
+    }
+  }
+  return plain;
+}
+
+std::unique_ptr<kernels::ConvolutionKernel> Factory::make(const kernels::ConvolutionProblem& problem,
+                                                          const Weights& weights, PlanReport& /*report*/) const {
+  return std::make_unique<PlainConvolution>(problem, static_cast<const PlainWeights&>(weights));
+}
+
+}  // namespace qkiln::engine::portable

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "qkiln/types.h"
+
+namespace qkiln::engine::portable {
+
+[[nodiscard]] std::int32_t load_integer(DataType type, const std::byte* address);
+/// From any type.
+[[nodiscard]] float load_float(DataType type, const std::byte* address);
+
+/// Saturates.
+void store_integer(DataType type, std::byte* address, std::int64_t value);
+/// To a floating-point type, rounding to nearest even.
+void store_float(DataType type, std::byte* address, float value);
+
+/// Rounds to an integer. NaN gives 0, and the result is limited to a range far wider than that of s32.
+[[nodiscard]] std::int64_t round_even(float value);
+[[nodiscard]] std::int64_t round_away(float value);
+
+}  // namespace qkiln::engine::portable

@@ -1,0 +1,153 @@
+#include "qkiln/reorder.h"
+
+#include <array>
+
+#include "engine/engine_state.h"
+#include "engine/spread.h"
+#include "engine/validation/common.h"
+#include "engine/validation/reorder.h"
+#include "isa/base/boundary.h"
+#include "isa/base/names.h"
+#include "reorder/digits.h"
+#include "reorder/overlap.h"
+
+namespace qkiln {
+namespace {
+
+constexpr const char* subject = "reorder: ";
+constexpr auto rounding_names =
+    std::to_array<std::string_view>({"divide_even", "reciprocal_even", "reciprocal_zero_point_first", "divide_away"});
+
+/// Whether each element lies as far from the first in one tensor as in the other, and is as large.
+bool have_one_layout(const MemoryDesc& a, const MemoryDesc& b) {
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    if (reorder::digits_of(a, axis) != reorder::digits_of(b, axis)) return false;
+  }
+  return size_of(a.type()) == size_of(b.type());
+}
+
+const std::byte* first_element(const void* buffer, const MemoryDesc& desc) {
+  return static_cast<const std::byte*>(buffer) + desc.offset() * size_of(desc.type());
+}
+
+}  // namespace
+
+using detail::Access;
+
+std::string_view to_string(Rounding rounding) { return name_in(rounding_names, rounding, "rounding"); }
+Rounding parse_rounding(std::string_view name) { return parse_in<Rounding>(rounding_names, name, "rounding"); }
+
+Axes Axes::of(const std::vector<int>& axes) {
+  std::uint32_t mask = 0;
+  for (const int axis : axes) {
+    engine::require_within(subject, "an axis in a list of axes", axis, 0, MemoryDesc::max_rank - 1);
+    require(mask >> axis == 0, {subject, "axis ", axis, " is out of order: a list of axes must ascend"});
+    mask |= 1U << axis;
+  }
+  return Axes(mask);
+}
+
+struct ReorderScales::State {
+  Isa isa;
+  reorder::Problem problem;
+  std::unique_ptr<Prepared<ReorderValues>> values;
+};
+
+struct Reorder::State {
+  State(reorder::Problem valid, const Engine& engine)
+      : problem(std::move(valid)),
+        isa(engine.isa()),
+        plan(Access::state(engine).plan([&] { return engine::describe(problem); }, problem)),
+        src_footprint(problem.src),
+        dst_footprint(problem.dst),
+        in_place_is_safe(have_one_layout(problem.src, problem.dst)) {
+    double bytes = (size_of(problem.src.type()) + size_of(problem.dst.type())) / 2.0;
+    for (const Index size : problem.dst.padded_dims()) bytes *= static_cast<double>(size);
+    most_tasks = engine::useful_threads(bytes);
+    if (problem.options.compensation) {
+      compensation_bytes = problem.count_over(problem.options.compensation->axes) * size_of(DataType::s32);
+    }
+  }
+
+  void check(const ReorderBuffers& buffers) const {
+    const auto src_bytes = static_cast<Index>(problem.src.size_bytes());
+    const auto dst_bytes = static_cast<Index>(problem.dst.size_bytes());
+    engine::require_buffer(subject, "src", buffers.src, src_bytes);
+    engine::require_buffer(subject, "dst", buffers.dst, dst_bytes);
+    engine::require_buffer(subject, "compensation", buffers.compensation, compensation_bytes);
+    if (src_footprint.may_overlap(buffers.src.data, dst_footprint, buffers.dst.data)) {
+      require(in_place_is_safe &&
+                  first_element(buffers.src.data, problem.src) == first_element(buffers.dst.data, problem.dst),
+              {subject, "src and dst overlap, but are not one tensor with one layout and element size"});
+    }
+    const engine::NamedRows sums{"compensation", buffers.compensation.data, engine::Rows::single(compensation_bytes)};
+    engine::require_apart(subject, {"src", buffers.src.data, engine::Rows::single(src_bytes)}, sums);
+    engine::require_apart(subject, {"dst", buffers.dst.data, engine::Rows::single(dst_bytes)}, sums);
+  }
+
+  void run(const ReorderBuffers& buffers, const ReorderScales& scales, const engine::Workers& workers) const {
+    const auto& given = Access::pointer(scales);
+    require(given != nullptr || !problem.is_scaled(), {subject, "scales is empty, but the options call for values"});
+    require(given == nullptr || (given->isa == isa && engine::take_same_values(given->problem, problem)),
+            {subject, "scales was made for another backend, other types, other options or another number of values"});
+    check(buffers);
+    const reorder::Call call{.src = static_cast<const std::byte*>(buffers.src.data),
+                             .dst = static_cast<std::byte*>(buffers.dst.data),
+                             .compensation = static_cast<std::byte*>(buffers.compensation.data),
+                             .values = given != nullptr ? given->values.get() : nullptr};
+    engine::spread(*plan.kernel, workers, most_tasks, [&](int /*task*/, Range tiles) { plan.kernel->run(call, tiles); });
+  }
+
+  reorder::Problem problem;
+  Isa isa;
+  engine::Plan<reorder::Kernel> plan;
+  reorder::Footprint src_footprint;
+  reorder::Footprint dst_footprint;
+  bool in_place_is_safe;
+  Index most_tasks = 1;
+  Index compensation_bytes = 0;
+};
+
+Reorder::Reorder(const MemoryDesc& src, const MemoryDesc& dst, const ReorderOptions& options, const Engine& engine)
+    : state_(at_boundary([&] {
+        reorder::Problem problem{src, dst, options};
+        engine::validate(problem);
+        return std::make_shared<const State>(std::move(problem), engine);
+      })) {}
+
+std::size_t Reorder::compensation_bytes() const { return Access::state(*this).compensation_bytes; }
+const std::string& Reorder::kernel_name() const { return Access::state(*this).plan.name; }
+
+void Reorder::run(const ReorderBuffers& buffers, const ReorderScales& scales, Executor* executor) const {
+  Access::state(*this).run(buffers, scales, {.executor = executor});
+}
+
+void Reorder::run_part(const ReorderBuffers& buffers, const ReorderScales& scales, Part part) const {
+  Access::state(*this).run(buffers, scales, {.part = part});
+}
+
+ReorderScales::ReorderScales(const Reorder& reorder, const ReorderValues& values)
+    : state_(at_boundary([&] {
+        const auto& planned = Access::state(reorder);
+        // Before allocating, since a wrong mask can call for a huge number of values.
+        engine::validate(values, planned.problem);
+        auto state = std::make_unique<State>(State{planned.isa, planned.problem, planned.plan.kernel->make_values()});
+        state->values->fill(values);
+        return state;
+      })) {}
+
+ReorderScales::ReorderScales() noexcept = default;
+ReorderScales::ReorderScales(ReorderScales&& other) noexcept = default;
+ReorderScales& ReorderScales::operator=(ReorderScales&& other) noexcept = default;
+ReorderScales::~ReorderScales() = default;
+
+// NOLINTNEXTLINE(readability-make-member-function-const): it changes the values behind the pointer.
+void ReorderScales::update(const ReorderValues& values) {
+  at_boundary([&] {
+    const State& state = Access::state(*this);
+    engine::validate(values, state.problem);
+    state.values->fill(values);
+  });
+}
+
+}  // namespace qkiln

@@ -1,0 +1,121 @@
+#include "engine/validation/common.h"
+
+#include <cmath>
+
+#include "isa/base/data_type.h"
+
+namespace qkiln::engine {
+namespace {
+
+/// Spatial sizes stay below this, so that positions in the padded image fit in 64 bits with room to spare.
+constexpr Index most_spatial = Index{1} << 40;
+
+/// One of the per-axis lists, where an empty list means `least` on each axis.
+Index per_axis(const char* subject, const char* name, const Dims& list, std::size_t rank, std::size_t axis, Index least) {
+  if (list.empty()) return least;
+  require(list.size() == rank, {subject, name, " has ", list.size(), " values for ", rank, " spatial axes"});
+  require_at_least(subject, name, list[axis], least);
+  require(list[axis] <= most_spatial, {subject, name, " ", list[axis], " overflows: the limit is 2^40"});
+  return list[axis];
+}
+
+}  // namespace
+
+void require_byte_type(const char* subject, const char* name, DataType type) {
+  require(is_byte(type), {subject, name, " is ", type, ", but must be u8 or s8"});
+}
+
+void require_at_least(const char* subject, const char* name, Index value, Index least) {
+  require(value >= least, {subject, name, " is ", value, ", but must be at least ", least});
+}
+
+void require_within(const char* subject, const char* name, Index value, Index least, Index most) {
+  require(value >= least && value <= most, {subject, name, " is ", value, ", but must lie in ", least, " to ", most});
+}
+
+void require_finite(const char* subject, const char* name, float value) {
+  require(std::isfinite(value), {subject, name, " is ", value, ", but must be finite"});
+}
+
+void require_divisor(const char* subject, const char* name, float value) {
+  require(std::isfinite(value) && value != 0, {subject, name, " is ", value, ", but must be finite and not 0"});
+}
+
+void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type) {
+  if (is_integer(type)) {
+    require(value >= lowest(type) && value <= highest(type),
+            {subject, name, " is ", value, ", outside the range of ", type, " (", lowest(type), " to ", highest(type), ")"});
+  } else {
+    require(value == 0, {subject, name, " is ", value, ", but ", type, " has no zero point"});
+  }
+}
+
+void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed) {
+  require(buffer.bytes >= static_cast<std::size_t>(needed),
+          {subject, name, " has ", buffer.bytes, " bytes, but needs ", needed});
+  require(buffer.data != nullptr || needed == 0, {subject, name, " is null"});
+}
+
+kernels::Window make_window(const char* subject, const char* kernel_name, const Dims& kernel, const Dims& stride,
+                            const Dims& dilation) {
+  const std::size_t rank = kernel.size();
+  kernels::Window window;
+  require(rank >= 1 && rank <= window.size(), {subject, kernel_name, " has ", rank, " spatial axes, not 1 to 3"});
+  const Checked checked(subject, "the size that ", kernel_name, " and dilation give");
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    kernels::WindowAxis& own = window[window.size() - rank + axis];
+    own.kernel = per_axis(subject, kernel_name, kernel, rank, axis, 1);
+    own.stride = per_axis(subject, "stride", stride, rank, axis, 1);
+    own.dilation = per_axis(subject, "dilation", dilation, rank, axis, 1);
+    if (own.kernel == 1) own.dilation = 1;
+    checked.limit({own.kernel, own.dilation});
+  }
+  checked.limit({window[0].kernel, window[1].kernel, window[2].kernel});
+  return window;
+}
+
+void place_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
+                  const Padding& padding) {
+  require(!input.empty(), {subject, "input has 0 values for ", rank, " spatial axes"});
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    kernels::WindowAxis& own = window[window.size() - rank + axis];
+    own.input = per_axis(subject, "input", input, rank, axis, 1);
+    own.pad = per_axis(subject, "padding.begin", padding.begin, rank, axis, 0);
+    const Index padded = own.pad + own.input + per_axis(subject, "padding.end", padding.end, rank, axis, 0);
+    const Index span = (own.kernel - 1) * own.dilation + 1;
+    require(span <= padded, {subject, "the kernel window spans ", span, " pixels on spatial axis ", axis,
+                             ", but the padded input has only ", padded});
+    own.output = (padded - span) / own.stride + 1;
+  }
+  Checked(subject, "the size of the input").limit({window[0].input, window[1].input, window[2].input});
+  Checked(subject, "the size that input and padding give").limit({window[0].output, window[1].output, window[2].output});
+}
+
+Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels) {
+  Dims shape{batch};
+  for (std::size_t axis = window.size() - rank; axis < window.size(); ++axis) shape.push_back(window[axis].output);
+  shape.push_back(channels);
+  return shape;
+}
+
+Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
+                Index pixel_stride, DataType type) {
+  if (pixel_stride == 0) pixel_stride = channels;
+  require(pixel_stride >= channels, {subject, stride_name, " is ", pixel_stride, ", less than the ", channels, " channels"});
+  Checked(subject, "the size that batch, input, channels and ", stride_name, " give")
+      .limit({std::max<Index>(batch, 1), std::max<Index>(pixels, 1), pixel_stride, size_of(type)});
+  return {.count = batch * pixels, .length = channels * size_of(type), .pitch = pixel_stride * size_of(type)};
+}
+
+void require_apart(const char* subject, const NamedRows& a, const NamedRows& b) {
+  if (a.rows.count == 0 || b.rows.count == 0) return;
+  const auto distance =
+      static_cast<Index>(reinterpret_cast<std::uintptr_t>(b.start) - reinterpret_cast<std::uintptr_t>(a.start));
+  if (distance >= a.rows.bytes() || -distance >= b.rows.bytes()) return;
+  const Index pitch = a.rows.pitch;
+  const Index phase = (distance % pitch + pitch) % pitch;
+  require(b.rows.pitch == pitch && phase >= a.rows.length && phase + b.rows.length <= pitch,
+          {subject, a.name, " and ", b.name, " overlap"});
+}
+
+}  // namespace qkiln::engine

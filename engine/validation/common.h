@@ -1,0 +1,54 @@
+#pragma once
+
+// Checks that several operations share. `subject` starts each message, as in "convolution: ".
+
+#include <cstdint>
+
+#include "kernels/window.h"
+#include "qkiln/padding.h"
+#include "qkiln/types.h"
+
+namespace qkiln::engine {
+
+void require_byte_type(const char* subject, const char* name, DataType type);
+void require_at_least(const char* subject, const char* name, Index value, Index least);
+void require_within(const char* subject, const char* name, Index value, Index least, Index most);
+void require_finite(const char* subject, const char* name, float value);
+void require_divisor(const char* subject, const char* name, float value);
+/// Only 0 will do for a floating-point type.
+void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type);
+void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed);
+
+/// A window with kernel, stride and dilation. `kernel_name` is what the caller calls the first.
+[[nodiscard]] kernels::Window make_window(const char* subject, const char* kernel_name, const Dims& kernel,
+                                          const Dims& stride, const Dims& dilation);
+/// Adds input, padding and output to a window of this rank.
+void place_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
+                  const Padding& padding);
+[[nodiscard]] Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels);
+
+/// Rows of bytes at a constant distance: the pixels of a tensor that is channels last.
+struct Rows {
+  Index count = 0;
+  Index length = 0;
+  Index pitch = 0;
+
+  [[nodiscard]] static Rows single(Index bytes) { return {.count = bytes > 0 ? 1 : 0, .length = bytes, .pitch = bytes}; }
+  [[nodiscard]] Index bytes() const { return count == 0 ? 0 : (count - 1) * pitch + length; }
+  bool operator==(const Rows&) const = default;
+};
+
+/// `stride_name` is that of the pixel stride, where 0 means the channel count.
+[[nodiscard]] Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
+                              Index pixel_stride, DataType type);
+
+struct NamedRows {
+  const char* name;
+  const void* start;
+  Rows rows;
+};
+
+/// Accepts tensors that lie apart, and those with one pitch that use different bytes of it.
+void require_apart(const char* subject, const NamedRows& a, const NamedRows& b);
+
+}  // namespace qkiln::engine

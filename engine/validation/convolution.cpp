@@ -1,0 +1,222 @@
+#include "engine/validation/convolution.h"
+
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "isa/base/data_type.h"
+#include "isa/base/names.h"
+#include "kernels/output/curves.h"
+
+namespace qkiln::engine {
+namespace {
+
+constexpr const char* subject = "convolution: ";
+
+std::string_view name_of(Rescale rescale) {
+  static constexpr auto names =
+      std::to_array<std::string_view>({"none", "floating", "double_rounding", "shift_multiply_shift"});
+  return name_in(names, rescale, "convolution: rescale");
+}
+
+std::string_view name_of(Activation activation) {
+  static constexpr auto names =
+      std::to_array<std::string_view>({"none", "relu", "clip", "leaky_relu", "tanh", "sigmoid", "table"});
+  return name_in(names, activation, "convolution: activation");
+}
+
+/// Along O, I and the spatial axes.
+Dims memory_strides(const WeightsDesc& desc, const Dims& sizes) {
+  if (!desc.memory_strides.empty()) {
+    require(desc.memory_strides.size() == sizes.size(),
+            {subject, "memory_strides has ", desc.memory_strides.size(), " values for ", sizes.size(), " axes"});
+    for (const Index stride : desc.memory_strides) require_at_least(subject, "memory_strides", stride, 0);
+    return desc.memory_strides;
+  }
+  static constexpr auto orders = std::to_array<std::string_view>({"oihw", "ohwi", "hwio"});
+  const std::string_view order = name_in(orders, desc.order, "convolution: order");
+  Dims strides(sizes.size());
+  Index next = 1;
+  const auto place = [&](std::size_t axis) { strides[axis] = std::exchange(next, next * sizes[axis]); };
+  for (std::size_t letter = order.size(); letter-- > 0;) {
+    if (order[letter] == 'o') place(0);
+    if (order[letter] == 'i') place(1);
+    for (std::size_t axis = sizes.size(); order[letter] == 'w' && axis-- > 2;) place(axis);
+  }
+  return strides;
+}
+
+void validate(const kernels::OutputSpec& output) {
+  const auto [type, rescale, activation] = output;
+  const std::string_view rescale_name = name_of(rescale);
+  const std::string_view activation_name = name_of(activation);
+  require(is_integer(type) || type == DataType::f32,
+          {subject, "dst_type is ", type, ", but must be u8, s8, s16, s32 or f32"});
+  require((type == DataType::s32) == (rescale == Rescale::none),
+          {subject, "dst_type ", type, " does not go with rescale ", rescale_name, ": s32, and only s32, takes none"});
+  require(type != DataType::f32 || rescale == Rescale::floating,
+          {subject, "dst_type f32 needs rescale floating, not ", rescale_name});
+  require((type != DataType::s32 || activation == Activation::none) &&
+              (is_byte(type) || (activation != Activation::table && !kernels::uses_table(output))),
+          {subject, "activation ", activation_name, " does not go with dst_type ", type});
+}
+
+enum class Need { unused, optional, required };
+
+Need need_if(bool used, Need need) { return used ? need : Need::unused; }
+
+void require_count(const char* name, std::size_t count, Need need, Index channels) {
+  require(count == 0 || need != Need::unused, {subject, name, " is given, but this output stage does not use it"});
+  require(count == 1 || std::cmp_equal(count, channels) || (count == 0 && need != Need::required),
+          {subject, name, " has ", count, " values, but needs 1 or ", channels});
+}
+
+void validate(const ShiftMultiplyShift& rescale, const char* owner) {
+  require_within(owner, "pre_shift", rescale.pre_shift, 0, 31);
+  require_at_least(owner, "multiplier", rescale.multiplier, 0);
+  require_within(owner, "post_shift", rescale.post_shift, 0, 62);
+}
+
+void validate_rescale(const QuantizationValues& values, Rescale rescale, Index channels) {
+  const bool floating = rescale == Rescale::floating;
+  require_count("multipliers", values.multipliers.size(), need_if(floating, Need::required), channels);
+  require_count("float_bias", values.float_bias.size(), need_if(floating, Need::optional), channels);
+  require_count("double_rounding", values.double_rounding.size(),
+                need_if(rescale == Rescale::double_rounding, Need::required), channels);
+  require_count("shift_multiply_shift", values.shift_multiply_shift.size(),
+                need_if(rescale == Rescale::shift_multiply_shift, Need::required), channels);
+  for (const float value : values.multipliers) require_finite(subject, "one of multipliers", value);
+  for (const float value : values.float_bias) require_finite(subject, "one of float_bias", value);
+  for (const DoubleRounding& value : values.double_rounding) {
+    require_at_least(subject, "double_rounding.multiplier", value.multiplier, 0);
+    require_within(subject, "double_rounding.exponent", value.exponent, -31, 30);
+  }
+  for (const auto& value : values.shift_multiply_shift) validate(value, "convolution: shift_multiply_shift.");
+}
+
+void validate_clip(const QuantizationValues& values, const kernels::OutputSpec& output, Index channels) {
+  for (const auto& [name, bounds] : {std::pair("clip_min", values.clip_min), std::pair("clip_max", values.clip_max)}) {
+    require_count(name, bounds.size(), need_if(output.activation == Activation::clip, Need::optional), channels);
+    for (const float bound : bounds) {
+      require_finite(subject, name, bound);
+      require(output.type == DataType::f32 || bound == std::trunc(bound),
+              {subject, name, " is ", bound, ", but must be a whole number for ", output.type});
+    }
+  }
+  if (values.clip_min.empty() || values.clip_max.empty()) return;
+  for (Index channel = 0; channel < channels; ++channel) {
+    const float min = kernels::for_channel(values.clip_min, channel);
+    const float max = kernels::for_channel(values.clip_max, channel);
+    require(min <= max, {subject, "clip_min ", min, " exceeds clip_max ", max, " in channel ", channel});
+  }
+}
+
+void validate_activation(const QuantizationValues& values, const kernels::OutputSpec& output) {
+  require_finite(subject, "leaky_slope", values.leaky_slope);
+  validate(values.leaky_rescale, "convolution: leaky_rescale.");
+  const bool leaky = output.activation == Activation::leaky_relu;
+  require(values.leaky_slope == 0 || (leaky && output.type == DataType::f32),
+          {subject, "leaky_slope is given, but only leaky_relu to f32 uses it"});
+  require(values.leaky_rescale == ShiftMultiplyShift{} || (leaky && output.type != DataType::f32),
+          {subject, "leaky_rescale is given, but only leaky_relu to integers uses it"});
+  if (output.activation == Activation::table) {
+    require(values.table.bytes == 256, {subject, "table has ", values.table.bytes, " bytes, but needs 256"});
+    require_buffer(subject, "table", values.table, 256);
+    return;
+  }
+  require_count("table", values.table.bytes, Need::unused, 0);
+  if (kernels::uses_table(output)) {
+    require_finite(subject, "scale_before_activation", values.scale_before_activation);
+    require_divisor(subject, "after_activation.scale", values.after_activation.scale);
+    require_zero_point(subject, "after_activation.zero_point", values.after_activation.zero_point, output.type);
+  }
+}
+
+}  // namespace
+
+kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights) {
+  require_byte_type(subject, "the weights' type", desc.type);
+  require_at_least(subject, "out_channels", desc.out_channels, 1);
+  require_at_least(subject, "in_channels", desc.in_channels, 1);
+  require_at_least(subject, "groups", desc.groups, 1);
+  require(desc.in_channels % desc.groups == 0,
+          {subject, desc.in_channels, " in_channels do not divide into ", desc.groups, " groups"});
+  require(desc.out_channels % desc.groups == 0,
+          {subject, desc.out_channels, " out_channels do not divide into ", desc.groups, " groups"});
+  const kernels::Filter filter{.groups = desc.groups,
+                               .group_inputs = desc.in_channels / desc.groups,
+                               .group_outputs = desc.out_channels / desc.groups,
+                               .window = make_window(subject, "kernel", desc.kernel, desc.stride, desc.dilation)};
+  const Checked checked(subject, "the size that out_channels, in_channels, kernel and memory_strides give");
+  checked.limit({filter.outputs(), filter.group_inputs, filter.window.taps()});
+
+  Dims sizes{filter.outputs(), filter.group_inputs};
+  for (const Index size : desc.kernel) sizes.push_back(size);
+  const Dims strides = memory_strides(desc, sizes);
+  Index bytes = 1;
+  for (std::size_t axis = 0; axis < sizes.size(); ++axis) bytes += checked.size({strides[axis], sizes[axis] - 1});
+  require_buffer(subject, "weights", weights, bytes);
+  require_count("zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
+  for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);
+
+  // It keeps the offsets within a tile of the generated code in 32 bits.
+  constexpr Index most_products = Index{1} << 22;
+  if (filter.depth() > most_products) {
+    fail(Status::unsupported,
+         {subject, "kernel and in_channels give ", filter.depth(), " products per output; the limit is 2^22"});
+  }
+
+  kernels::WeightsView view{.filter = filter,
+                            .type = desc.type,
+                            .data = static_cast<const std::uint8_t*>(weights.data),
+                            .output_stride = strides[0],
+                            .input_stride = strides[1],
+                            .zero_points = desc.zero_points};
+  std::copy_backward(strides.begin() + 2, strides.end(), view.tap_strides.end());
+  return view;
+}
+
+ValidConvolution validate(const ConvolutionDesc& desc, const kernels::Filter& filter, std::size_t rank) {
+  require_at_least(subject, "batch", desc.batch, 0);
+  require_byte_type(subject, "src_type", desc.src_type);
+  kernels::ConvolutionProblem problem{
+      .filter = filter,
+      .batch = std::max<Index>(desc.batch, 1),
+      .src_type = desc.src_type,
+      .output = {.type = desc.dst_type, .rescale = desc.rescale, .activation = desc.activation}};
+  validate(problem.output);
+  kernels::Window& window = problem.filter.window;
+  place_window(subject, window, rank, desc.input, desc.padding);
+  const Rows src = pixel_rows(subject, "src_pixel_stride", desc.batch, window.input_pixels(), filter.inputs(),
+                              desc.src_pixel_stride, desc.src_type);
+  const Rows dst = pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), filter.outputs(),
+                              desc.dst_pixel_stride, desc.dst_type);
+  problem.src_pitch = src.pitch;
+  problem.dst_pitch = dst.pitch;
+  return {.problem = problem, .src = src, .dst = dst};
+}
+
+void validate(const QuantizationValues& values, const kernels::ConvolutionProblem& problem) {
+  const Index channels = problem.filter.outputs();
+  require_zero_point(subject, "src_zero_point", values.src_zero_point, problem.src_type);
+  require_zero_point(subject, "dst_zero_point", values.dst_zero_point, problem.output.type);
+  require(problem.output.type != DataType::s32 || values.dst_zero_point == 0,
+          {subject, "dst_zero_point is ", values.dst_zero_point, ", but s32 sums take none"});
+  require_count("bias", values.bias.size(), Need::optional, channels);
+  validate_rescale(values, problem.output.rescale, channels);
+  validate_clip(values, problem.output, channels);
+  validate_activation(values, problem.output);
+}
+
+std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc) {
+  std::string text = join({"convolution ", desc.src_type, " ", desc.batch, "x", desc.input, "x", weights.in_channels,
+                           " to ", desc.dst_type, " ", weights.out_channels, " kernel ", weights.kernel, " groups ",
+                           weights.groups});
+  for (const auto& [name, list] : {std::pair(" stride ", &weights.stride), std::pair(" dilation ", &weights.dilation),
+                                   std::pair(" pad_begin ", &desc.padding.begin), std::pair(" pad_end ", &desc.padding.end)}) {
+    if (!list->empty()) text += join({name, *list});
+  }
+  return text + join({" rescale ", name_of(desc.rescale), " activation ", name_of(desc.activation)});
+}
+
+}  // namespace qkiln::engine

@@ -1,0 +1,3 @@
+qkiln_add_layer(kernels USES isa SOURCES
+  output/curves.cpp
+)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+
+#include "isa/base/arithmetic.h"
+
+namespace qkiln::kernels {
+
+/// How a window slides along one spatial axis.
+struct WindowAxis {
+  Index kernel = 1;
+  Index stride = 1;
+  Index dilation = 1;
+  Index input = 1;
+  Index output = 1;
+  Index pad = 0;  ///< Before the image. What lies after it shows only in `output`.
+
+  /// The input position of a tap, which may lie in the padding.
+  [[nodiscard]] Index position(Index output_index, Index tap) const {
+    return output_index * stride + tap * dilation - pad;
+  }
+};
+
+/// Depth, height and width. Problems of lower rank have leading axes of size 1.
+struct Window : std::array<WindowAxis, 3> {
+  [[nodiscard]] Index product(Index WindowAxis::* field) const {
+    return (*this)[0].*field * (*this)[1].*field * (*this)[2].*field;
+  }
+  [[nodiscard]] Index taps() const { return product(&WindowAxis::kernel); }
+  [[nodiscard]] Index input_pixels() const { return product(&WindowAxis::input); }
+  [[nodiscard]] Index output_pixels() const { return product(&WindowAxis::output); }
+};
+
+/// The `i` in [0, count) for which `first + i * step` lies in [0, size). The step is positive.
+struct Inside {
+  Inside(Index first, Index step, Index count, Index size)
+      : begin(first >= 0 ? 0 : std::min(count, ceil_div(-first, step))),
+        end(first >= size ? 0 : std::min(count, ceil_div(size - first, step))) {}
+
+  [[nodiscard]] Index count() const { return end - begin; }
+
+  Index begin;
+  Index end;
+};
+
+}  // namespace qkiln::kernels
