@@ -18,9 +18,5 @@ qkiln_add_layer(engine USES isa kernels reorder SOURCES
   validation/convolution.cpp
   validation/reorder.cpp
 )
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/c/CMakeLists.txt)
-  add_subdirectory(c)
-endif()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/threads/CMakeLists.txt)
-  add_subdirectory(threads)
-endif()
+add_subdirectory(c)
+add_subdirectory(threads)
