@@ -1,11 +1,5 @@
 find_package(GTest REQUIRED)
 
-# The library again, static and with every layer's headers visible.
-add_library(qkiln_internal STATIC)
-list(TRANSFORM qkiln_layers PREPEND qkiln_ OUTPUT_VARIABLE layer_targets)
-target_link_libraries(qkiln_internal PUBLIC ${layer_targets} CpuFeatures::cpu_features Threads::Threads)
-set_target_properties(qkiln_internal PROPERTIES LINKER_LANGUAGE CXX)
-
 # qkiln_add_test(NAME SOURCES FILE... [LIBRARIES TARGET...]) makes one Google Test program and one ctest entry.
 function(qkiln_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LIBRARIES")
