@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "qkiln/padding.h"
+#include "qkiln/reorder.h"
+#include "qkiln/types.h"
+
+namespace qkiln::tools {
+
+struct LayerShape {
+  std::int64_t batch = 1;
+  std::int64_t in_channels = 0;
+  std::int64_t out_channels = 0;
+  std::int64_t groups = 1;
+  Dims input{};
+  Dims kernel{};
+  Dims stride{};
+  Dims dilation{};
+  Padding padding{};
+  DataType src_type = DataType::u8;
+  std::int32_t src_zero_point = 0;
+
+  bool operator==(const LayerShape&) const = default;
+};
+
+struct ReorderShape {
+  Dims dims{};
+  DataType src_type = DataType::f32;
+  std::string src_layout{};
+  DataType dst_type = DataType::f32;
+  std::string dst_layout{};
+  std::vector<int> scale_axes{};
+  std::optional<Rounding> rounding{};
+
+  bool operator==(const ReorderShape&) const = default;
+};
+
+struct ListRow {
+  std::string name{};
+  std::int64_t repeat = 1;
+  std::variant<LayerShape, ReorderShape> shape{};
+  int line = 0;
+};
+
+/// A benchmark list, as docs/formats.md describes it. It has at least one row, and all are of one kind.
+struct ShapeList {
+  std::vector<ListRow> rows{};
+  std::vector<std::string> ignored_columns{};
+};
+
+ShapeList parse_shape_list(std::string_view bytes);
+
+/// The same from a file, which errors name.
+ShapeList read_shape_list(const std::string& path);
+
+}  // namespace qkiln::tools

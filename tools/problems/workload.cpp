@@ -1,0 +1,111 @@
+#include "problems/workload.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "problems/compare.h"
+
+namespace qkiln::tools {
+namespace {
+
+constexpr float reorder_scale = 0.37F;
+
+/// The values of a floating-point source that reach the whole range of the destination.
+Bounds source_range(const ReorderShape& shape) {
+  if (!is_integer(shape.dst_type)) return {.lowest = -1000, .highest = 1000};
+  const Bounds dst = bounds_of(shape.dst_type);
+  const double factor = shape.rounding ? reorder_scale : 1 / reorder_scale;
+  return {.lowest = dst.lowest * factor, .highest = dst.highest * factor};
+}
+
+ReorderProblem make_reorder(const ReorderShape& shape, Random& random) {
+  checked_count(shape.src_type, shape.dims);
+  checked_count(shape.dst_type, shape.dims);
+  ReorderProblem problem{.dims = shape.dims,
+                         .src_layout = {.type = shape.src_type, .name = shape.src_layout},
+                         .dst_layout = {.type = shape.dst_type, .name = shape.dst_layout}};
+  const auto src_bytes = static_cast<std::int64_t>(problem.src_layout.describe(shape.dims).size_bytes());
+  const Dims buffer{src_bytes / size_of(shape.src_type)};
+  problem.src = is_integer(shape.src_type) ? random.bits(shape.src_type, buffer)
+                                           : random.reals(shape.src_type, buffer, source_range(shape));
+  if (shape.src_type == shape.dst_type) return problem;
+
+  Dims scale_shape;
+  for (const int axis : shape.scale_axes) scale_shape.push_back(shape.dims[axis]);
+  (shape.rounding ? problem.dst_scales : problem.src_scales) = {
+      .axes = shape.scale_axes, .values = std::vector(checked_count(DataType::f32, scale_shape), reorder_scale)};
+  if (shape.rounding) {
+    problem.rounding = *shape.rounding;
+    if (is_integer(shape.dst_type)) problem.dst_zero_points = {.values = {3}};
+  }
+  return problem;
+}
+
+}  // namespace
+
+ConvolutionProblem make_layer(const LayerShape& layer, Random& random) {
+  ConvolutionProblem problem;
+  problem.weights_desc = {.out_channels = layer.out_channels,
+                          .in_channels = layer.in_channels,
+                          .groups = layer.groups,
+                          .kernel = layer.kernel,
+                          .stride = layer.stride,
+                          .dilation = layer.dilation,
+                          .order = WeightsOrder::ohwi};
+  problem.desc = {.batch = layer.batch, .input = layer.input, .padding = layer.padding, .src_type = layer.src_type};
+
+  const Dims weights_shape = enclose(layer.out_channels, layer.kernel, layer.in_channels / layer.groups);
+  const std::int64_t products = checked_count(DataType::s8, weights_shape) / layer.out_channels;
+  checked_count(DataType::s32, {layer.out_channels});
+  problem.src = random.bits(layer.src_type, enclose(layer.batch, layer.input, layer.in_channels));
+  problem.weights = Tensor::filled(DataType::s8, weights_shape);
+  for (std::uint8_t& weight : problem.weights.bytes) {
+    weight = static_cast<std::uint8_t>(std::clamp(std::lround(random.normal(40)), -127L, 127L));
+  }
+
+  problem.values.scalars = {.src_zero_point = layer.src_zero_point, .dst_zero_point = 120};
+  for (std::int64_t channel = 0; channel < layer.out_channels; ++channel) {
+    const double spread = 1 + static_cast<double>(channel % 7) / 7;
+    problem.values.bias.push_back(random.between32(-1000, 1000));
+    problem.values.multipliers.push_back(static_cast<float>(spread / (200 * std::sqrt(products))));
+  }
+  return problem;
+}
+
+Problem make_workload(const ListRow& row) {
+  Random random(1);
+  if (const auto* layer = std::get_if<LayerShape>(&row.shape)) return make_layer(*layer, random);
+  return make_reorder(std::get<ReorderShape>(row.shape), random);
+}
+
+Cost cost_of(const Problem& workload, const Job& job) {
+  if (const auto* reorder = std::get_if<ReorderProblem>(&workload)) {
+    const DataType type = reorder->dst_layout.type;
+    const std::int64_t dst_bytes = checked_count(type, job.output_shape()) * size_of(type);
+    return {.bytes = static_cast<double>(std::ssize(reorder->src.bytes) + dst_bytes)};
+  }
+  const auto& layer = std::get<ConvolutionProblem>(workload);
+  const std::int64_t outputs = checked_count(layer.desc.dst_type, job.output_shape());
+  const std::int64_t products = layer.weights.count() / layer.weights_desc.out_channels;
+  return {.multiply_adds = static_cast<double>(outputs * products),
+          .bytes = static_cast<double>(layer.src.count() + layer.weights.count() + outputs)};
+}
+
+std::optional<std::string> find_mismatch(const Problem& workload, const Cost& cost, const Output& actual) {
+  constexpr double checked_multiply_adds = 2.5e8;
+  constexpr int shares = 16;
+  const auto reference = prepare(workload, Engine({.max_isa = Isa::portable}));
+  if (cost.multiply_adds <= checked_multiply_adds) {
+    Output expected = reference->make_output();
+    reference->run(expected, nullptr);
+    return first_difference(actual.dst, expected.dst);
+  }
+  Output expected = actual;
+  const auto count = static_cast<int>(std::ceil(shares * cost.multiply_adds / checked_multiply_adds));
+  for (int share = 0; share < shares; ++share) {
+    reference->run_part(expected, {.index = share * (count - 1) / (shares - 1), .count = count});
+  }
+  return first_difference(actual.dst, expected.dst);
+}
+
+}  // namespace qkiln::tools
