@@ -27,7 +27,7 @@ function(qkiln_add_part option folder)
   endif()
 endfunction()
 
-if(QKILN_TESTS)
+if(QKILN_TESTS OR QKILN_EXAMPLES)
   enable_testing()
 endif()
 qkiln_add_part(QKILN_TOOLS tools)

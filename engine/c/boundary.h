@@ -65,7 +65,7 @@ template <class Handle, class Body>
 qkiln_status create(Handle** handle, const char* name, const Body& body) noexcept {
   return status_of([&] {
     Handle*& place = required(handle, name);
-    place = new Handle{body()};
+    place = new Handle{body()};  // NOLINT(bugprone-unhandled-exception-at-new): status_of handles it.
   });
 }
 
