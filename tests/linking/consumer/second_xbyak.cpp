@@ -3,7 +3,6 @@
 // These change the layout and the behaviour of Xbyak's classes, but not their names.
 #define XBYAK_NO_EXCEPTION
 #define XBYAK_DONT_USE_MMAP_ALLOCATOR
-#define XBYAK_DISABLE_AVX512
 #include <xbyak/xbyak.h>
 
 #include <cstdint>
