@@ -227,7 +227,7 @@ void make_reorder(Random& random, Case& test) {
     problem.sum = {.scale = scale(), .zero_point = is_integer(dst.type()) ? random.value_of(dst.type()) : 0};
     problem.dst_before = random_buffer(random, dst);
   }
-  if (dst.type() == s8 && random.one_in(4)) problem.compensation_axes = {random.between32(0, rank - 1)};
+  if (dst.type() == s8 && random.one_in(4)) problem.compensation_axes = std::vector{random.between32(0, rank - 1)};
   test.name += "reorder " + to_string(src) + " to " + to_string(dst);
 }
 

@@ -44,6 +44,23 @@ std::string take_thousands(std::string_view& text) {
   return digits;
 }
 
+/// Writes "1.280E+03" as "1280", and leaves other text as it is.
+std::string without_exponent(std::string_view text) {
+  std::string_view rest = text;
+  std::string plain(take_prefix(rest, "-") ? "-" : "");
+  plain += take_digits(rest);
+  const std::string_view fraction = take_prefix(rest, ".") || take_prefix(rest, ",") ? take_digits(rest) : "";
+  if (!take_prefix(rest, "E+") && !take_prefix(rest, "e+")) return std::string(text);
+  std::size_t exponent = 0;
+  const auto [end, error] = std::from_chars(rest.begin(), rest.end(), exponent);
+  if (error != std::errc{} || end != rest.end()) return std::string(text);
+  if (exponent > fraction.size()) {
+    throw InputError(in_quotes(text) + " may have been rounded to fit its cell; write plain digits");
+  }
+  if (fraction.find_first_not_of('0', exponent) != std::string_view::npos) return std::string(text);
+  return plain.append(fraction.substr(0, exponent));
+}
+
 }  // namespace
 
 std::optional<std::vector<std::string>> CsvReader::next() {
@@ -99,7 +116,8 @@ std::string_view trim(std::string_view text) {
 }
 
 std::int64_t parse_whole_number(std::string_view text) {
-  std::string_view rest = trim(text);
+  const std::string plain = without_exponent(trim(text));
+  std::string_view rest = plain;
   const bool negative = take_prefix(rest, "-") || take_prefix(rest, "\xE2\x88\x92");
   if (!negative) take_prefix(rest, "+");
   std::string digits(take_digits(rest));

@@ -36,7 +36,7 @@ std::string_view take_line(std::string_view& text);
 /// Without white space at either end, no-break spaces included.
 std::string_view trim(std::string_view text);
 
-/// Reads a whole number as a spreadsheet may show it: "1280", "1280.00", "1,280" or "1 280".
+/// Reads a whole number as a spreadsheet may show it: "1280", "1280.00", "1,280", "1 280" or "1.280E+03".
 std::int64_t parse_whole_number(std::string_view text);
 
 /// Quotes a cell for output, if it needs that.

@@ -32,11 +32,12 @@ ReorderProblem make_reorder(const ReorderShape& shape, Random& random) {
 
   Dims scale_shape;
   for (const int axis : shape.scale_axes) scale_shape.push_back(shape.dims[axis]);
-  (shape.rounding ? problem.dst_scales : problem.src_scales) = {
-      .axes = shape.scale_axes, .values = std::vector(checked_count(DataType::f32, scale_shape), reorder_scale)};
+  AxisValues<float>& scales = shape.rounding ? problem.dst_scales.emplace() : problem.src_scales.emplace();
+  scales.axes = shape.scale_axes;
+  scales.values.assign(checked_count(DataType::f32, scale_shape), reorder_scale);
   if (shape.rounding) {
     problem.rounding = *shape.rounding;
-    if (is_integer(shape.dst_type)) problem.dst_zero_points = {.values = {3}};
+    if (is_integer(shape.dst_type)) problem.dst_zero_points.emplace().values = {3};
   }
   return problem;
 }
