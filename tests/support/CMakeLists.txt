@@ -1,6 +1,11 @@
-add_library(qkiln_test_support STATIC backends.cpp checks.cpp guarded_buffer.cpp main.cpp)
+find_package(rapidcheck REQUIRED)
+
+add_library(qkiln_test_support STATIC
+  backends.cpp checks.cpp convolution_case.cpp crash_note.cpp elements.cpp guarded_buffer.cpp main.cpp property.cpp
+  reorder_case.cpp stage_values.cpp)
 target_include_directories(qkiln_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(qkiln_test_support PUBLIC qkiln_internal GTest::gtest)
+target_link_libraries(qkiln_test_support PUBLIC qkiln_internal GTest::gtest PRIVATE rapidcheck)
+target_compile_options(qkiln_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 
 # ctest hides the output of a test that passes, so each backend gets an entry that is listed if it is skipped.
 add_executable(backend_is_tested backend_is_tested.cpp)

@@ -4,6 +4,9 @@
 #include <cstring>
 #include <sstream>
 
+#include "support/backends.h"
+#include "support/crash_note.h"
+
 namespace qkiln::testing {
 namespace {
 
@@ -47,6 +50,33 @@ std::uint32_t bits_at(ConstBuffer buffer, std::size_t index, std::size_t element
                                          << "\", got " << static_cast<int>(error.status()) << ": " << error.what();
   }
   return ::testing::AssertionFailure() << "not refused; wanted an error about \"" << words << '"';
+}
+
+::testing::AssertionResult check_each_isa(std::span<const Isa> isas, const std::string& problem,
+                                          const std::function<::testing::AssertionResult(const Engine&)>& check) {
+  for (const Isa isa : isas) {
+    const CrashNote note(std::string(to_string(isa)) + ": " + problem);
+    try {
+      ::testing::AssertionResult result = check(engine_for(isa));
+      if (!result) return result << "\n  in " << note.text();
+    } catch (const std::exception& error) {
+      return ::testing::AssertionFailure() << error.what() << "\n  in " << note.text();
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
+
+::testing::AssertionResult check_kernel(const Engine& engine, const std::string& kernel_name,
+                                        std::span<const Placement> placements,
+                                        const std::function<::testing::AssertionResult(Placement)>& check) {
+  if (!kernel_name.starts_with(std::string(to_string(engine.isa())) + ":")) {
+    return ::testing::AssertionFailure() << "fell back to " << kernel_name;
+  }
+  for (const Placement placement : placements) {
+    ::testing::AssertionResult result = check(placement);
+    if (!result) return result << ", from " << kernel_name << " with buffers " << to_string(placement);
+  }
+  return ::testing::AssertionSuccess();
 }
 
 }  // namespace qkiln::testing

@@ -3,10 +3,14 @@
 #include <gtest/gtest.h>
 
 #include <functional>
+#include <span>
+#include <string>
 #include <string_view>
 
+#include "qkiln/engine.h"
 #include "qkiln/error.h"
 #include "qkiln/types.h"
+#include "support/guarded_buffer.h"
 
 namespace qkiln::testing {
 
@@ -16,5 +20,14 @@ namespace qkiln::testing {
 /// Whether `call` throws an `Error` of this status whose message contains `words`.
 ::testing::AssertionResult is_refused(const std::function<void()>& call, std::string_view words,
                                       Status status = Status::invalid_argument);
+
+/// Runs `check` on an engine of each backend. A failure, an exception or a crash names the backend and the problem.
+::testing::AssertionResult check_each_isa(std::span<const Isa> isas, const std::string& problem,
+                                          const std::function<::testing::AssertionResult(const Engine&)>& check);
+
+/// Whether a kernel belongs to the engine's own backend, and passes `check` with its buffers at each placement.
+::testing::AssertionResult check_kernel(const Engine& engine, const std::string& kernel_name,
+                                        std::span<const Placement> placements,
+                                        const std::function<::testing::AssertionResult(Placement)>& check);
 
 }  // namespace qkiln::testing

@@ -1,0 +1,283 @@
+// Every kernel family against portable, over the shapes at which tiles, tails and blocks change.
+
+#include <gtest/gtest.h>
+
+#include "support/convolution_case.h"
+
+namespace qkiln::testing {
+namespace {
+
+/// Differs from one problem to the next, but not with the tests that ran before.
+std::uint64_t seed_for(const ConvolutionShape& shape, const ConvolutionData& data) {
+  return std::hash<std::string>()(to_string(shape, data));
+}
+
+void expect_match(const ConvolutionShape& shape, ConvolutionData data) {
+  // One fault fails hundreds of shapes, and the first is the smallest.
+  if (::testing::Test::HasFailure()) return;
+  data.seed = seed_for(shape, data);
+  EXPECT_TRUE(ConvolutionCase(shape, data).matches_portable());
+}
+
+void expect_match(const ConvolutionShape& shape) {
+  for (const ConvolutionData& data : usual_data()) expect_match(shape, data);
+}
+
+/// For shapes that cost much, or whose neighbours in a sweep take the other kinds of data.
+void expect_match_once(const ConvolutionShape& shape) {
+  expect_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()]);
+}
+
+ConvolutionShape padded(ConvolutionShape shape, const Padding& padding) {
+  shape.padding = padding;
+  return shape;
+}
+
+ConvolutionShape batched(ConvolutionShape shape, std::int64_t batch) {
+  shape.batch = batch;
+  return shape;
+}
+
+TEST(Depthwise, EveryChannelTail) {
+  for (int channels = 1; channels <= 130; ++channels) expect_match(depthwise(channels, {3, 5}, {3, 3}));
+}
+
+TEST(Depthwise, EveryWidthAndHeight) {
+  for (const int channels : {8, 32, 72}) {
+    for (const int stride : {1, 2}) {
+      for (int size = 1; size <= 26; ++size) {
+        expect_match_once(depthwise(channels, {3, size}, {3, 3}, {stride, stride}));
+        expect_match_once(depthwise(channels, {1 + (size % 9), size}, {5, 5}, {stride, stride}));
+      }
+    }
+  }
+}
+
+TEST(Depthwise, EveryKernelUpToNineByNine) {
+  for (int height = 1; height <= 9; ++height) {
+    for (int width = 1; width <= 9; ++width) expect_match(depthwise(35, {6, 13}, {height, width}));
+  }
+}
+
+TEST(Depthwise, LargeKernels) {
+  expect_match(depthwise(17, {12, 35}, {31, 31}));
+  expect_match(depthwise(17, {7, 8, 9}, {7, 7, 7}));
+  expect_match(padded(depthwise(17, {1040}, {1025}), {{3}, {20}}));
+  expect_match(padded(depthwise(17, {1027, 3}, {1025, 1}), {{2, 0}, {1, 0}}));
+}
+
+TEST(Depthwise, StridesAndDilations) {
+  for (const int kernel : {2, 3, 5}) {
+    for (const int stride : {1, 2, 3, 4, 7}) {
+      for (const int dilation : {1, 2, 3, 4, 12}) {
+        expect_match_once(depthwise(37, {9, 31}, {kernel, kernel}, {stride, stride}, {dilation, dilation}));
+        expect_match_once(depthwise(16, {11, 29}, {3, kernel}, {dilation, stride}, {stride, dilation}));
+      }
+    }
+  }
+}
+
+TEST(Depthwise, ChannelMultipliers) {
+  for (const int multiplier : {2, 3, 4, 5, 8, 16, 17, 64}) {
+    for (const int channels : {1, 2, 3, 8, 19, 33}) expect_match(grouped(channels, 1, multiplier, {4, 7}, {3, 3}));
+  }
+}
+
+TEST(Grouped, EveryGroupCountAtCommonWidths) {
+  for (const int width : {2, 3, 4, 8}) {
+    for (int groups = 2; groups <= 1 + (66 / width); ++groups) {
+      expect_match(grouped(groups, width, width, {3, 6}, {3, 3}));
+    }
+  }
+  for (const int width : {16, 32}) {
+    for (const int groups : {2, 3, 5}) expect_match(grouped(groups, width, width, {5, 7}, {3, 3}));
+  }
+}
+
+TEST(Grouped, InputsAndOutputsPerGroupDiffer) {
+  for (const int inputs : {2, 3, 4, 5, 8, 12, 16, 17, 32}) {
+    for (const int outputs : {1, 2, 3, 4, 6, 8, 16, 20, 32}) {
+      expect_match_once(grouped(5, inputs, outputs, {4, 7}, {3, 3}, {2, 2}));
+      expect_match_once(grouped(3, inputs, outputs, {2, 9}, {1, 1}));
+    }
+  }
+}
+
+TEST(Grouped, EveryWidth) {
+  for (const int channels : {2, 4, 8}) {
+    for (int width = 1; width <= 30; ++width) expect_match_once(grouped(8, channels, channels, {2, width}, {3, 3}));
+  }
+}
+
+TEST(Pointwise, EveryChannelTail) {
+  for (int channels = 1; channels <= 70; ++channels) expect_match(dense(channels, 19, {7}, {1}));
+  for (int channels = 1; channels <= 130; ++channels) expect_match(dense(10, channels, {7}, {1}));
+}
+
+TEST(Pointwise, EveryPixelTail) {
+  for (const int outputs : {8, 16, 24, 32, 48, 80}) {
+    for (int pixels = 1; pixels <= 32; ++pixels) expect_match_once(dense(24, outputs, {1, pixels}, {1, 1}));
+  }
+}
+
+TEST(Pointwise, StridedPaddedAndFullyConnected) {
+  expect_match(dense(33, 40, {9, 11}, {1, 1}, {2, 2}));
+  expect_match(dense(64, 17, {4, 5, 6}, {1, 1, 1}, {2, 1, 3}));
+  expect_match(padded(dense(20, 20, {3, 4}, {1, 1}), {{1, 2}, {2, 1}}));
+  expect_match(dense(1280, 200, {1, 1}, {1, 1}));
+  expect_match(batched(dense(515, 100, {1, 1}, {1, 1}), 32));
+}
+
+TEST(Dense, EveryChannelTail) {
+  for (int channels = 1; channels <= 36; ++channels) expect_match(dense(channels, 9, {3, 7}, {2, 3}));
+  for (int channels = 1; channels <= 70; ++channels) expect_match_once(dense(6, channels, {3, 7}, {3, 3}));
+}
+
+TEST(Dense, EveryWidth) {
+  for (const int stride : {1, 2}) {
+    for (int width = 1; width <= 32; ++width) expect_match_once(dense(8, 24, {3, width}, {3, 3}, {stride, stride}));
+  }
+}
+
+TEST(Dense, KernelsStridesAndDilations) {
+  for (const Dims& kernel : {Dims{1, 7}, Dims{7, 1}, Dims{2, 2}, Dims{3, 3}, Dims{4, 5}}) {
+    for (const int stride : {1, 2, 3}) {
+      for (const int dilation : {1, 2, 5}) {
+        expect_match_once(dense(10, 21, {7, 15}, kernel, {stride, stride}, {dilation, dilation}));
+      }
+    }
+  }
+  expect_match(padded(dense(3, 9, {32, 36}, {31, 31}), {{0, 2}, {1, 3}}));
+  expect_match(padded(dense(5, 17, {1040}, {1025}), {{3}, {4}}));
+  expect_match(dense(2, 9, {4, 5, 8}, {7, 7, 7}));
+}
+
+TEST(Dense, ThreeByThreeWithManyChannels) {
+  for (const int inputs : {16, 17, 24, 31, 32, 33, 64, 128}) {
+    for (const int outputs : {16, 35}) expect_match(dense(inputs, outputs, {6, 7}, {3, 3}));
+  }
+  for (int outputs = 16; outputs <= 48; ++outputs) expect_match_once(dense(32, outputs, {4, 6}, {3, 3}));
+  for (int size = 1; size <= 17; ++size) expect_match_once(dense(32, 32, {1 + (size % 7), size}, {3, 3}));
+  expect_match(dense(128, 128, {7, 7}, {3, 3}), {});
+  expect_match(padded(dense(64, 32, {9, 10}, {3, 3}), {}));
+}
+
+TEST(Dense, Stems) {
+  for (int channels = 1; channels <= 4; ++channels) {
+    expect_match(dense(channels, 32, {15, 33}, {3, 3}, {2, 2}));
+    expect_match(dense(channels, 64, {9, 31}, {7, 7}, {2, 2}));
+    expect_match(dense(channels, 40, {32, 48}, {16, 16}, {16, 16}));
+  }
+}
+
+TEST(AllFamilies, OneAndThreeAxes) {
+  for (const ConvolutionShape& family : shape_of_each_family()) {
+    const auto with = [&](const Dims& input, const Dims& kernel, const Dims& stride, const Dims& dilation) {
+      return grouped(family.groups, family.in_channels / family.groups, family.out_channels / family.groups, input,
+                     kernel, stride, dilation);
+    };
+    expect_match(with({41}, {3}, {}, {}));
+    expect_match(with({41}, {9}, {2}, {3}));
+    expect_match(with({3, 4, 7}, {3, 3, 3}, {}, {}));
+    expect_match(with({3, 4, 7}, {1, 3, 3}, {}, {}));
+    expect_match(with({5, 3, 4}, {3, 1, 1}, {}, {}));
+    expect_match(with({5, 4, 9}, {2, 3, 4}, {2, 1, 2}, {2, 2, 1}));
+  }
+}
+
+TEST(AllFamilies, PaddingPerSideAndWiderThanTheImage) {
+  const std::vector<Padding> paddings{{{0, 0}, {0, 3}}, {{3, 0}, {0, 2}},  {{0, 2}, {4, 0}},
+                                      {{2, 2}, {2, 2}}, {{9, 1}, {0, 20}}, {{0, 20}, {9, 1}}};
+  for (ConvolutionShape shape : shape_of_each_family()) {
+    for (const Padding& padding : paddings) expect_match(padded(shape, padding));
+    shape.input = {1, 1};
+    expect_match(padded(shape, {{4, 5}, {5, 4}}));
+    // Every tap misses the image.
+    shape.stride = {7, 7};
+    expect_match(padded(shape, {{5, 5}, {6, 6}}));
+  }
+}
+
+TEST(AllFamilies, Batches) {
+  for (const ConvolutionShape& shape : shape_of_each_family()) {
+    expect_match(batched(shape, 3));
+    expect_match_once(batched(shape, 32));
+  }
+}
+
+TEST(AllFamilies, VeryWideRows) {
+  for (ConvolutionShape shape : shape_of_each_family()) {
+    shape.input = {2, shape.in_channels > 16 ? 2503 : 9001};
+    expect_match_once(shape);
+  }
+}
+
+TEST(AllFamilies, WidePixelStrides) {
+  for (const ConvolutionShape& shape : shape_of_each_family()) {
+    expect_match(shape, {.src_gap = 4096 - shape.in_channels, .dst_gap = 70001});
+  }
+}
+
+TEST(AllFamilies, LargerThanTheCaches) {
+  for (const ConvolutionShape& shape :
+       {depthwise(96, {112, 112}, {3, 3}, {2, 2}), depthwise(32, {113, 111}, {3, 3}), depthwise(4099, {7, 7}, {3, 3}),
+        grouped(32, 4, 4, {56, 57}, {3, 3}), dense(16, 96, {112, 113}, {1, 1}), dense(1030, 1000, {5, 7}, {1, 1}),
+        dense(512, 8, {57, 56}, {1, 1}), dense(3, 32, {224, 224}, {3, 3}, {2, 2}), dense(32, 32, {57, 58}, {3, 3}),
+        dense(300, 260, {5, 6}, {3, 3}), dense(64, 24, {57, 56}, {3, 3}, {2, 2})}) {
+    expect_match(shape, usual_data()[0]);
+    expect_match(shape, usual_data()[1 + (seed_for(shape, {}) % 3)]);
+  }
+}
+
+TEST(Weights, EveryDistributionTypeAndZeroPoint) {
+  for (const ConvolutionShape& shape : shape_of_each_family()) {
+    for (const Fill fill : {Fill::uniform, Fill::wide_bell, Fill::narrow_bell, Fill::sparse, Fill::outliers,
+                            Fill::borderline, Fill::ends}) {
+      for (const ZeroPoints zero_points : {ZeroPoints::none, ZeroPoints::per_tensor, ZeroPoints::per_channel}) {
+        expect_match(shape, {DataType::u8, Fill::ends, DataType::s8, fill, zero_points, raw_sums});
+        expect_match(shape, {DataType::s8, Fill::uniform, DataType::u8, fill, zero_points, raw_sums});
+      }
+    }
+  }
+}
+
+TEST(Weights, EveryDistributionInWideLayers) {
+  for (const Fill fill : {Fill::wide_bell, Fill::narrow_bell, Fill::sparse, Fill::outliers, Fill::borderline}) {
+    for (const ConvolutionShape& shape : {dense(259, 70, {5, 5}, {1, 1}), dense(64, 40, {7, 7}, {3, 3}, {2, 2})}) {
+      expect_match(shape, {.source = Fill::highest, .weights = fill, .stage = raw_sums});
+      expect_match(shape, {.src_type = DataType::s8, .source = Fill::ends, .weights = fill, .stage = raw_sums});
+    }
+  }
+}
+
+TEST(Weights, WorstCasesStayExact) {
+  std::vector<ConvolutionShape> shapes = shape_of_each_family();
+  shapes.push_back(dense(2048, 17, {7}, {1}));
+  shapes.push_back(dense(2048, 16, {4, 4}, {3, 3}));
+  for (const ConvolutionShape& shape : shapes) {
+    for (const Fill weights : {Fill::highest, Fill::lowest, Fill::alternating}) {
+      expect_match(shape, {.source = Fill::highest, .weights = weights, .stage = raw_sums});
+      expect_match(shape, {.source = Fill::alternating, .weights = weights, .stage = raw_sums});
+      expect_match(shape, {.src_type = DataType::s8, .source = Fill::lowest, .weights = weights, .stage = raw_sums});
+      expect_match(shape, {DataType::u8, Fill::highest, DataType::u8, weights, ZeroPoints::per_channel, raw_sums});
+    }
+  }
+}
+
+/// Small enough for an emulator, where the backends that the processor lacks are tested.
+TEST(Convolution, QuickFamilies) {
+  std::vector<ConvolutionShape> shapes = shape_of_each_family();
+  shapes.insert(shapes.end(),
+                {depthwise(8, {5, 19}, {3, 3}), depthwise(32, {5, 9}, {5, 5}, {2, 2}),
+                 depthwise(17, {3, 3, 5}, {3, 3, 3}), depthwise(20, {23}, {11}, {1}, {2}), depthwise(5, {9, 3}, {9, 1}),
+                 grouped(17, 2, 2, {2, 5}, {3, 3}), grouped(5, 3, 5, {2, 5}, {3, 3}), grouped(3, 8, 8, {2, 5}, {3, 3}),
+                 dense(30, 70, {2, 7}, {1, 1}), batched(dense(5, 3, {2, 3, 4}, {2, 2, 2}), 2)});
+  for (const ConvolutionShape& shape : shapes) {
+    for (const ConvolutionData& data : usual_data()) {
+      EXPECT_TRUE(ConvolutionCase(shape, data).matches_portable(std::span(all_placements).first(2)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace qkiln::testing
