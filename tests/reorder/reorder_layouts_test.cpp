@@ -1,0 +1,227 @@
+// Each kind of reorder kernel, over the sizes at which its tails change.
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+
+#include "qkiln/thread_pool.h"
+#include "support/backends.h"
+#include "support/checks.h"
+#include "support/elements.h"
+#include "support/executors.h"
+#include "support/reorder_case.h"
+
+namespace qkiln::testing {
+namespace {
+
+using enum DataType;
+
+struct Types {
+  DataType src;
+  DataType dst;
+};
+
+/// Each pair of element sizes.
+constexpr std::array<Types, 9> size_pairs{
+    {{f32, u8}, {s8, f32}, {u8, s8}, {f32, s32}, {f32, bf16}, {f16, f32}, {s16, f16}, {bf16, s8}, {u8, s16}}};
+
+const Axes per_channel = Axes::from_mask(2);
+
+void expect_right(const ReorderProblem& problem, std::span<const Placement> placements = all_placements) {
+  // One fault fails hundreds of sizes, and the first is the smallest.
+  if (::testing::Test::HasFailure()) return;
+  EXPECT_TRUE(ReorderCase(problem).follows_the_formulas(placements));
+}
+
+ReorderProblem between(const Dims& dims, Types types, const char* from, const char* to,
+                       Axes axes = Axes::per_tensor()) {
+  return {.src = {dims, types.src, from},
+          .dst = {dims, types.dst, to},
+          .options = scaled(types.src, types.dst, axes),
+          .seed = static_cast<std::uint64_t>(product(dims))};
+}
+
+ReorderProblem copying(const Dims& dims, DataType type, const char* from, const char* to) {
+  return {.src = {dims, type, from}, .dst = {dims, type, to}};
+}
+
+TEST(ReorderStream, EveryTail) {
+  for (int size = 1; size <= 260; ++size) {
+    expect_right(between({size}, {f32, u8}, "a", "a"));
+    expect_right(between({size}, size_pairs[size % 9], "a", "a"));
+    expect_right(between({3, size}, size_pairs[(size + 4) % 9], "ab", "ab", per_channel));
+    expect_right(copying({size}, all_types[size % 7], "a", "a"));
+  }
+}
+
+TEST(ReorderTranspose, EveryTail) {
+  for (int size = 1; size <= 70; ++size) {
+    for (const Dims& dims : {Dims{size, 67}, Dims{67, size}, Dims{size, size}}) {
+      expect_right(between(dims, size_pairs[size % 2], "ab", "ba", Axes::from_mask(size % 3)));
+      expect_right(between(dims, size_pairs[size % 9], "ab", "ba", Axes::from_mask(size % 4)));
+      expect_right(copying(dims, std::array{u8, f16, f32}[size % 3], "ab", "ba"));
+    }
+  }
+}
+
+TEST(ReorderImage, OneToFourChannelsInBothDirections) {
+  for (int channels = 1; channels <= 4; ++channels) {
+    for (int width = 1; width <= 70; ++width) {
+      const Dims dims{1 + (width % 2), channels, 1, width};
+      for (const Types types : {size_pairs[width % 2], size_pairs[width % 9]}) {
+        const Axes axes = width % 3 == 0 ? Axes::per_tensor() : per_channel;
+        expect_right(between(dims, types, "nchw", "nhwc", axes));
+        expect_right(between(dims, types, "nhwc", "nchw", axes));
+      }
+    }
+    for (const DataType type : {u8, bf16, f32}) {
+      expect_right(copying({2, channels, 9, 15}, type, "nchw", "nhwc"));
+      expect_right(copying({2, channels, 9, 15}, type, "nhwc", "nchw"));
+      expect_right(between({2, channels, 9, 15}, {type, s8}, "nhwc", "nhwc", per_channel));
+    }
+  }
+}
+
+TEST(ReorderBlocks, PaddingIsZeroedAndBlocksNeedNotDivideEachOther) {
+  const std::array layouts{"nchw", "nhwc", "nChw4c", "nChw8c", "nChw16c", "nChw3c", "NChw2n6c"};
+  int turn = 0;
+  for (const char* from : layouts) {
+    for (const char* to : layouts) {
+      for (const int channels : {1, 16, 19, 50}) {
+        expect_right(between({3, channels, 3, 7}, size_pairs[++turn % 9], from, to, per_channel));
+      }
+    }
+  }
+}
+
+TEST(ReorderBlocks, PacksWeightsWithCompensation) {
+  for (const Dims& dims : {Dims{32, 32, 3, 3}, Dims{19, 7, 3, 3}, Dims{33, 70, 1, 1}}) {
+    for (const char* layout : {"OIhw4i16o4i", "OIhw2i8o4i", "hwio", "oihw"}) {
+      for (const int factor : {-1, -128}) {
+        expect_right({.src = {dims, f32, "oihw"},
+                      .dst = {dims, s8, layout},
+                      .options = {.dst_scales = Axes::of({0}), .compensation = Compensation{Axes::of({0}), factor}}});
+      }
+    }
+  }
+  expect_right({.src = {{3, 5, 6, 2, 2}, f32, "goihw"},
+                .dst = {{3, 5, 6, 2, 2}, s8, "gOIhw4o4i"},
+                .options = {.dst_scales = Axes::of({0, 1}), .compensation = Compensation{Axes::of({0, 1})}}});
+}
+
+TEST(ReorderViews, LeaveTheRestOfTheTensorAlone) {
+  for (const char* from : {"nchw", "nhwc", "nChw8c"}) {
+    for (const char* to : {"nchw", "nhwc", "nChw8c"}) {
+      for (const std::int64_t channels : {16, 21}) {
+        const Dims dims{2, channels, 3, 19};
+        expect_right({MemoryDesc({3, 29, 4, 19}, f32, from).view({1, 8, 1, 0}, dims),
+                      MemoryDesc({2, 29, 3, 25}, u8, to).view({0, 8, 0, 2}, dims), scaled(f32, u8, per_channel)});
+      }
+    }
+  }
+}
+
+TEST(ReorderViews, BroadcastAndNegativeStrides) {
+  const Dims dims{5, 37};
+  for (const Types types : size_pairs) {
+    for (const Dims& strides :
+         {Dims{0, 0}, Dims{0, 1}, Dims{1, 0}, Dims{-37, 1}, Dims{37, -1}, Dims{-1, -5}, Dims{1, 1}}) {
+      expect_right(
+          {MemoryDesc::strided(dims, types.src, strides, 184), {dims, types.dst}, scaled(types.src, types.dst)});
+    }
+  }
+}
+
+TEST(ReorderInPlace, EveryTail) {
+  for (const Types types : {Types{u8, s8}, Types{f32, s32}, Types{s32, f32}, Types{f16, bf16}}) {
+    for (int size = 1; size <= 70; ++size) {
+      const char* layout = size % 3 == 0 ? "aB8b" : "ab";
+      ReorderProblem problem = between({3, size}, types, layout, layout, Axes::from_mask(size % 4));
+      problem.in_place = true;
+      expect_right(problem);
+    }
+  }
+}
+
+TEST(ReorderThreads, DoNotChangeTheBitsOfLargeTensors) {
+  ThreadPool pool(3);
+  BackwardExecutor many(37);
+  for (const ReorderProblem& problem :
+       {between({1, 3, 223, 225}, {f32, u8}, "nchw", "nhwc"), between({2, 67, 57, 55}, {s8, f32}, "nhwc", "nchw"),
+        between({1'200'001}, {u8, f32}, "a", "a"), between({2, 100, 28, 28}, {f32, s8}, "nchw", "nChw16c", per_channel),
+        copying({1031, 517}, u8, "ab", "ba")}) {
+    const ReorderCase large(problem);
+    EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).first(2), {.executor = &pool}));
+    EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).last(1), {.executor = &many}));
+  }
+  EXPECT_GT(many.tasks_run(), 0);
+}
+
+/// Small enough for an emulator, where the backends that the processor lacks are tested.
+TEST(Reorder, QuickLayouts) {
+  const auto placements = std::span(all_placements).first(2);
+  for (const Types types : size_pairs) {
+    expect_right(between({19, 35}, types, "ab", "ba", per_channel), placements);
+    expect_right(between({1, 3, 1, 69}, types, "nchw", "nhwc", per_channel), placements);
+    expect_right(between({1, 3, 1, 69}, types, "nhwc", "nchw"), placements);
+    expect_right(between({1, 19, 1, 5}, types, "nChw3c", "nChw16c", per_channel), placements);
+  }
+  expect_right(copying({67, 65}, u8, "ab", "ba"), placements);
+  expect_right(copying({1, 2, 1, 69}, u8, "nchw", "nhwc"), placements);
+  expect_right(copying({1, 4, 1, 69}, u8, "nhwc", "nchw"), placements);
+  expect_right({MemoryDesc::strided({5, 37}, f32, {0, -2}, 72),
+                MemoryDesc::strided({5, 37}, s8, {120, 3}),
+                {.sum = true, .compensation = Compensation{Axes::of({0})}}},
+               placements);
+}
+
+/// Zeros that take no memory until they are written.
+std::shared_ptr<std::uint8_t[]> reserve(std::size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  return {static_cast<std::uint8_t*>(start), [bytes](std::uint8_t* mapping) { munmap(mapping, bytes); }};
+}
+
+TEST(ReorderSize, StridesAboveFourGibibytes) {
+  constexpr std::int64_t stride = (std::int64_t{1} << 32) + 4099;
+  const Dims dims{3, 70};
+  const MemoryDesc far_apart = MemoryDesc::strided(dims, u8, {stride, 1});
+  const auto memory = reserve(far_apart.size_bytes());
+  const Buffer wide(memory.get(), far_apart.size_bytes());
+  Random random(1);
+  for (const char* layout : {"ab", "ba"}) {
+    EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), layout, [&](const Engine& engine) {
+      const MemoryDesc compact(dims, u8, layout);
+      Bytes original(compact.size_bytes());
+      random.fill(original);
+      Reorder(compact, far_apart, {}, engine).run({original, wide});
+      EXPECT_EQ(memory[(2 * stride) + 68], original[compact.offset_of({2, 68})]);
+      Bytes returned(original.size());
+      Reorder(far_apart, compact, {}, engine).run({wide, returned});
+      return same_elements(returned, original, u8);
+    }));
+  }
+}
+
+/// Needs over 2 GiB of memory. Run it with --gtest_also_run_disabled_tests.
+TEST(ReorderSize, DISABLED_MoreThanTwoToTheThirtyOneElements) {
+  constexpr std::int64_t count = (std::int64_t{1} << 31) + 77;
+  const auto memory = reserve(count);
+  const Buffer buffer(memory.get(), count);
+  const auto pattern = [](std::int64_t i) { return static_cast<std::uint8_t>(i + (i >> 11) + (i >> 29)); };
+  EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), "u8 to s8 in place", [&](const Engine& engine) {
+    for (std::int64_t i = 0; i < count; ++i) memory[i] = pattern(i);
+    const Reorder reorder({{count}, u8}, {{count}, s8}, {.src_zero_points = Axes::per_tensor()}, engine);
+    reorder.run({buffer, buffer}, ReorderScales(reorder, {.src_zero_points = std::array{128}}));
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (memory[i] != (pattern(i) ^ 0x80)) return ::testing::AssertionFailure() << "element " << i;
+    }
+    return ::testing::AssertionSuccess();
+  }));
+}
+
+}  // namespace
+}  // namespace qkiln::testing
