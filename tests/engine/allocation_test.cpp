@@ -1,0 +1,119 @@
+#include <gtest/gtest.h>
+
+#include <optional>
+
+#include "heap.h"
+#include "jit_test.h"
+#include "qkiln/qkiln.hpp"
+
+namespace qkiln::testing {
+namespace {
+
+using enum DataType;
+
+template <class Body>
+std::uint64_t allocations_in(const Body& body) {
+  const std::uint64_t before = allocation_count();
+  body();
+  return allocation_count() - before;
+}
+
+TEST(Allocation, IsCounted) {
+  EXPECT_GT(allocations_in([] { MemoryDesc({2, 3}, f32); }), 0);
+}
+
+TEST(Allocation, NoneToUpdateOrRunAConvolution) {
+  ThreadPool pool(2);
+  // A starting thread may allocate for itself.
+  pool.parallel_for(2, [](int) {});
+  std::size_t turn = 0;
+  for (ConvolutionShape shape : shape_of_each_family()) {
+    for (const Dims& input : {Dims{3, 5}, Dims{4, 4}, Dims{5, 3}, Dims{40, 40}}) {
+      shape.input = input;
+      ConvolutionData data = usual_data()[++turn % 3];
+      data.stage = all_stages()[turn * 7 % all_stages().size()];
+      const ConvolutionCase problem(shape, data);
+      for (const Isa isa : portable_and_tested_isas()) {
+        PlannedConvolution planned = problem.plan(engine_for(isa));
+        Bytes dst(planned.convolution.dst_bytes());
+        Bytes scratch(planned.convolution.scratch_bytes(2));
+        const auto use = [&] {
+          planned.quantization.update(problem.values.view());
+          planned.convolution.run({problem.source, dst, scratch}, planned.quantization, &pool);
+          planned.convolution.run_part({problem.source, dst, scratch}, planned.quantization, {1, 3});
+        };
+        EXPECT_EQ(allocations_in(use), 0) << to_string(isa) << ": " << problem.description;
+      }
+    }
+  }
+}
+
+TEST(Allocation, NoneToUpdateOrRunAReorder) {
+  for (const char* layout : {"nchw", "nhwc", "nChw16c"}) {
+    for (const Dims& dims : {Dims{2, 3, 9, 9}, Dims{2, 35, 9, 9}}) {
+      ReorderOptions options = scaled(f32, s8, Axes::of({1}), Rounding::reciprocal_even);
+      if (dims[1] > 3) options.compensation = Compensation{Axes::of({0})};
+      const ReorderCase problem({{dims, f32}, {dims, s8, layout}, options});
+      for (const Isa isa : portable_and_tested_isas()) {
+        const Reorder reorder = problem.plan(engine_for(isa));
+        ReorderScales scales(reorder, problem.values());
+        Bytes dst(problem.problem().dst.size_bytes());
+        Bytes compensation(reorder.compensation_bytes());
+        const auto use = [&] {
+          scales.update(problem.values());
+          reorder.run({problem.source(), dst, compensation}, scales);
+          reorder.run_part({problem.source(), dst, compensation}, scales, {1, 3});
+        };
+        EXPECT_EQ(allocations_in(use), 0) << to_string(isa) << ": " << to_string(problem.problem());
+      }
+    }
+  }
+}
+
+TEST(Allocation, NoneToRunAPoolingOrAnAdd) {
+  const Bytes src(9 * 70);
+  Bytes dst(src.size());
+  for (const Isa isa : portable_and_tested_isas()) {
+    for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::global_average}) {
+      const Pooling pooling({kind, u8, 1, 70, {3, 3}, kind == PoolingKind::global_average ? Dims{} : Dims{2, 2}},
+                            engine_for(isa));
+      EXPECT_EQ(allocations_in([&] { pooling.run({src, dst}); }), 0) << pooling.kernel_name();
+    }
+    const Add add({.pixels = 9, .channels = 70}, engine_for(isa));
+    EXPECT_EQ(allocations_in([&] { add.run({src, src, dst}, {}); }), 0) << add.kernel_name();
+  }
+}
+
+using OutOfMemory = JitTest;
+
+TEST_F(OutOfMemory, AtAnyPointOfPlanningIsACleanErrorAndARetryWorks) {
+  if (!fail_allocation_after(-1)) GTEST_SKIP() << "allocations cannot be made to fail under a sanitizer";
+  const ReorderProblem& layouts = reorder.problem();
+  const auto plan_both = [&](const Engine& engine) {
+    const Convolution planned(PackedWeights(convolution.weights_desc, convolution.weights, engine), convolution.desc);
+    const Quantization quantization(planned, convolution.values.view());
+    const ReorderScales scales(Reorder(layouts.src, layouts.dst, layouts.options, engine), reorder.values());
+  };
+  const std::size_t executable_before = executable_bytes();
+  const Engine first = jit_engine();
+  const auto count = static_cast<int>(allocations_in([&] { plan_both(first); }));
+  int failures = 0;
+  for (int successes = 0; successes < count; successes += 1 + (count / 400)) {
+    const Engine engine = jit_engine();
+    fail_allocation_after(successes);
+    try {
+      plan_both(engine);
+    } catch (const Error& error) {
+      ++failures;
+      ASSERT_EQ(error.status(), Status::out_of_memory) << error.what();
+    }
+    fail_allocation_after(-1);
+    ASSERT_TRUE(runs_right(convolution.plan(engine))) << "after " << successes;
+    ASSERT_TRUE(runs_right(reorder.plan(engine))) << "after " << successes;
+  }
+  EXPECT_GT(failures, 10);
+  EXPECT_EQ(executable_bytes(), executable_before + first.cache_stats().bytes);
+}
+
+}  // namespace
+}  // namespace qkiln::testing

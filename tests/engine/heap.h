@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace qkiln::testing {
+
+/// How often any thread has allocated.
+std::uint64_t allocation_count();
+
+/// The bytes that are allocated now.
+std::size_t heap_bytes();
+
+/// Lets this many allocations succeed and the next one fail; with -1, none fails. Returns false under a sanitizer,
+/// which keeps `operator new` to itself.
+bool fail_allocation_after(int successes);
+
+}  // namespace qkiln::testing
