@@ -61,9 +61,9 @@ TEST(ThreadPool, LosesNoWakeUpAroundTheEndOfTheSpin) {
     std::atomic<bool> started = false;
     bool finished = false;
     pool.parallel_for(2, [&](int index) {
-      if (index == 0) return started.wait(false);
+      while (index == 0 && !started) std::this_thread::yield();
+      if (index == 0) return;
       started = true;
-      started.notify_one();
       std::this_thread::sleep_for(pause);
       finished = true;
     });
