@@ -1,25 +1,17 @@
 #include <gtest/gtest.h>
 
-#include <optional>
-
 #include "heap.h"
 #include "jit_test.h"
 #include "qkiln/qkiln.hpp"
+#include "threads/allocations.h"
 
 namespace qkiln::testing {
 namespace {
 
 using enum DataType;
 
-template <class Body>
-std::uint64_t allocations_in(const Body& body) {
-  const std::uint64_t before = allocation_count();
-  body();
-  return allocation_count() - before;
-}
-
 TEST(Allocation, IsCounted) {
-  EXPECT_GT(allocations_in([] { MemoryDesc({2, 3}, f32); }), 0);
+  EXPECT_GT(count_allocations([] { MemoryDesc({2, 3}, f32); }), 0);
 }
 
 TEST(Allocation, NoneToUpdateOrRunAConvolution) {
@@ -42,7 +34,7 @@ TEST(Allocation, NoneToUpdateOrRunAConvolution) {
           planned.convolution.run({problem.source, dst, scratch}, planned.quantization, &pool);
           planned.convolution.run_part({problem.source, dst, scratch}, planned.quantization, {1, 3});
         };
-        EXPECT_EQ(allocations_in(use), 0) << to_string(isa) << ": " << problem.description;
+        EXPECT_EQ(count_allocations(use), 0) << to_string(isa) << ": " << problem.description;
       }
     }
   }
@@ -64,7 +56,7 @@ TEST(Allocation, NoneToUpdateOrRunAReorder) {
           reorder.run({problem.source(), dst, compensation}, scales);
           reorder.run_part({problem.source(), dst, compensation}, scales, {1, 3});
         };
-        EXPECT_EQ(allocations_in(use), 0) << to_string(isa) << ": " << to_string(problem.problem());
+        EXPECT_EQ(count_allocations(use), 0) << to_string(isa) << ": " << to_string(problem.problem());
       }
     }
   }
@@ -77,10 +69,10 @@ TEST(Allocation, NoneToRunAPoolingOrAnAdd) {
     for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::global_average}) {
       const Pooling pooling({kind, u8, 1, 70, {3, 3}, kind == PoolingKind::global_average ? Dims{} : Dims{2, 2}},
                             engine_for(isa));
-      EXPECT_EQ(allocations_in([&] { pooling.run({src, dst}); }), 0) << pooling.kernel_name();
+      EXPECT_EQ(count_allocations([&] { pooling.run({src, dst}); }), 0) << pooling.kernel_name();
     }
     const Add add({.pixels = 9, .channels = 70}, engine_for(isa));
-    EXPECT_EQ(allocations_in([&] { add.run({src, src, dst}, {}); }), 0) << add.kernel_name();
+    EXPECT_EQ(count_allocations([&] { add.run({src, src, dst}, {}); }), 0) << add.kernel_name();
   }
 }
 
@@ -96,7 +88,7 @@ TEST_F(OutOfMemory, AtAnyPointOfPlanningIsACleanErrorAndARetryWorks) {
   };
   const std::size_t executable_before = executable_bytes();
   const Engine first = jit_engine();
-  const auto count = static_cast<int>(allocations_in([&] { plan_both(first); }));
+  const auto count = static_cast<int>(count_allocations([&] { plan_both(first); }));
   int failures = 0;
   for (int successes = 0; successes < count; successes += 1 + (count / 400)) {
     const Engine engine = jit_engine();

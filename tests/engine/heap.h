@@ -1,12 +1,8 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 namespace qkiln::testing {
-
-/// How often any thread has allocated.
-std::uint64_t allocation_count();
 
 /// The bytes that are allocated now.
 std::size_t heap_bytes();
