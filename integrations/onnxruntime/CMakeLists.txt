@@ -1,0 +1,64 @@
+# The plug-in needs ONNX Runtime's headers alone. They are looked for apart from CMAKE_PREFIX_PATH, so that naming a
+# conda environment here does not bring its other packages into the build.
+set(QKILN_ONNXRUNTIME_ROOT "" CACHE PATH "Where ONNX Runtime 1.24 or later is installed")
+find_path(onnxruntime_headers onnxruntime_ep_c_api.h NO_CACHE
+  HINTS ${QKILN_ONNXRUNTIME_ROOT} ENV CONDA_PREFIX
+  PATH_SUFFIXES include/onnxruntime/core/session include/onnxruntime include onnxruntime/core/session onnxruntime)
+if(NOT onnxruntime_headers)
+  message(FATAL_ERROR "QKILN_ONNXRUNTIME needs the headers of ONNX Runtime 1.24 or later. Run "
+    "scripts/setup-onnxruntime, or set QKILN_ONNXRUNTIME_ROOT to the folder that they are installed under.")
+endif()
+file(STRINGS ${onnxruntime_headers}/onnxruntime_c_api.h onnxruntime_api REGEX "^#define ORT_API_VERSION ")
+string(REGEX MATCH "[0-9]+" onnxruntime_api "${onnxruntime_api}")
+if(onnxruntime_api LESS 24)
+  message(FATAL_ERROR "${onnxruntime_headers} is of ONNX Runtime 1.${onnxruntime_api}; the plug-in needs 1.24 or later.")
+endif()
+
+set(sources
+  graph/fold.cpp
+  graph/program.cpp
+  match/arithmetic.cpp
+  match/convolutions.cpp
+  match/match.cpp
+  match/partitions.cpp
+  match/pattern.cpp
+  match/selections.cpp
+  plan/lower_convolution.cpp
+  plan/lower_kernels.cpp
+  plan/lower_movement.cpp
+  plan/partition.cpp
+  plan/plan.cpp
+  plan/planner.cpp
+  plan/shapes.cpp
+  plan/view.cpp
+  provider/factory.cpp
+  provider/fused_node.cpp
+  provider/graph_reader.cpp
+  provider/provider.cpp)
+
+# The files share most of their headers, so the plug-in compiles them as one, in a fraction of the time. The second
+# target is never linked: it gives editors and clang-tidy a command for each file.
+add_library(qkiln_onnxruntime MODULE ${sources})
+add_library(qkiln_onnxruntime_files OBJECT EXCLUDE_FROM_ALL ${sources})
+foreach(target qkiln_onnxruntime qkiln_onnxruntime_files)
+  target_include_directories(${target} PRIVATE .)
+  target_include_directories(${target} SYSTEM PRIVATE ${onnxruntime_headers})
+  target_link_libraries(${target} PRIVATE qkiln::qkiln)
+endforeach()
+target_link_options(qkiln_onnxruntime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(qkiln_onnxruntime PROPERTIES
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+  INSTALL_RPATH $ORIGIN
+  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+install(TARGETS qkiln_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onnxruntime)
+
+# The C++ example is the one program that links ONNX Runtime.
+find_library(onnxruntime_library onnxruntime NO_CACHE HINTS ${QKILN_ONNXRUNTIME_ROOT} ENV CONDA_PREFIX PATH_SUFFIXES lib)
+if(onnxruntime_library)
+  add_executable(qkiln_onnxruntime_example EXCLUDE_FROM_ALL examples/run_model.cpp)
+  target_include_directories(qkiln_onnxruntime_example SYSTEM PRIVATE ${onnxruntime_headers})
+  target_link_libraries(qkiln_onnxruntime_example PRIVATE ${onnxruntime_library})
+  # ONNX Runtime may need a newer C++ library than the compiler's, which it finds beside itself when it runs.
+  target_link_options(qkiln_onnxruntime_example PRIVATE LINKER:--allow-shlib-undefined)
+endif()

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "qkiln/types.h"
+
+namespace qkiln::ort {
+
+using TensorId = std::size_t;
+using NodeId = std::size_t;
+
+/// Stands for an optional input or output that is left out.
+inline constexpr TensorId no_tensor = std::numeric_limits<TensorId>::max();
+
+/// What is known about a tensor before the model runs.
+struct Value {
+  std::string name{};
+  std::optional<DataType> type{};         ///< Only f32, s32, s8 and u8 are told apart from the rest.
+  std::optional<Dims> shape{};            ///< A size that varies is -1.
+  std::optional<ConstBuffer> constant{};  ///< Borrowed from ONNX Runtime, for as long as it lends the graph.
+  std::optional<Dims> indices{};          ///< The contents of a constant of 64-bit integers.
+  std::optional<NodeId> producer{};
+  std::vector<NodeId> consumers{};
+  bool is_output = false;
+};
+
+/// `monostate` is an attribute of any other type.
+using Attribute = std::variant<std::monostate, std::int64_t, float, std::string, Dims>;
+
+struct Node {
+  std::string name{};
+  std::string op{};  ///< With its domain in front, unless that is ONNX's own: "Conv", "com.microsoft.QLinearAdd".
+  std::vector<TensorId> inputs{};
+  std::vector<TensorId> outputs{};
+  std::vector<TensorId> captures{};  ///< What its subgraphs read.
+  std::map<std::string, Attribute, std::less<>> attributes{};
+
+  [[nodiscard]] TensorId input(std::size_t index) const { return index < inputs.size() ? inputs[index] : no_tensor; }
+};
+
+/// An ONNX graph as plain data, so that only provider/ has to know ONNX Runtime's headers.
+struct Graph {
+  std::deque<Value> values;  ///< Matching adds temporaries, which must not move the others.
+  std::vector<Node> nodes;   ///< In topological order.
+};
+
+}  // namespace qkiln::ort

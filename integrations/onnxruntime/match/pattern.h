@@ -1,0 +1,106 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "graph/graph.h"
+#include "graph/operations.h"
+#include "match/match.h"
+
+namespace qkiln::ort {
+
+/// Ends an attempt to match. The text completes "left to ONNX Runtime: ".
+class Declined : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+inline void require(bool condition, std::string_view reason) {
+  if (!condition) throw Declined(std::string(reason));
+}
+
+template <class T>
+[[nodiscard]] T attribute(const Node& node, std::string_view name, T otherwise) {
+  const auto found = node.attributes.find(name);
+  if (found == node.attributes.end()) return otherwise;
+  require(std::holds_alternative<T>(found->second), "its attribute " + std::string(name) + " cannot be read");
+  return std::get<T>(found->second);
+}
+
+[[nodiscard]] inline std::int64_t integer(const Node& node, std::string_view name, std::int64_t otherwise) {
+  return attribute(node, name, otherwise);
+}
+
+/// Stored integers, and the tensors that give them their meaning.
+struct Quantized {
+  TensorId data = no_tensor;
+  TensorId scale = no_tensor;
+  TensorId zero_point = no_tensor;
+  std::int64_t axis = 1;
+};
+
+/// Where the result of a node ends up in 8 bits, and the clamps that it meets on the way.
+struct Ending {
+  Quantized dst;
+  op::Clamp clamp;
+};
+
+/// One attempt to form a group around a node. Whatever does not fit throws `Declined`, and the attempt is forgotten.
+class Pattern {
+ public:
+  Pattern(Graph& graph, NodeId anchor) : graph_(graph), group_{.anchor = anchor, .nodes = {anchor}} {}
+
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] const Node& node() const { return graph_.nodes[group_.anchor]; }
+  [[nodiscard]] const Value& value(TensorId id) const;
+  /// The node that computes a tensor, if there is one.
+  [[nodiscard]] const Node* producer_of(TensorId id) const;
+  /// Whether the node computes in f32, and so needs DequantizeLinear before it and QuantizeLinear after.
+  [[nodiscard]] bool in_floats() const { return value(node().outputs.at(0)).type == DataType::f32; }
+
+  /// The type of a tensor that must be u8 or s8.
+  DataType type_8_bit(TensorId id) const;
+  /// Scales must be f32 and, as far as that is known now, positive.
+  void check_scales(TensorId id) const;
+  /// The scale and zero point must be constant and per tensor.
+  Affine affine(const Quantized& tensor) const;
+  /// A list that older operator sets give as an attribute, and newer ones as a constant input. Empty if left out.
+  [[nodiscard]] Dims indices(std::size_t input, std::string_view name) const;
+
+  /// The operands of a QuantizeLinear or DequantizeLinear node, with `data` on its integer side.
+  [[nodiscard]] Quantized operands_of(const Node& conversion) const;
+  /// Takes in the DequantizeLinear that computes `real`.
+  Quantized take_dequantize(TensorId real);
+  /// Takes in the clamps that follow `real`, and the QuantizeLinear that they must lead to.
+  Ending take_ending(TensorId real);
+  /// The same for an anchor that is itself the first of those clamps, and reads `real`.
+  Ending take_ending_from_anchor(TensorId real);
+  /// Appends the effect of a Relu, Clip, Min or Max on `data` to `clamp`, whose bounds are stored as `dst` says.
+  void take_clamp(const Node& clamping, TensorId data, Affine dst, DataType type, op::Clamp& clamp);
+
+  [[nodiscard]] TensorId temporary(DataType type);
+  void emit(Operation::Kind kind, std::vector<TensorId> inputs, std::vector<TensorId> outputs);
+  /// Emits an operation whose one result is a new temporary.
+  [[nodiscard]] TensorId compute(Operation::Kind kind, std::vector<TensorId> inputs, DataType type);
+  /// The values of `src`, stored as `dst` is.
+  [[nodiscard]] TensorId requantize(const Quantized& src, const Quantized& dst);
+  /// Clamps `result`, which is already in the ending's scale, into its place.
+  void finish(TensorId result, const Ending& ending);
+
+  [[nodiscard]] Group group() && { return std::move(group_); }
+
+ private:
+  Ending follow_clamps(TensorId real, NodeId first_reader);
+  [[nodiscard]] NodeId only_reader_of(TensorId real) const;
+  std::vector<float> take_bounds(TensorId bounds, TensorId data);
+
+  Graph& graph_;
+  Group group_;
+};
+
+[[nodiscard]] bool is_clamp(const Node& node);
+
+}  // namespace qkiln::ort

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <utility>
+
+#include "plan/lower.h"
+#include "plan/shapes.h"
+#include "qkiln/add.h"
+#include "qkiln/convolution.h"
+#include "qkiln/pooling.h"
+
+namespace qkiln::ort {
+namespace {
+
+void add_pooling(Planner& planner, PoolingDesc desc, const PoolingValues& values, const Operation& operation,
+                 const Dims& dst_dims) {
+  const View src = planner.in_pixels(operation.inputs[0], Layout::channels_last);
+  const View dst = planner.place_result(operation.outputs[0], src.type, dst_dims, Layout::channels_last);
+  if (dst.is_empty()) return;
+  desc.type = src.type;
+  desc.batch = src.dims[0];
+  desc.channels = src.dims[1];
+  desc.src_pixel_stride = src.pixels(Layout::channels_last)->stride;
+  desc.dst_pixel_stride = dst.pixels(Layout::channels_last)->stride;
+  planner.add_step(
+      {src, dst}, make_step([pooling = Pooling(desc, planner.engine()), values](const StepContext& context) {
+        pooling.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, values, context.executor);
+      }));
+}
+
+View broadcast_operand(Planner& planner, TensorId id, const Dims& dims, Layout layout) {
+  if (planner.tensor(id).view.dims == dims) return planner.in_pixels(id, layout);
+  const View view = planner.converted(id).broadcast(dims);
+  return view.pixels(layout) ? view : planner.copy_of({view}, layout);
+}
+
+}  // namespace
+
+/// A clamp with no convolution to join becomes one: depthwise, 1x1, and with weights of 1.
+void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation) {
+  const Layout layout =
+      clamp.is_per_channel() ? Layout::channels_last : planner.tensor(operation.inputs[0]).view.nearest_layout();
+  const View src = planner.in_pixels(operation.inputs[0], layout);
+  const View dst = planner.place_result(operation.outputs[0], src.type, src.dims, layout);
+  if (dst.is_empty()) return;
+
+  const auto [count, channels, stride] = *src.pixels(layout);
+  const PackedWeights ones({.out_channels = channels, .in_channels = channels, .groups = channels, .kernel = {1}},
+                           std::vector<std::int8_t>(channels, 1), planner.engine());
+  const Convolution identity(ones, {.input = {count},
+                                    .src_type = src.type,
+                                    .dst_type = src.type,
+                                    .activation = Activation::clip,
+                                    .src_pixel_stride = stride,
+                                    .dst_pixel_stride = dst.pixels(layout)->stride});
+  const float one[] = {1};
+  Quantization bounds(identity, {.multipliers = one, .clip_min = clamp.low, .clip_max = clamp.high});
+  planner.add_step({src, dst}, make_step([identity, bounds = std::move(bounds)](const StepContext& context) {
+                     const std::size_t scratch_bytes = identity.scratch_bytes(context.executor->concurrency());
+                     identity.run({.src = context.operands[0].buffer,
+                                   .dst = context.operands[1].buffer,
+                                   .scratch = context.scratch->reserve(scratch_bytes)},
+                                  bounds, context.executor);
+                   }));
+}
+
+void lower(Planner& planner, const op::Sum& sum, const Operation& operation) {
+  const std::vector<TensorId>& inputs = operation.inputs;
+  const Dims dims = broadcast_dims(planner.tensor(inputs[0]).view.dims, planner.tensor(inputs[1]).view.dims);
+  const auto is_row_major = [&](TensorId id) { return planner.tensor(id).view.nearest_layout() == Layout::row_major; };
+  const Layout layout = std::ranges::all_of(inputs, is_row_major) ? Layout::row_major : Layout::channels_last;
+  const View a = broadcast_operand(planner, inputs[0], dims, layout);
+  const View b = broadcast_operand(planner, inputs[1], dims, layout);
+  const View dst = planner.place_result(operation.outputs[0], a.type, dims, layout);
+  if (dst.is_empty()) return;
+
+  const Pixels pixels = *dst.pixels(layout);
+  const Add add({.type = dst.type,
+                 .pixels = pixels.count,
+                 .channels = pixels.channels,
+                 .a_pixel_stride = a.pixels(layout)->stride,
+                 .b_pixel_stride = b.pixels(layout)->stride,
+                 .dst_pixel_stride = pixels.stride},
+                planner.engine());
+  planner.add_step({a, b, dst}, make_step([add, sum](const StepContext& context) {
+                     const std::span<const Operand> operands = context.operands;
+                     add.run({.a = operands[0].buffer, .b = operands[1].buffer, .dst = operands[2].buffer},
+                             {.a = sum.a, .b = sum.b, .dst = sum.dst}, context.executor);
+                   }));
+}
+
+void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation) {
+  const Dims dims = planner.tensor(operation.inputs[0]).view.dims;
+  const Sweep swept = sweep(pool.window, dims, dims[resolve_axis(1, dims)]);
+  add_pooling(planner,
+              {.kind = PoolingKind::max,
+               .input = swept.input,
+               .window = pool.window.kernel,
+               .stride = pool.window.stride,
+               .dilation = pool.window.dilation,
+               .padding = swept.padding},
+              {}, operation, swept.result);
+}
+
+void lower(Planner& planner, const op::GlobalAverage& average, const Operation& operation) {
+  Dims dims = planner.tensor(operation.inputs[0]).view.dims;
+  expect_shape(dims.size() > 2, dims, "it has no spatial axis to average over");
+  const std::int64_t pixels = product_of(std::span(dims).subspan(2));
+  std::fill(dims.begin() + 2, dims.end(), 1);
+  add_pooling(planner, {.kind = PoolingKind::global_average, .input = {pixels}},
+              {.src = average.src, .dst = average.dst}, operation, dims);
+}
+
+}  // namespace qkiln::ort

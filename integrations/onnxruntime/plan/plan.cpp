@@ -1,0 +1,62 @@
+#include "plan/plan.h"
+
+#include <algorithm>
+#include <map>
+
+namespace qkiln::ort {
+
+bool Plan::fits(const Call& call) const {
+  for (std::size_t i = 0; i < input_dims.size(); ++i) {
+    if (!std::ranges::equal(input_dims[i], call.input_dims(i))) return false;
+  }
+  return true;
+}
+
+void Plan::run(Call& call, Block& arena, Block& scratch) {
+  const auto* base = static_cast<const std::byte*>(arena.reserve(arena_bytes).data);
+  for (Storage& storage : storages) {
+    if (storage.arena_offset) storage.data = base + *storage.arena_offset;
+  }
+  for (std::size_t i = 0; i < input_dims.size(); ++i) storages[i].data = call.input(i);
+  for (std::size_t i = 0; i < outputs.size(); ++i) storages[outputs[i].storage].data = call.output(i, outputs[i].dims);
+
+  for (Entry& entry : entries) {
+    for (std::size_t i = 0; i < entry.views.size(); ++i) {
+      if (!entry.views[i]) continue;
+      const View& view = *entry.views[i];
+      // Steps write only to intermediates and outputs.
+      auto* start = static_cast<std::byte*>(const_cast<void*>(storages[view.storage].data));
+      entry.operands[i].buffer.data = start + (view.offset * size_of(view.type));
+    }
+    entry.step->run({.operands = entry.operands, .executor = &call, .scratch = &scratch});
+  }
+}
+
+void Plan::place_intermediates() {
+  const auto for_each_intermediate = [&](const Entry& entry, const auto& body) {
+    for (const std::optional<View>& view : entry.views) {
+      if (view && storages[view->storage].arena_offset) body(view->storage);
+    }
+  };
+  std::map<StorageId, const Entry*> last_use;
+  for (const Entry& entry : entries) for_each_intermediate(entry, [&](StorageId id) { last_use[id] = &entry; });
+
+  std::vector<StorageId> live;  // By ascending offset.
+  for (const Entry& entry : entries) {
+    for_each_intermediate(entry, [&](StorageId id) {
+      if (std::ranges::find(live, id) != live.end()) return;
+      std::size_t offset = 0;
+      auto above = live.begin();
+      for (; above != live.end() && *storages[*above].arena_offset < offset + storages[id].bytes; ++above) {
+        const std::size_t end = *storages[*above].arena_offset + storages[*above].bytes;
+        offset = (end + Block::alignment - 1) / Block::alignment * Block::alignment;
+      }
+      live.insert(above, id);
+      storages[id].arena_offset = offset;
+      arena_bytes = std::max(arena_bytes, offset + storages[id].bytes);
+    });
+    std::erase_if(live, [&](StorageId id) { return last_use[id] == &entry; });
+  }
+}
+
+}  // namespace qkiln::ort

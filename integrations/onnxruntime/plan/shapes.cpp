@@ -1,0 +1,117 @@
+#include "plan/shapes.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "plan/view.h"
+
+namespace qkiln::ort {
+namespace {
+
+Dims apply_shape(Dims shape, const Dims& dims, bool zero_copies) {
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != 0 || !zero_copies) continue;
+    expect_shape(axis < dims.size(), dims, "a Reshape copies an axis that it does not have");
+    shape[axis] = dims[axis];
+  }
+  const auto inferred = std::ranges::find(shape, -1);
+  std::int64_t known = 1;
+  for (auto size = shape.begin(); size != shape.end(); ++size) {
+    expect_shape(size == inferred || (*size >= 0 && !__builtin_mul_overflow(known, *size, &known)), shape,
+                 "no Reshape can give that");
+  }
+  if (inferred != shape.end()) {
+    expect_shape(known > 0, dims, "the size that a Reshape leaves open could be any");
+    *inferred = product_of(dims) / known;
+  }
+  expect_shape(product_of(shape) == product_of(dims), dims, "a Reshape asks for another number of elements");
+  return shape;
+}
+
+Dims flatten(std::int64_t axis, const Dims& dims) {
+  const std::size_t outer = axis == std::ssize(dims) ? dims.size() : resolve_axis(axis, dims);
+  return {product_of(std::span(dims).first(outer)), product_of(std::span(dims).subspan(outer))};
+}
+
+Dims squeeze(const Dims& axes, const Dims& dims) {
+  constexpr std::int64_t dropped = -1;
+  Dims result = dims;
+  for (const std::int64_t axis : axes) {
+    expect_shape(dims[resolve_axis(axis, dims)] == 1, dims, "a Squeeze drops an axis whose size is not 1");
+    result[resolve_axis(axis, dims)] = dropped;
+  }
+  std::erase(result, axes.empty() ? 1 : dropped);
+  return result;
+}
+
+Dims unsqueeze(const Dims& axes, const Dims& dims) {
+  Dims result(dims.size() + axes.size(), 0);
+  for (const std::int64_t axis : axes) result[resolve_axis(axis, result)] = 1;
+  expect_shape(std::ranges::count(result, 0) == std::ssize(dims), dims, "an Unsqueeze adds an axis twice");
+  auto next = dims.begin();
+  for (std::int64_t& size : result) {
+    if (size == 0) size = *next++;
+  }
+  return result;
+}
+
+}  // namespace
+
+Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels) {
+  expect_shape(dims.size() == window.kernel.size() + 2, dims, "it does not have the spatial axes of the kernel");
+  Sweep sweep{.input = {dims.begin() + 2, dims.end()}, .padding = window.padding, .result = {dims[0], result_channels}};
+  if (window.same)
+    sweep.padding = same_padding(sweep.input, window.kernel, window.stride, window.dilation, *window.same);
+  for (std::size_t axis = 0; axis < sweep.input.size(); ++axis) {
+    const std::int64_t stride = window.stride[axis];
+    const std::int64_t image_end = sweep.padding.begin[axis] + sweep.input[axis];
+    const std::int64_t span = ((window.kernel[axis] - 1) * window.dilation[axis]) + 1;
+    const std::int64_t slack = image_end + sweep.padding.end[axis] - span;
+    // Rounding up adds a window only if that starts inside the image.
+    const std::int64_t overhang = window.round_up ? (stride - (slack % stride)) % stride : 0;
+    const std::int64_t added = slack + overhang < image_end ? overhang : 0;
+    expect_shape(slack + added >= 0, dims, "it is smaller than the kernel");
+    sweep.padding.end[axis] += added;
+    sweep.result.push_back(((slack + added) / stride) + 1);
+  }
+  return sweep;
+}
+
+Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims) {
+  using Rule = op::Reshape::Rule;
+  switch (reshape.rule) {
+    case Rule::flatten:
+      return flatten(reshape.argument[0], dims);
+    case Rule::squeeze:
+      return squeeze(reshape.argument, dims);
+    case Rule::unsqueeze:
+      return unsqueeze(reshape.argument, dims);
+    default:
+      return apply_shape(reshape.argument, dims, reshape.rule == Rule::reshape);
+  }
+}
+
+Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts) {
+  const std::int64_t total = dims[resolve_axis(split.axis, dims)];
+  Dims sizes = split.sizes;
+  if (sizes.empty()) {
+    const auto count = static_cast<std::int64_t>(parts);
+    sizes.assign(parts, (total + count - 1) / count);
+    sizes.back() = total - (sizes.back() * (count - 1));
+  }
+  expect_shape(sizes.size() == parts && std::ranges::min(sizes) >= 0 && std::ranges::max(sizes) <= total &&
+                   std::reduce(sizes.begin(), sizes.end()) == total,
+               dims, "the parts of a Split do not add up to it");
+  return sizes;
+}
+
+Dims broadcast_dims(const Dims& a, const Dims& b) {
+  Dims result = a.size() >= b.size() ? a : b;
+  const Dims& shorter = a.size() >= b.size() ? b : a;
+  const auto aligned = result.end() - std::ssize(shorter);
+  std::transform(shorter.begin(), shorter.end(), aligned, aligned,
+                 [](std::int64_t one, std::int64_t other) { return one == 1 ? other : one; });
+  return result;
+}
+
+}  // namespace qkiln::ort

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "graph/operations.h"
+#include "qkiln/padding.h"
+
+/// ONNX's rules for the shapes of results. Each refuses an input that does not fit.
+namespace qkiln::ort {
+
+/// A window, applied to images of one size.
+struct Sweep {
+  Dims input;  ///< The spatial sizes.
+  Padding padding;
+  Dims result;  ///< [batch, channels, spatial...].
+};
+
+[[nodiscard]] Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels);
+[[nodiscard]] Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims);
+[[nodiscard]] Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts);
+[[nodiscard]] Dims broadcast_dims(const Dims& a, const Dims& b);
+
+}  // namespace qkiln::ort

@@ -1,0 +1,134 @@
+#include "plan/view.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "graph/numbers.h"
+#include "qkiln/error.h"
+
+namespace qkiln::ort {
+namespace {
+
+/// The axes, outermost first.
+Dims order_of(Layout layout, std::size_t rank) {
+  Dims order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (layout == Layout::channels_last && rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+}  // namespace
+
+View View::dense(StorageId storage, DataType type, const Dims& dims, Layout layout) {
+  View view{.storage = storage, .type = type, .dims = dims, .strides = Dims(dims.size())};
+  const Dims order = order_of(layout, dims.size());
+  constexpr std::int64_t most_elements = std::int64_t{1} << 48;
+  std::int64_t stride = 1;
+  for (std::size_t i = order.size(); i-- > 0;) {
+    view.strides[order[i]] = stride;
+    const std::int64_t size = std::max<std::int64_t>(dims[order[i]], 1);
+    expect_shape(size <= most_elements / stride, dims, "it is too large");
+    stride *= size;
+  }
+  return view;
+}
+
+bool View::is_empty() const { return product_of(dims) == 0; }
+
+std::size_t View::extent_bytes() const {
+  if (is_empty()) return 0;
+  std::int64_t last = 0;
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) last += (dims[axis] - 1) * strides[axis];
+  return (last + 1) * size_of(type);
+}
+
+MemoryDesc View::memory_desc() const {
+  return dims.empty() ? MemoryDesc({1}, type) : MemoryDesc::strided(dims, type, strides);
+}
+
+Layout View::nearest_layout() const {
+  const bool rows_are_adjacent = dims.size() > 2 && dims[1] > 1 && dims.back() > 1 && strides.back() == 1;
+  return rows_are_adjacent ? Layout::row_major : Layout::channels_last;
+}
+
+View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size) const {
+  View part = *this;
+  part.dims[axis] = size;
+  part.offset += begin * strides[axis];
+  return part;
+}
+
+View View::transposed(const Dims& order) const {
+  expect_shape(std::ranges::is_permutation(order, order_of(Layout::row_major, dims.size())), dims,
+               "the order of a Transpose does not fit it");
+  View result = *this;
+  for (std::size_t axis = 0; axis < order.size(); ++axis) {
+    result.dims[axis] = dims[order[axis]];
+    result.strides[axis] = strides[order[axis]];
+  }
+  return result;
+}
+
+View View::broadcast(const Dims& new_dims) const {
+  View result = *this;
+  result.dims = new_dims;
+  result.strides.assign(new_dims.size(), 0);
+  const std::size_t added = new_dims.size() - dims.size();
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    const bool is_kept = dims[axis] == new_dims[axis + added];
+    expect_shape(is_kept || dims[axis] == 1, dims, "it does not broadcast to the other operand");
+    if (is_kept) result.strides[axis + added] = strides[axis];
+  }
+  return result;
+}
+
+std::optional<View> View::reshaped(const Dims& new_dims) const {
+  View result = dense(storage, type, new_dims, Layout::row_major);
+  result.offset = offset;
+  if (is_empty()) return result;
+
+  // From the inside out, new axes are cut from a run of evenly spaced elements, which grows by whole old axes.
+  std::size_t old_axis = dims.size();
+  std::int64_t run_size = 1;
+  std::int64_t run_stride = 1;
+  for (std::size_t axis = new_dims.size(); axis-- > 0;) {
+    while (run_size % new_dims[axis] != 0) {
+      --old_axis;
+      if (dims[old_axis] == 1) continue;
+      if (run_size == 1) run_stride = strides[old_axis];
+      if (strides[old_axis] != run_stride * run_size) return std::nullopt;
+      run_size *= dims[old_axis];
+    }
+    result.strides[axis] = run_stride;
+    run_stride *= new_dims[axis];
+    run_size /= new_dims[axis];
+  }
+  return result;
+}
+
+std::optional<Pixels> View::pixels(Layout layout) const {
+  const View ordered = transposed(order_of(layout, dims.size()));
+  if (dims.empty()) return Pixels{.count = 1, .channels = 1, .stride = 1};
+  const std::int64_t channels = ordered.dims.back();
+  const std::int64_t count = product_of(std::span(ordered.dims).first(dims.size() - 1));
+  const std::optional<View> rows = ordered.reshaped({count, channels});
+  if (!rows || (channels > 1 && rows->strides[1] != 1)) return std::nullopt;
+  const std::int64_t stride = count > 1 ? rows->strides[0] : channels;
+  if (stride < channels) return std::nullopt;
+  return Pixels{.count = count, .channels = channels, .stride = stride};
+}
+
+void expect_shape(bool condition, const Dims& dims, std::string_view problem) {
+  if (condition) return;
+  std::string shape;
+  for (const std::int64_t size : dims) shape += (shape.empty() ? "" : ", ") + std::to_string(size);
+  throw Error(Status::invalid_argument, "a tensor has the shape [" + shape + "]: " + std::string(problem));
+}
+
+std::size_t resolve_axis(std::int64_t axis, const Dims& dims) {
+  const std::int64_t rank = std::ssize(dims);
+  expect_shape(axis >= -rank && axis < rank, dims, "it has no axis " + std::to_string(axis));
+  return axis < 0 ? axis + rank : axis;
+}
+
+}  // namespace qkiln::ort

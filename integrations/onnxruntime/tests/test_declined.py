@@ -1,0 +1,153 @@
+"""What qkiln leaves to ONNX Runtime, and how partitions form around that."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from models import F32, S8, U8, Model
+
+SHAPE = [1, 4, 6, 6]
+WEIGHTS = (4, 4, 3, 3)
+
+
+def conv_with_bias(model, change):
+    x, weights = model.input(SHAPE), model.weights(WEIGHTS, U8)
+    bias = change(model.bias(4, x, weights))
+    return model.quantize(model.node("Conv", *map(model.dequantize, (x, weights, bias))))
+
+
+def conv_with_scales_per_input_channel(model):
+    weights = model.dequantize(model.weights(WEIGHTS, U8, axis=1), axis=1)
+    return model.quantize(model.node("Conv", model.dequantize(model.input(SHAPE)), weights))
+
+
+def gemm(model, **attributes):
+    operands = model.input([5, 5]), model.weights((5, 3), U8)
+    return model.quantize(model.node("Gemm", *map(model.dequantize, operands), **attributes))
+
+
+def add(model, shape, dtype):
+    operands = model.input(SHAPE), model.input(shape, dtype)
+    return model.quantize(model.node("Add", *map(model.dequantize, operands)))
+
+
+def unary(op, *inputs, **attributes):
+    return lambda model: model.in_floats(op, model.input(SHAPE), *inputs, **attributes)
+
+
+CASES = [
+    ("Conv", "does not come from a DequantizeLinear", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
+    ("Conv", "is needed in f32", lambda m: m.float_conv(m.input(SHAPE), WEIGHTS)),
+    ("Conv", "goes to Tanh", lambda m: m.quantize(m.node("Tanh", m.float_conv(m.input(SHAPE), WEIGHTS)))),
+    ("Conv", "not of 8-bit", lambda m: m.quantize(m.float_conv(m.input(SHAPE), WEIGHTS), np.uint16)),
+    ("Conv", "scale of its bias", lambda m: conv_with_bias(m, lambda bias: replace(bias, scale=bias.scale * 1.5))),
+    ("Conv", "another axis", conv_with_scales_per_input_channel),
+    ("QLinearConv", "not a positive", lambda m: m.conv(m.input(SHAPE), WEIGHTS, scale=-0.05)),
+    ("QLinearConv", "1 to 3 spatial axes", lambda m: m.conv(m.input([1, 2, 3, 3, 3, 3]), (2, 2, 2, 2, 2, 2))),
+    ("QLinearConv", "SAME", lambda m: m.conv(m.input(SHAPE), (4, 4, 1, 1), strides=[3, 3], auto_pad="SAME_UPPER")),
+    ("Gemm", "alpha or beta", lambda m: gemm(m, alpha=0.5)),
+    ("Gemm", "is transposed", lambda m: gemm(m, transA=1)),
+    ("Add", "broadcasts along the last axis", lambda m: add(m, [1, 4, 1, 1], U8)),
+    ("Add", "mixes u8 and s8", lambda m: add(m, SHAPE, S8)),
+    ("AveragePool", "whole image", unary("AveragePool", kernel_shape=[3, 3])),
+    ("AveragePool", "whole image", unary("AveragePool", kernel_shape=[6, 6], pads=[1] * 4)),
+    ("MaxPool", "wholly in the padding", unary("MaxPool", kernel_shape=[2, 2], dilations=[2, 2], pads=[1] * 4)),
+    ("MaxPool", "indices", lambda m: m.node("MaxPool", m.input(SHAPE).name, outputs=2, kernel_shape=[2, 2])[1]),
+    ("Pad", "mode", unary("Pad", [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect")),
+    ("Pad", "negative", unary("Pad", [0, 0, -1, 0, 0, 0, 1, 1])),
+    ("Min", "one per channel", lambda m: m.node("Min", m.input(SHAPE).name, m.constant(range(0, 240, 40), U8))),
+    ("Min", "not constant", lambda m: m.node("Min", m.input(SHAPE).name, m.input(SHAPE).name)),
+    ("Sigmoid", "no such operator", unary("Sigmoid")),
+    (
+        "QuantizeLinear",
+        "per block",
+        lambda m: m.quantize(m.raw_input([1, 4], F32), U8, [[0.1, 0.2]], [[9, 7]], block_size=2),
+    ),
+]
+
+
+@pytest.mark.parametrize(("op", "reason", "build"), CASES, ids=[f"{op}: {reason}" for op, reason, _ in CASES])
+def test_declined_with_the_reason(harness, op, reason, build):
+    model = Model()
+    harness.check_declined(model.output(build(model)), op, reason)
+
+
+def test_copies_alone_are_not_worth_a_partition(harness):
+    model = Model()
+    model.output(model.node("Flatten", model.quantize(model.node("Tanh", model.raw_input(SHAPE, F32))).name))
+    harness.check_declined(model, "QuantizeLinear", "only copy and convert")
+
+
+def test_declined_operator_keeps_its_conversions_and_runs_in_integers(harness):
+    model = Model()
+    x = model.in_floats("Sigmoid", model.conv(model.input(SHAPE), WEIGHTS))
+    harness.check(model.output(model.conv(x, WEIGHTS, scale=0.003)), partitions=2, others=["QLinearSigmoid"])
+
+
+def test_path_that_leaves_and_returns_splits_the_partition(harness):
+    model = Model()
+    x = model.conv(model.input(SHAPE), WEIGHTS)
+    inside = model.conv(x, WEIGHTS, pads=[1] * 4)
+    outside = replace(x, name=model.node("BitwiseNot", x.name))
+    y = model.quantize(model.node("Add", model.dequantize(inside), model.dequantize(outside)), scale=0.2)
+    harness.check(model.output(y), partitions=2, others=["BitwiseNot"])
+
+
+def test_signed_softmax_at_the_end_runs_in_integers(harness):
+    """ONNX Runtime would turn a last pair of conversions to u8, and then find the Softmax's two sides unequal."""
+    model = Model()
+    logits = model.conv(model.input(SHAPE, S8), WEIGHTS, zero_point=0)
+    scores = model.quantize(model.node("Softmax", model.dequantize(logits)), S8, 1 / 256, -128)
+    harness.check(model.output(model.dequantize(scores)), partitions=2, others=["QLinearSoftmax"])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graph_with_declined_nodes(harness, seed):
+    model = Model()
+    choose = random.Random(seed).choice
+    tensors, unread = [model.input(SHAPE, scale=0.061, zero_point=97)], set()
+    for _ in range(24):
+        a, b, kind = choose(tensors), choose(tensors), choose(["conv", "concat", "clip", "declined"])
+        if kind == "conv":
+            y = model.conv(a, WEIGHTS, pads=[1] * 4)
+        elif kind == "concat":
+            y = model.conv(replace(a, name=model.node("Concat", a.name, b.name, axis=1)), (4, 8, 1, 1))
+        elif kind == "clip":
+            y = replace(a, name=model.node("Clip", a.name, model.constant(choose(range(60)), U8)))
+        else:
+            y = replace(a, name=model.node("BitwiseXor", a.name, b.name))
+        tensors.append(y)
+        unread = (unread | {y.name}) - {a.name, b.name}
+    feeds = model.output(*sorted(unread)).feeds()
+    outcome = harness.run(model.proto(), feeds)
+    assert set(outcome.others) == {"BitwiseXor"}
+    harness.assert_exact(model, feeds, outcome.outputs)
+
+
+def test_dynamic_quantization_keeps_its_convolution_on_qkiln(harness):
+    model = Model()
+    x, _, zero_point = model.node("DynamicQuantizeLinear", model.raw_input(SHAPE, F32), outputs=3)
+    weights = model.weights(WEIGHTS, U8)
+    model.output(model.node("ConvInteger", x, weights.name, zero_point, model.affine(weights)[1], pads=[1] * 4))
+    harness.check(model, others=["DynamicQuantizeLinear"])
+
+
+def test_subgraph_is_left_and_reads_from_a_partition(harness):
+    model = Model()
+    x = model.conv(model.input(SHAPE), WEIGHTS)
+    branches = {}
+    for name in ("then_branch", "else_branch"):
+        y = model.conv(x, WEIGHTS, weights=model.weights(WEIGHTS, U8))
+        result = helper.make_tensor_value_info(y.name, TensorProto.UINT8, None)
+        branches[name] = helper.make_graph([model.nodes.pop()], name, [], [result])
+        model.node("Identity", x.name)  # Keeps the names of the two results apart.
+    condition = model.node("Cast", model.raw_input([], F32), to=TensorProto.BOOL)
+    model.output(model.node("If", condition, **branches), model.in_floats("Relu", x))
+    feeds = model.feeds()
+    outcome = harness.run(model.proto(), feeds)
+    harness.assert_exact(model, feeds, outcome.outputs)
+    assert (outcome.partitions, outcome.others.count("QLinearConv")) == (1, 1)
+    assert "inside an If" in outcome.log
