@@ -166,7 +166,7 @@ void plan_random_shape(const Engine& engine, Random& random) {
   if (random.one_in(3)) {
     const Dims dims{1, channels, image[0], image[1]};
     const char* layout = random.one_of({"nchw", "nhwc", "nChw8c"});
-    Reorder({dims, random.one_of(all_types)}, {dims, random.one_of(all_types), layout}, {}, engine);
+    const Reorder planned({dims, random.one_of(all_types)}, {dims, random.one_of(all_types), layout}, {}, engine);
     return;
   }
   const Dims kernel{random.between(1, 3), random.between(1, 3)};
@@ -174,8 +174,8 @@ void plan_random_shape(const Engine& engine, Random& random) {
   const PackedWeights weights({.out_channels = channels, .in_channels = channels, .groups = groups, .kernel = kernel},
                               Bytes(channels * channels * product(kernel), 1), engine);
   const Stage stage = random.one_of(all_stages());
-  Convolution(weights,
-              {.input = image, .dst_type = stage.dst_type, .rescale = stage.rescale, .activation = stage.activation});
+  const Convolution planned(
+      weights, {.input = image, .dst_type = stage.dst_type, .rescale = stage.rescale, .activation = stage.activation});
 }
 
 TEST_F(Cache, FiveThousandShapesLevelOffInMemoryAndMappings) {

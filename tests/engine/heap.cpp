@@ -20,7 +20,8 @@ namespace {
 thread_local int successes_left = -1;
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
-  const bool must_fail = successes_left >= 0 && successes_left-- == 0;
+  const bool must_fail = successes_left == 0;
+  if (successes_left >= 0) --successes_left;
   void* memory = must_fail ? nullptr : std::aligned_alloc(alignment, bytes);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;

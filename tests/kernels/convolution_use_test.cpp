@@ -85,7 +85,7 @@ TEST(ConvolutionUse, UpdateReplacesEveryValue) {
 }
 
 TEST(ConvolutionUse, WeightsAndQuantizationServeEveryInputSize) {
-  for (ConvolutionShape shape : shape_of_each_family()) {
+  for (const ConvolutionShape& shape : shape_of_each_family()) {
     for (const ConvolutionData& data : usual_data()) {
       const ConvolutionCase first(shape, data);
       for (const Dims& input : {Dims{3, 5}, Dims{19, 18}}) {

@@ -51,7 +51,7 @@ TEST(OutputStage, EachModeBreaksTiesItsOwnWay) {
 TEST(OutputStage, OverflowSaturatesTowardsItsOwnSign) {
   constexpr std::int32_t most = std::numeric_limits<std::int32_t>::max();
   const std::vector<std::int32_t> sums{-most - 1, -2, 0, 2, most};
-  for (const std::int16_t zero_point : {-32768, 9, 32767}) {
+  for (const std::int16_t zero_point : std::array<std::int16_t, 3>{-32768, 9, 32767}) {
     const std::vector<std::int16_t> wanted{-32768, -32768, zero_point, 32767, 32767};
     expect_s16(sums, Rescale::floating, {.dst_zero_point = zero_point, .multipliers = std::array{3e38F}}, wanted);
     expect_s16(sums, Rescale::double_rounding,

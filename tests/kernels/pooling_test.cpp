@@ -123,8 +123,10 @@ TEST(Pooling, AverageDividesEverySumExactly) {
       // Channel c sums to c above the least possible.
       const int channels = (255 * taps) + 1;
       Bytes source(taps * channels);
-      for (int i = 0; i < taps * channels; ++i)
-        store(source, type, i, lowest(type) + ((i % channels + i / channels) / taps));
+      for (int i = 0; i < taps * channels; ++i) {
+        const int share = ((i % channels) + (i / channels)) / taps;
+        store(source, type, i, lowest(type) + share);
+      }
       EXPECT_TRUE(follows_the_formula({PoolingKind::average, type, 1, channels, {taps}, {taps}}, {}, source));
     }
   }

@@ -111,7 +111,7 @@ std::int32_t window_sum(const ConvolutionCase& problem, const QuantizationValues
   const std::int64_t first_input = channel / (weights.out_channels / weights.groups) * inputs;
   const std::int64_t pixel_stride = std::max(problem.desc.src_pixel_stride, weights.in_channels);
   const std::int64_t first_pixel = image * product(problem.desc.input);
-  const std::int32_t zero_point = for_channel<std::int32_t>(weights.zero_points, channel);
+  const auto zero_point = for_channel<std::int32_t>(weights.zero_points, channel);
   double sum = for_channel(values.bias, channel);
   std::int64_t next_weight = channel * inputs * std::ssize(window);
   for (std::int64_t input = first_input; input < first_input + inputs; ++input) {

@@ -18,7 +18,7 @@ Dims choose_dims(Chooser& choose) {
     budget /= dim;
   }
   // The first axes had the most to spend.
-  std::rotate(dims.begin(), dims.begin() + choose.between(0, std::ssize(dims) - 1), dims.end());
+  std::ranges::rotate(dims, dims.begin() + choose.between(0, std::ssize(dims) - 1));
   return dims;
 }
 
@@ -27,8 +27,8 @@ std::vector<int> choose_order(Chooser& choose, std::size_t rank) {
   std::vector<int> order(rank);
   std::iota(order.begin(), order.end(), 0);
   if (!choose.one_in(2)) return order;
-  for (std::size_t i = 0; i + 1 < rank; ++i)
-    std::swap(order[i], order[i + choose.between(0, std::ssize(order) - 1 - i)]);
+  const std::int64_t last = std::ssize(order) - 1;
+  for (std::int64_t i = 0; i < last; ++i) std::swap(order[i], order[choose.between(i, last)]);
   return order;
 }
 

@@ -88,7 +88,7 @@ std::int32_t draw_zero_point(DataType type, Parameters parameters, Random& rando
 }
 
 double edge_value(Random& random) {
-  const double magnitude = random.one_of<double>(
+  const auto magnitude = random.one_of<double>(
       {0,          1e-45,   1e-39, 0x1p-25,   0x1.8p-24, 0x1p-14,      0.49999997F, 0.5,        127.5,
        255.5,      32767.5, 65504, 65519.996, 65520,     0x1p22 + 0.5, 0x1p23 + 1,  0x1p24 + 1, 0x1p31 - 128,
        0x1p31 - 1, 0x1p31,  3e9,   0x1p32,    0x1p63,    float_max,    INFINITY,    NAN});

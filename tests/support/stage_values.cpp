@@ -122,7 +122,11 @@ void StageValues::add_rescale(const Stage& stage, double typical_sum, Random& ra
     case Rescale::none:
       break;
     case Rescale::floating:
-      multipliers_.push_back(extreme ? extreme_float(random) : static_cast<float>(random.one_in(8) ? -ratio : ratio));
+      if (extreme) {
+        multipliers_.push_back(extreme_float(random));
+      } else {
+        multipliers_.push_back(static_cast<float>(random.one_in(8) ? -ratio : ratio));
+      }
       if (!ties) float_bias_.push_back(extreme ? extreme_float(random) : random.real(-typical_sum, typical_sum) / 4);
       break;
     case Rescale::double_rounding:
