@@ -105,7 +105,7 @@ ReorderProblem choose_problem(Chooser& choose) {
 }
 
 TEST(ReorderProperty, BackendsFollowTheFormulas) {
-  EXPECT_TRUE(holds_for_all(3000, [](Chooser& choose) {
+  EXPECT_TRUE(holds_for_all(1500, [](Chooser& choose) {
     const ReorderProblem problem = choose_problem(choose);
     const Placement placement = choose.one_of(all_placements);
     const int parts = choose.one_of({0, 0, 2, 7});

@@ -7,6 +7,12 @@ target_include_directories(qkiln_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests
 target_link_libraries(qkiln_test_support PUBLIC qkiln_internal GTest::gtest PRIVATE rapidcheck)
 target_compile_options(qkiln_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 
+# Sanitizers keep operator new to themselves.
+add_library(qkiln_guarded_heap INTERFACE)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=")
+  target_sources(qkiln_guarded_heap INTERFACE guarded_heap.cpp)
+endif()
+
 # ctest hides the output of a test that passes, so each backend gets an entry that is listed if it is skipped.
 add_executable(backend_is_tested backend_is_tested.cpp)
 target_link_libraries(backend_is_tested PRIVATE qkiln_test_support)
