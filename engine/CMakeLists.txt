@@ -3,6 +3,8 @@ qkiln_add_layer(engine USES isa kernels reorder SOURCES
   convolution.cpp
   engine.cpp
   frameworks.cpp
+  jit/code_report.cpp
+  jit/factory.cpp
   padding.cpp
   pooling.cpp
   portable/add.cpp

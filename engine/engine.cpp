@@ -1,6 +1,7 @@
 #include "qkiln/engine.h"
 
 #include "engine/engine_state.h"
+#include "engine/jit/factory.h"
 #include "engine/portable/factory.h"
 #include "isa/base/boundary.h"
 #include "isa/code.h"
@@ -8,7 +9,8 @@
 namespace qkiln {
 namespace {
 
-std::unique_ptr<engine::KernelFactory> make_factory(Isa /*isa*/, const engine::Settings& settings) {
+std::unique_ptr<engine::KernelFactory> make_factory(Isa isa, const isa::Cpu& cpu, const engine::Settings& settings) {
+  if (isa != Isa::portable) return engine::jit::make_factory(isa::target_for(isa, cpu), settings);
   return std::make_unique<engine::portable::Factory>(settings.cache_bytes);
 }
 
@@ -21,7 +23,7 @@ std::string_view version() { return QKILN_VERSION_STRING; }
 Engine::State::State(const EngineOptions& options)
     : settings(options),
       selection(engine::select_backend(cpu, settings.max_isa, isa::executable_memory_denial())),
-      factory(make_factory(selection.isa, settings)) {}
+      factory(make_factory(selection.isa, cpu, settings)) {}
 
 void Engine::State::log(const std::string& problem, const std::string& kernel, const engine::PlanReport& report,
                         std::chrono::nanoseconds time) const {

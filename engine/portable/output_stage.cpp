@@ -81,7 +81,7 @@ float OutputStage::activate(float value, const Channel& channel) const {
     case Activation::relu:
       return value > 0 ? value : 0.0F;
     case Activation::clip:
-      return std::clamp(value, channel.min, channel.max);
+      return std::min(channel.max, std::max(channel.min, value));
     case Activation::leaky_relu:
       return value >= 0 ? value : value * leaky_slope_;
     case Activation::sigmoid:

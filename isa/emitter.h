@@ -1,0 +1,175 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <variant>
+
+#include "isa/assembler.h"
+#include "qkiln/types.h"
+
+namespace qkiln::isa {
+
+/// Operations on two vectors, named for the type of their lanes. Those that move data (pack, interleave, shuffle) work
+/// within each 16-byte segment of a vector.
+enum class Op {
+  add_i8,
+  add_i16,
+  add_i32,
+  add_i64,
+  subtract_i16,
+  subtract_i32,
+  subtract_i64,
+  add_saturating_u8,
+  add_saturating_i16,
+  subtract_saturating_u16,
+  multiply_i32,
+  multiply_even_i32,  ///< The even lanes, to 64 bits.
+  dot_i16,            ///< The sum of each two products, in 32 bits.
+  dot_u8_i8,          ///< The sum of each two products, saturated to 16 bits.
+  min_u8,
+  max_u8,
+  min_i8,
+  max_i8,
+  min_u16,
+  min_i32,
+  max_i32,
+  bit_and,
+  bit_or,
+  bit_xor,
+  bit_not_and,  ///< `~a & b`.
+  pack_i32_to_i16,
+  pack_i32_to_u16,
+  pack_i16_to_i8,
+  pack_i16_to_u8,
+  interleave_low_8,
+  interleave_high_8,
+  interleave_low_16,
+  interleave_high_16,
+  interleave_low_32,
+  interleave_high_32,
+  interleave_low_64,
+  interleave_high_64,
+  shuffle_bytes,  ///< `a[b]`, or 0 where `b` is negative.
+  add_f32,
+  subtract_f32,
+  multiply_f32,
+  divide_f32,
+  min_f32,  ///< `a < b ? a : b`.
+  max_f32,  ///< `a > b ? a : b`.
+  // Comparisons give all ones where they hold.
+  greater_i32,
+  less_f32,
+  ordered_f32,
+};
+
+enum class Unary {
+  i32_to_f32,
+  round_to_i32,     ///< To nearest even. NaN and overflow give INT32_MIN.
+  truncate_to_i32,  ///< Likewise, towards zero.
+  round_f32,
+  truncate_f32,
+  floor_f32,
+  absolute_i32,
+};
+
+enum class Shift { left_32, right_u32, right_i32, left_64, right_u64 };
+
+/// A register, or a whole vector in memory that is aligned to its size.
+using Operand = std::variant<Vector, Address>;
+
+/// Bytes in the part of a vector within which data moves cheaply.
+inline constexpr int segment_bytes = 16;
+
+/// One vocabulary of vector operations for all targets. Any operand may be the destination too.
+///
+/// Some operations borrow up to two vector registers on targets that lack an instruction.
+class Emitter : public Assembler {
+ public:
+  using Assembler::Assembler;
+  using Assembler::load;
+
+  [[nodiscard]] int segments() const { return vector_bytes() / segment_bytes; }
+
+  void apply(Op op, Vector result, Vector a, const Operand& b);
+  void apply(Op op, Vector value, const Operand& b) { apply(op, value, value, b); }
+  void apply(Unary op, Vector result, Vector a);
+  void apply(Unary op, Vector value) { apply(op, value, value); }
+  void apply(Shift op, Vector result, Vector a, int bits);
+  void apply(Shift op, Vector value, int bits) { apply(op, value, value, bits); }
+  /// Shifts each lane by its own count, which is as wide as the lane. For `right_i32` and `right_u64`.
+  void shift_each(Shift op, Vector value, const Address& counts);
+
+  /// Takes the lanes of `other` where `mask` is all ones.
+  void replace_where(Vector mask, Vector value, const Operand& other);
+
+  void move(Vector to, const Operand& from);
+  void zero(Vector value);
+  /// Lane `i` takes lane `source_of(i)`, across segments.
+  void permute(Vector value, const std::function<int(int)>& source_of);
+
+  /// `value = value * factor + addend`, rounded once, for finite results. `value` holds integers of at most 16 bits.
+  /// Borrows five registers on a target without the instruction.
+  void fused_multiply_add(Vector value, Vector factor, Vector addend);
+  /// `result = a * factor + addend`, rounded once or twice, whichever is faster. `result` is neither of the last two.
+  void estimate_multiply_add(Vector result, Vector a, Vector factor, Vector addend);
+  /// Adds to each lane the products of its two words, or of its four unsigned by signed bytes. Needs `fused_dot`.
+  void fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights);
+
+  /// Between a vector of f32 and the f16 that lie side by side in its low half. They borrow two registers on a
+  /// target without the instructions.
+  void f16_to_f32(Vector value);
+  void f32_to_f16(Vector value);
+
+  /// Runs the body if any bit is set. It is expected to be rare.
+  void if_any(Vector bits, const Body& body);
+
+  // Memory access needs no alignment, and touches only the bytes that it names.
+
+  void load(Vector to, const Address& from) { move(to, from); }
+  /// The rest of the vector is zeroed.
+  void load_partial(Vector to, const Address& from, int bytes);
+  /// Loads `count` integers of 1 or 2 bytes and extends each to `lane_bytes`. The lanes after them are unspecified.
+  void load_widened(Vector to, const Address& from, DataType type, int lane_bytes, int count);
+  /// The low elements of a register likewise.
+  void widen(Vector value, DataType type, int lane_bytes);
+  void broadcast_32(Vector to, const Address& from);
+  /// Repeats up to 16 bytes in every segment.
+  void broadcast_segment(Vector to, const Address& from, int bytes = segment_bytes);
+  /// Loads up to 16 bytes into each of the first segments, `stride` bytes apart. The others are unspecified.
+  void load_segments(Vector to, const Address& from, Index stride, int count, int bytes = segment_bytes);
+  /// Loads `count` elements of 1, 2 or 4 bytes, `stride` bytes apart, to lie side by side. The rest is zeroed.
+  void gather(Vector to, const Address& from, Index stride, int element_bytes, int count);
+
+  void store(const Address& to, Vector from);
+  void store_partial(const Address& to, Vector from, int bytes);
+
+ private:
+  friend class PieceWriter;
+
+  void emulate_fused_multiply_add(Vector value, Vector factor, Vector addend);
+  void insert(Vector to, int offset, const Address& from, int bytes);
+  void insert_segment(Vector to, int segment, const Operand& from);
+  void set_byte_mask(int bytes);
+};
+
+/// Stores runs of one vector's bytes at different places. It borrows a register to reach the upper segments.
+class PieceWriter {
+ public:
+  PieceWriter(Emitter& emit, Vector from) : emit_(emit), from_(from), spare_(emit.vector()) {}
+
+  void store(const Address& to, int offset, int bytes);
+
+ private:
+  /// A register whose first segment is this one.
+  Vector segment(int number);
+  /// Stores as much as one instruction can, and returns how much that is.
+  int store_some(const Address& to, int offset, int bytes);
+
+  Emitter& emit_;
+  Vector from_;
+  Scoped<Vector> spare_;
+  int spare_segment_ = 0;
+};
+
+}  // namespace qkiln::isa

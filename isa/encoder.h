@@ -1,0 +1,76 @@
+#pragma once
+
+// The only place that includes Xbyak. A program that links qkiln statically may carry another Xbyak, of another version
+// or configuration, so ours gets a namespace of its own.
+#define Xbyak qkiln_xbyak
+#define XBYAK_NO_OP_NAMES
+#include <xbyak/xbyak.h>
+#undef Xbyak
+
+#include "isa/registers.h"
+#include "isa/target.h"
+
+namespace qkiln::isa {
+
+namespace xbyak = qkiln_xbyak;
+
+/// Ordinary heap memory: Xbyak's default would be writable and executable at once.
+struct HeapAllocator final : xbyak::Allocator {
+  std::uint8_t* alloc(std::size_t size) override { return new std::uint8_t[size]; }
+  // NOLINTNEXTLINE(readability-non-const-parameter): Xbyak's signature.
+  void free(std::uint8_t* bytes) override { delete[] bytes; }
+  bool useProtect() const override { return false; }
+};
+
+/// Xbyak's code generator, and the translation of our operands to its own.
+class Encoder final : public xbyak::CodeGenerator {
+ public:
+  explicit Encoder(const Target& target)
+      : CodeGenerator(initial_bytes, xbyak::AutoGrow, &allocator()),
+        legacy(target.encoding == Encoding::legacy),
+        evex(target.encoding == Encoding::evex),
+        vector_bytes_(target.vector_bytes) {
+    setDefaultJmpNEAR(true);
+  }
+
+  [[nodiscard]] static xbyak::Reg64 of(Scalar scalar) { return xbyak::Reg64(scalar.number); }
+  [[nodiscard]] xbyak::Xmm of(Vector vector) const { return of(vector, vector_bytes_); }
+
+  /// For instructions that do not exist on 16 bytes.
+  [[nodiscard]] xbyak::Ymm wide(Vector vector) const {
+    return evex ? xbyak::Ymm(vector.number, xbyak::Operand::ZMM, 512) : xbyak::Ymm(vector.number);
+  }
+
+  /// The narrowest form of the register that holds this many bytes.
+  [[nodiscard]] static xbyak::Xmm of(Vector vector, int bytes) {
+    if (bytes > 32) return xbyak::Xmm(vector.number, xbyak::Operand::ZMM, 512);
+    return bytes > 16 ? xbyak::Xmm(vector.number, xbyak::Operand::YMM, 256) : xbyak::Xmm(vector.number);
+  }
+
+  [[nodiscard]] xbyak::Address of(const isa::Address& address) { return of(address, ptr); }
+
+  [[nodiscard]] xbyak::Address of(const isa::Address& address, const xbyak::AddressFrame& frame) {
+    const auto offset = static_cast<std::int32_t>(address.offset);
+    ensure(offset == address.offset, "a displacement within 32 bits");
+    if (!address.base) return frame[rip + constants + offset];
+    const xbyak::RegExp sum = address.index ? of(*address.base) + of(*address.index) : xbyak::RegExp(of(*address.base));
+    return frame[sum + static_cast<std::size_t>(offset)];
+  }
+
+  const bool legacy;
+  const bool evex;
+  xbyak::Label constants;
+
+ private:
+  static constexpr std::size_t initial_bytes = 8192;
+
+  static HeapAllocator& allocator() {
+    // Never destroyed, since threads may still generate code while the program exits.
+    static auto* const stateless = new HeapAllocator;
+    return *stateless;
+  }
+
+  int vector_bytes_;
+};
+
+}  // namespace qkiln::isa

@@ -1,0 +1,66 @@
+#include "isa/lanes.h"
+
+#include <algorithm>
+
+namespace qkiln::isa {
+
+void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<Operand>& add_to_words) {
+  for (std::size_t first = 0; first < values.size(); first += 2) {
+    emit.apply(Op::pack_i32_to_i16, values[first], values[std::min(first + 1, values.size() - 1)]);
+    if (add_to_words) emit.apply(Op::add_saturating_i16, values[first], *add_to_words);
+  }
+  if (type == DataType::s16) return;
+  emit.apply(type == DataType::u8 ? Op::pack_i16_to_u8 : Op::pack_i16_to_i8, values[0], values[values.size() > 2 ? 2 : 0]);
+}
+
+void order_packed(Emitter& emit, Vector packed, int element_bytes) {
+  // Four elements of one vector take `element_bytes` lanes, and move together.
+  emit.permute(packed, [&](int lane) {
+    const int run = lane / element_bytes;
+    return run % emit.segments() * 4 + run / emit.segments() * element_bytes + lane % element_bytes;
+  });
+}
+
+void order_for_unpacking(Emitter& emit, Vector bytes) {
+  emit.permute(bytes, [&](int lane) { return lane % 4 * emit.segments() + lane / 4; });
+}
+
+std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>& rows) {
+  const auto [a, b, c, d] = rows;
+  const auto low_ab = emit.vector();
+  const auto low_cd = emit.vector();
+  emit.apply(Op::interleave_low_32, low_ab, a, b);
+  emit.apply(Op::interleave_high_32, a, b);
+  emit.apply(Op::interleave_low_32, low_cd, c, d);
+  emit.apply(Op::interleave_high_32, c, d);
+  emit.apply(Op::interleave_low_64, b, low_ab, low_cd);
+  emit.apply(Op::interleave_high_64, d, low_ab, low_cd);
+  emit.apply(Op::interleave_high_64, low_ab, a, c);
+  emit.apply(Op::interleave_low_64, a, c);
+  emit.move(c, low_ab);
+  return {b, d, a, c};
+}
+
+Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of) {
+  std::array<std::int8_t, segment_bytes> sources{};
+  for (int byte = 0; byte < segment_bytes; ++byte) sources[byte] = static_cast<std::int8_t>(std::max(source_of(byte), -1));
+  return emit.constant(sources);
+}
+
+void look_up_bytes(Emitter& emit, Vector bytes, const Address& table) {
+  const auto remaining = emit.vector();
+  const auto selector = emit.vector();
+  const auto entries = emit.vector();
+  emit.move(remaining, bytes);
+  emit.zero(bytes);
+  for (int first = 0; first < 256; first += segment_bytes) {
+    // Only indices below 16 stay positive, and the shuffle gives 0 for the others.
+    emit.apply(Op::add_saturating_u8, selector, remaining, emit.constant(std::uint8_t{0x70}));
+    emit.broadcast_segment(entries, table + first);
+    emit.apply(Op::shuffle_bytes, entries, selector);
+    emit.apply(Op::bit_or, bytes, entries);
+    emit.apply(Op::add_i8, remaining, emit.constant(std::int8_t{-segment_bytes}));
+  }
+}
+
+}  // namespace qkiln::isa

@@ -1,0 +1,102 @@
+#include "kernels/dense/staging.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace qkiln::kernels::dense {
+namespace {
+
+using isa::Emitter;
+using isa::Op;
+using isa::Scalar;
+
+constexpr int unroll = 4;
+
+/// Covers an item with moves whose sizes are powers of two. The last one overlaps its neighbour, so that nothing beyond
+/// the item is read or written.
+void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector sign_bits) {
+  const int growth = element_bytes(spec.operands);
+  const auto piece = static_cast<int>(std::min<Index>(emit.vector_bytes() / growth, std::bit_floor<std::uint64_t>(spec.bytes)));
+  const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int bytes) {
+    const auto values = emit.vector();
+    if (growth == 1) {
+      emit.load_partial(values, at(src, offset), bytes);
+    } else {
+      emit.load_widened(values, at(src, offset), DataType::u8, growth, bytes);
+    }
+    if (spec.is_signed) emit.apply(Op::bit_xor, values, sign_bits);
+    emit.store_partial(at(dst, offset * growth), values, bytes * growth);
+  };
+  const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
+    for (Index offset = 0; offset + piece <= bytes; offset += piece) emit_move(src, dst, offset, piece);
+    if (bytes % piece == 0) return;
+    const auto last = static_cast<int>(std::min<Index>(piece, std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
+    emit_move(src, dst, bytes - last, last);
+  };
+
+  const Index round_bytes = unroll * piece;
+  if (spec.bytes < 2 * round_bytes) {
+    emit_moves(item_src, item_dst, spec.bytes);
+    return;
+  }
+  const auto src = emit.copy_of(item_src);
+  const auto dst = emit.copy_of(item_dst);
+  emit.repeat(spec.bytes / round_bytes, [&] {
+    emit_moves(src, dst, round_bytes);
+    emit.add(src, round_bytes);
+    emit.add(dst, round_bytes * growth);
+  });
+  emit_moves(src, dst, spec.bytes % round_bytes);
+}
+
+void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scalar dst, const Emitter::Body& body) {
+  const isa::Address loop = Emitter::argument(field);
+  const auto src_step = emit.scalar(loop + offsetof(CopyLoop, src_step));
+  const auto dst_step = emit.scalar(loop + offsetof(CopyLoop, dst_step));
+  emit.repeat(loop + offsetof(CopyLoop, count), [&] {
+    body();
+    emit.add(src, src_step);
+    emit.add(dst, dst_step);
+  });
+}
+
+}  // namespace
+
+void emit_copy(Emitter& emit, const CopySpec& spec) {
+  emit.function([&] {
+    if (spec.bytes == 0) return;
+    const auto sign_bits = emit.vector();
+    if (spec.is_signed) {
+      emit.load(sign_bits, emit.constant<std::uint16_t>(spec.operands == isa::Operands::words ? 0x0080 : 0x8080));
+    }
+    const auto row_src = emit.scalar(&CopyArguments::src);
+    const auto row_dst = emit.scalar(&CopyArguments::dst);
+    emit_loop(emit, &CopyArguments::outer, row_src, row_dst, [&] {
+      const auto src = emit.copy_of(row_src);
+      const auto dst = emit.copy_of(row_dst);
+      emit_loop(emit, &CopyArguments::inner, src, dst, [&] { emit_item(emit, spec, src, dst, sign_bits); });
+    });
+  });
+}
+
+void emit_mirror(Emitter& emit, Index mirror_offset) {
+  emit.function([&] {
+    if (mirror_offset == 0) return;
+    const auto odd_bytes = emit.vector();
+    const auto values = emit.vector();
+    emit.load(odd_bytes, emit.constant<std::uint16_t>(0xFF00));
+    const auto pixel = emit.scalar(&MirrorArguments::staged);
+    const auto pitch = emit.scalar(&MirrorArguments::pitch);
+    emit.repeat(Emitter::argument(&MirrorArguments::pixels), [&] {
+      const auto next = emit.copy_of(pixel);
+      emit.repeat(mirror_offset / emit.vector_bytes(), [&] {
+        emit.apply(Op::bit_xor, values, odd_bytes, at(next));
+        emit.store(at(next, mirror_offset), values);
+        emit.add(next, emit.vector_bytes());
+      });
+      emit.add(pixel, pitch);
+    });
+  });
+}
+
+}  // namespace qkiln::kernels::dense

@@ -1,0 +1,46 @@
+#pragma once
+
+// The copies that bring source pixels into the form that the matrix product reads.
+
+#include <compare>
+#include <cstddef>
+
+#include "isa/dot_product.h"
+
+namespace qkiln::kernels::dense {
+
+struct CopySpec {
+  Index bytes = 0;  ///< In each item of the source. With 0, the function is empty.
+  bool is_signed = false;  ///< Signed bytes have 128 added.
+  isa::Operands operands = isa::Operands::bytes;
+
+  auto operator<=>(const CopySpec&) const = default;
+};
+
+/// One dimension of a copy.
+struct CopyLoop {
+  Index count = 1;
+  Index src_step = 0;
+  Index dst_step = 0;
+};
+
+struct CopyArguments {
+  const std::byte* src = nullptr;
+  std::byte* dst = nullptr;
+  CopyLoop outer{};
+  CopyLoop inner{};
+};
+
+/// Emits a function that copies a grid of items, with counts of at least 1.
+void emit_copy(isa::Emitter& emit, const CopySpec& spec);
+
+struct MirrorArguments {
+  std::byte* staged = nullptr;
+  Index pixels = 0;
+  Index pitch = 0;
+};
+
+/// Emits a function that adds the mirror to staged pixels; see safe_steps.h. With an offset of 0, it is empty.
+void emit_mirror(isa::Emitter& emit, Index mirror_offset);
+
+}  // namespace qkiln::kernels::dense

@@ -1,0 +1,67 @@
+#include "kernels/output/wide_multiplier.h"
+
+#include "kernels/output/layout.h"
+
+namespace qkiln::kernels {
+
+using isa::Op;
+using isa::Shift;
+using isa::Vector;
+
+void WideMultiplier::shift_left(Vector value) const {
+  const auto overflows = emit_.vector();
+  emit_.apply(Op::greater_i32, overflows, value, field(WideFields::highest_input));
+  emit_.apply(Shift::right_u32, overflows, 1);
+  limit_input(value);
+  emit_.apply(Op::multiply_i32, value, field(WideFields::first_step));
+  emit_.apply(Op::bit_or, value, overflows);
+}
+
+void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_shift(value, true); }
+
+void WideMultiplier::shift_right(Vector value) const {
+  emit_.shift_each(Shift::right_i32, value, field(WideFields::first_step));
+}
+
+void WideMultiplier::multiply(Vector value, bool exact_minimum) const {
+  if (!exact_minimum) {
+    limit_input(value);
+    multiply_and_shift(value, false);
+    return;
+  }
+  const auto underflows = emit_.vector();
+  emit_.load(underflows, field(WideFields::lowest_input));
+  emit_.apply(Op::greater_i32, underflows, value);
+  multiply(value, false);
+  emit_.replace_where(underflows, value, emit_.constant(INT32_MIN));
+}
+
+void WideMultiplier::limit_input(Vector value) const {
+  emit_.apply(Op::max_i32, value, field(WideFields::lowest_input));
+  emit_.apply(Op::min_i32, value, field(WideFields::highest_input));
+}
+
+void WideMultiplier::multiply_and_shift(Vector value, bool ties_away) const {
+  const auto odd = emit_.vector();
+  emit_.apply(Shift::right_u64, odd, value, 32);
+  for (const int parity : {0, 1}) {
+    const Vector half = parity == 0 ? value : Vector(odd);
+    if (ties_away) {
+      // The tie is bit 31 or nothing, so the input's own sign selects it.
+      const auto tie = emit_.vector();
+      emit_.apply(Op::bit_and, tie, half, field(WideFields::tie + parity));
+      emit_.apply(Op::multiply_even_i32, half, field(WideFields::multiplier + parity));
+      emit_.apply(Op::subtract_i64, half, tie);
+    } else {
+      emit_.apply(Op::multiply_even_i32, half, field(WideFields::multiplier + parity));
+    }
+    emit_.apply(Op::add_i64, half, field(WideFields::addend + parity));
+    emit_.shift_each(Shift::right_u64, half, field(WideFields::shift + parity));
+  }
+  emit_.apply(Op::bit_and, value, emit_.constant(std::uint64_t{UINT32_MAX}));
+  emit_.apply(Shift::left_64, odd, 32);
+  emit_.apply(Op::bit_or, value, odd);
+  emit_.apply(Op::subtract_i32, value, field(WideFields::excess));
+}
+
+}  // namespace qkiln::kernels

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "isa/emitter.h"
+
+namespace qkiln::kernels {
+
+/// Emits the integer rescales of s32 lanes, from `WideFields` in memory.
+class WideMultiplier {
+ public:
+  WideMultiplier(isa::Emitter& emit, const isa::Address& fields) : emit_(emit), fields_(fields) {}
+
+  /// The two steps of double rounding. The first saturates.
+  void shift_left(isa::Vector value) const;
+  void multiply_rounding_twice(isa::Vector value) const;
+
+  /// The two steps of shift-multiply-shift. A result beyond s32 comes out as at least 2^30 in size, which saturates any
+  /// destination; `exact_minimum` makes the negative ones INT32_MIN.
+  void shift_right(isa::Vector value) const;
+  void multiply(isa::Vector value, bool exact_minimum) const;
+
+ private:
+  [[nodiscard]] isa::Address field(int number) const { return fields_ + number * emit_.vector_bytes(); }
+  void limit_input(isa::Vector value) const;
+  void multiply_and_shift(isa::Vector value, bool ties_away) const;
+
+  isa::Emitter& emit_;
+  isa::Address fields_;
+};
+
+}  // namespace qkiln::kernels
