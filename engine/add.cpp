@@ -21,9 +21,10 @@ kernels::AddCall make_call(const AddBuffers& buffers, const AddValues& values, D
   engine::require_zero_point(subject, "dst.zero_point", values.dst.zero_point, type);
   const float a_ratio = values.a.scale / values.dst.scale;
   const float b_ratio = values.b.scale / values.dst.scale;
-  const float offset =
-      static_cast<float>(values.dst.zero_point) -
-      (a_ratio * static_cast<float>(values.a.zero_point) + b_ratio * static_cast<float>(values.b.zero_point));
+  const auto a_zero_point = static_cast<float>(values.a.zero_point);
+  const float b_term = b_ratio * static_cast<float>(values.b.zero_point);
+  const float terms = values.fused_constant ? std::fma(a_ratio, a_zero_point, b_term) : a_ratio * a_zero_point + b_term;
+  const float offset = static_cast<float>(values.dst.zero_point) - terms;
   // Beyond this a sum could overflow f32, and a result would not be defined.
   constexpr float most_ratio = 0x1p100F;
   require(std::abs(a_ratio) <= most_ratio && std::abs(b_ratio) <= most_ratio,

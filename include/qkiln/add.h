@@ -32,6 +32,9 @@ struct AddValues {
   Affine a{};
   Affine b{};
   Affine dst{};
+  /// Whether `a`'s zero point enters the formula's constant through a fused multiply-add, which compilers make of it in
+  /// released builds of ONNX Runtime. For some scales, that moves a few results by one.
+  bool fused_constant = false;
 };
 
 /// The sum of two quantized tensors, rounded as in ONNX Runtime. Immutable: many threads may run one.
