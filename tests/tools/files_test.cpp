@@ -76,17 +76,18 @@ TEST(Npy, FaultsAreNamed) {
   const auto with = [](const char* from, const char* to) {
     return npy_bytes(replace_all(s16_header, from, to), s16_data);
   };
-  for (const auto& fault : std::vector<std::pair<std::string, std::string>>{
-           {"PK\3\4 an .npz archive", "not a .npy file"},
-           {npy_bytes(s16_header, s16_data, 4), "version 4"},
-           {"\x93NUMPY\2\0\377\377\377\377"s, "the limit is 65535"},
-           {npy_bytes(s16_header, s16_data + "x"), "needs 12 bytes of data, but 13 follow"},
-           {with("i2", "f8"), R"(the type "<f8")"},
-           {with("'shape': (2, 3), ", ""), R"(lacks "shape")"},
-           {with("2, 3", "-2, 3"), "negative"},
-           {with("2, 3", "4294967296, 4294967296"), "limit of 1024 MiB"},
-           {with("2, 3", "99999999999999999999"), "64-bit size"},
-       }) {
+  const std::vector<std::pair<std::string, std::string>> faults{
+      {"PK\3\4 an .npz archive", "not a .npy file"},
+      {npy_bytes(s16_header, s16_data, 4), "version 4"},
+      {"\x93NUMPY\2\0\377\377\377\377"s, "the limit is 65535"},
+      {npy_bytes(s16_header, s16_data + "x"), "needs 12 bytes of data, but 13 follow"},
+      {with("i2", "f8"), R"(the type "<f8")"},
+      {with("'shape': (2, 3), ", ""), R"(lacks "shape")"},
+      {with("2, 3", "-2, 3"), "negative"},
+      {with("2, 3", "4294967296, 4294967296"), "limit of 1024 MiB"},
+      {with("2, 3", "99999999999999999999"), "64-bit size"},
+  };
+  for (const auto& fault : faults) {
     expect_error([&] { parse_npy(fault.first); }, fault.second);
   }
 }
@@ -111,24 +112,25 @@ TEST(ShapeList, SpreadsheetFormsReadLikeACleanFile) {
                          .stride = {2, 1},
                          .dilation = {1, 2},
                          .padding = {.begin = {1, 0}, .end = {0, 3}}};
-  for (const std::string& text : {
-           layer_list,
-           "\xEF\xBB\xBF" + layer_list,
-           replace_all(layer_list, "\n", "\r\n"),
-           replace_all(layer_list, "\n", "\r"),
-           replace_all(layer_list, "\n", ",,\n"),
-           replace_all(layer_list, ",", " , "),
-           "sep=;\n" + replace_all(layer_list, ",", ";"),
-           utf16(replace_all(layer_list, ",", "\t"), false),
-           utf16(layer_list, true),
-           '"' + replace_all(replace_all(layer_list, ",", "\",\""), "\n", "\"\n\"") + '"',
-           "\"Layers; by name, 7\" wide,,\n\n" + layer_header + ",,,\n\n# a remark\n" + layer_row + layer_header,
-           replace_all(layer_list, "1280", "\"1,280\""),
-           replace_all(layer_list, "1280", "1.2800E+03"),
-           replace_all(layer_list, "9x8", "9 \xC3\x97 8"),
-           "Pad End,PAD_BEGIN,Dilation,Stride,Kernel,Input,Groups,Out Channels,in-channels,Batch,Repeat,Name\n"
-           "0x3,1X0,1x2,2x1,3x1,9x8,1,1280.0,6,4,2,first"s,
-       }) {
+  const std::vector<std::string> forms{
+      layer_list,
+      "\xEF\xBB\xBF" + layer_list,
+      replace_all(layer_list, "\n", "\r\n"),
+      replace_all(layer_list, "\n", "\r"),
+      replace_all(layer_list, "\n", ",,\n"),
+      replace_all(layer_list, ",", " , "),
+      "sep=;\n" + replace_all(layer_list, ",", ";"),
+      utf16(replace_all(layer_list, ",", "\t"), false),
+      utf16(layer_list, true),
+      '"' + replace_all(replace_all(layer_list, ",", "\",\""), "\n", "\"\n\"") + '"',
+      "\"Layers; by name, 7\" wide,,\n\n" + layer_header + ",,,\n\n# a remark\n" + layer_row + layer_header,
+      replace_all(layer_list, "1280", "\"1,280\""),
+      replace_all(layer_list, "1280", "1.2800E+03"),
+      replace_all(layer_list, "9x8", "9 \xC3\x97 8"),
+      "Pad End,PAD_BEGIN,Dilation,Stride,Kernel,Input,Groups,Out Channels,in-channels,Batch,Repeat,Name\n"
+      "0x3,1X0,1x2,2x1,3x1,9x8,1,1280.0,6,4,2,first"s,
+  };
+  for (const std::string& text : forms) {
     SCOPED_TRACE(text);
     const ShapeList list = parse_shape_list(text);
     ASSERT_EQ(list.rows.size(), 1U);
@@ -165,25 +167,26 @@ TEST(ShapeList, RoundingMovesTheScalesToTheDestination) {
 
 TEST(ShapeList, FaultsNameTheLineAndTheColumn) {
   const auto with = [](const char* from, const char* to) { return replace_all(layer_list, from, to); };
-  for (const auto& fault : std::vector<std::pair<std::string, std::string>>{
-           {"", "line 1: no header"},
-           {layer_row, "line 1: no header"},
-           {layer_header, "line 1: no rows"},
-           {"PK\3\4\0"s, "not a text file"},
-           {with("groups", "group"), R"(line 1: the header lacks the column "groups")"},
-           {with("groups", "groups,Groups"), R"("groups" appears twice)"},
-           {with("1280", "12.5"), R"(line 2: column out_channels: "12.5" is not a whole number)"},
-           {with("1280", "1.28E+03"), "may have been rounded"},
-           {with("1280", "1.285E+02"), "not a whole number"},
-           {with("1280", "1.000"), "may mean 1 or 1000"},
-           {with("1280", "99999999999999999999"), "too large"},
-           {with("2x1", "0x1"), "line 2: column stride: 0 is not in 1 to"},
-           {with("3x1", "3"), "line 2: column kernel"},
-           {with(",0x3", ""), "line 2: column pad_end: the value is missing"},
-           {with("0x3", "0x3,7"), "beyond the last column"},
-           {with("first", "\"first"), "line 2: a quote is never closed"},
-           {layer_list + "\r\n" + layer_row, R"(line 4: the name "first" is taken by line 2)"},
-       }) {
+  const std::vector<std::pair<std::string, std::string>> faults{
+      {"", "line 1: no header"},
+      {layer_row, "line 1: no header"},
+      {layer_header, "line 1: no rows"},
+      {"PK\3\4\0"s, "not a text file"},
+      {with("groups", "group"), R"(line 1: the header lacks the column "groups")"},
+      {with("groups", "groups,Groups"), R"("groups" appears twice)"},
+      {with("1280", "12.5"), R"(line 2: column out_channels: "12.5" is not a whole number)"},
+      {with("1280", "1.28E+03"), "may have been rounded"},
+      {with("1280", "1.285E+02"), "not a whole number"},
+      {with("1280", "1.000"), "may mean 1 or 1000"},
+      {with("1280", "99999999999999999999"), "too large"},
+      {with("2x1", "0x1"), "line 2: column stride: 0 is not in 1 to"},
+      {with("3x1", "3"), "line 2: column kernel"},
+      {with(",0x3", ""), "line 2: column pad_end: the value is missing"},
+      {with("0x3", "0x3,7"), "beyond the last column"},
+      {with("first", "\"first"), "line 2: a quote is never closed"},
+      {layer_list + "\r\n" + layer_row, R"(line 4: the name "first" is taken by line 2)"},
+  };
+  for (const auto& fault : faults) {
     expect_error([&] { parse_shape_list(fault.first); }, fault.second);
   }
 }

@@ -76,14 +76,14 @@ class SyntaxCheck final : public nlohmann::json_sax<Json> {
   }
 
   [[noreturn]] void fail(const std::string& cause) const {
-    const std::string_view before(text_.data(), position_);
+    const std::string_view before(text_.begin(), position_);
     const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
     throw InputError("line " + std::to_string(1 + std::ranges::count(before, '\n')) + ", column " +
                      std::to_string(column) + ": " + cause);
   }
 
   std::string_view text_;
-  const char* position_ = text_.data();
+  const char* position_ = text_.begin();
   std::vector<std::set<std::string>> open_keys_;
 };
 

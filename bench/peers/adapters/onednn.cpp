@@ -1,0 +1,167 @@
+#include <omp.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+
+#include <oneapi/dnnl/dnnl.hpp>
+
+#include "peers.h"
+
+namespace qkiln::bench {
+namespace {
+
+using dnnl::memory;
+using Type = memory::data_type;
+using Tag = memory::format_tag;
+
+Type to_onednn(DataType type) {
+  constexpr std::array types{Type::f32, Type::f16, Type::bf16, Type::s32, Type::undef, Type::s8, Type::u8};
+  return types.at(static_cast<std::size_t>(type));
+}
+
+/// Both libraries spell layouts alike, and ours ends a description with the spelling in letters.
+memory::desc to_onednn(const MemoryDesc& desc) {
+  if (desc.blocks().empty()) return {desc.dims(), to_onednn(desc.type()), desc.strides()};
+  const std::string text = to_string(desc);
+  const std::string letters = text.substr(text.rfind(' ') + 1);
+  for (int tag = dnnl_a; tag < dnnl_format_tag_last; ++tag) {
+    if (letters == dnnl_fmt_tag2str(static_cast<dnnl_format_tag_t>(tag))) {
+      return {desc.dims(), to_onednn(desc.type()), static_cast<Tag>(tag)};
+    }
+  }
+  throw std::runtime_error("there is no layout " + letters);
+}
+
+/// Describes row-major [outer, spatial..., channels], whose logical order for oneDNN is [outer, channels, spatial...].
+memory::desc channels_last(Dims shape, DataType type) {
+  const Tag tag = std::array{Tag::nwc, Tag::nhwc, Tag::ndhwc}.at(shape.size() - 3);
+  std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+  return {shape, to_onednn(type), tag};
+}
+
+int mask_of(const std::vector<int>& axes) { return static_cast<int>(Axes::of(axes).mask()); }
+
+class Primitive final : public OneDnnJob {
+ public:
+  Primitive(const tools::ConvolutionProblem& layer, const Dims& output_shape)
+      : dst_(tools::Tensor::filled(layer.desc.dst_type, output_shape)) {
+    const WeightsDesc& shape = layer.weights_desc;
+    const memory::desc src = channels_last(layer.src.shape, layer.src.type);
+    const memory::desc dst = channels_last(output_shape, dst_.type);
+    memory::desc weights = channels_last(layer.weights.shape, layer.weights.type);
+    if (shape.groups > 1) {
+      Dims dims = weights.get_dims();
+      dims.front() /= shape.groups;
+      dims.insert(dims.begin(), shape.groups);
+      weights = weights.reshape(dims);
+    }
+
+    // oneDNN adds the bias after the scale.
+    std::vector<float> bias = layer.values.multipliers;
+    for (std::size_t channel = 0; channel < bias.size(); ++channel) {
+      bias[channel] *= static_cast<float>(layer.values.bias[channel]);
+    }
+    const memory::desc bias_desc = bind(DNNL_ARG_BIAS, bias);
+    set_scales(DNNL_ARG_WEIGHTS, shape.groups > 1 ? 0b11 : 0b1, layer.values.multipliers);
+    set_zero_point(DNNL_ARG_SRC, layer.values.scalars.src_zero_point);
+    set_zero_point(DNNL_ARG_DST, layer.values.scalars.dst_zero_point);
+
+    Dims gaps = shape.dilation;  // oneDNN counts the pixels between taps.
+    for (std::int64_t& gap : gaps) --gap;
+    const memory::desc any_weights(weights.get_dims(), weights.get_data_type(), Tag::any);
+    const auto describe = [=, this, &layer] {
+      return dnnl::convolution_forward::primitive_desc(
+          engine_, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, src, any_weights, bias_desc,
+          dst, layer.weights_desc.stride, gaps, layer.desc.padding.begin, layer.desc.padding.end, attributes_);
+    };
+    memory plain = wrap(weights, layer.weights);
+    memory packed(describe().weights_desc(), engine_);
+    dnnl::reorder(plain, packed).execute(stream_, plain, packed);
+    arguments_[DNNL_ARG_WEIGHTS] = packed;
+    finish([=] { return dnnl::convolution_forward(describe()); }, wrap(src, layer.src), dst);
+  }
+
+  Primitive(const tools::ReorderProblem& reorder, const Dims& output_shape)
+      : dst_(tools::Tensor::filled(reorder.dst_layout.type, output_shape)) {
+    const memory::desc src = to_onednn(reorder.src_layout.describe(reorder.dims));
+    const memory::desc dst = to_onednn(reorder.dst_layout.describe(reorder.dims));
+    if (reorder.src_scales) set_scales(DNNL_ARG_SRC, mask_of(reorder.src_scales->axes), reorder.src_scales->values);
+    if (reorder.dst_scales) set_scales(DNNL_ARG_DST, mask_of(reorder.dst_scales->axes), reorder.dst_scales->values);
+    if (reorder.dst_zero_points) set_zero_point(DNNL_ARG_DST, reorder.dst_zero_points->values.front());
+    finish([=, this] { return dnnl::reorder(dnnl::reorder::primitive_desc(engine_, src, engine_, dst, attributes_)); },
+           wrap(src, reorder.src), dst);
+  }
+
+  void run() override {
+    omp_set_num_threads(threads_);  // oneDNN reads it when it plans and when it runs, and jobs take turns.
+    primitive_.execute(stream_, arguments_);
+    stream_.wait();
+  }
+
+  [[nodiscard]] tools::Tensor output() const override { return dst_; }
+
+  [[nodiscard]] tools::Microseconds time_planning() const override {
+    const auto start = std::chrono::steady_clock::now();
+    const dnnl::primitive again = create_();
+    return std::chrono::steady_clock::now() - start;
+  }
+
+ private:
+  /// oneDNN takes every buffer as writable, also those that it only reads.
+  [[nodiscard]] memory wrap(const memory::desc& desc, const tools::Tensor& tensor) const {
+    return {desc, engine_, const_cast<std::uint8_t*>(tensor.bytes.data())};
+  }
+
+  template <class T>
+  memory::desc bind(int argument, const std::vector<T>& values) {
+    const memory::desc desc({std::ssize(values)}, std::is_same_v<T, float> ? Type::f32 : Type::s32, Tag::a);
+    arguments_[argument] = memory(desc, engine_);
+    std::ranges::copy(values, static_cast<T*>(arguments_[argument].get_data_handle()));
+    return desc;
+  }
+
+  void set_scales(int argument, int mask, const std::vector<float>& scales) {
+    attributes_.set_scales_mask(argument, mask);
+    bind(DNNL_ARG_ATTR_SCALES | argument, scales);
+  }
+
+  void set_zero_point(int argument, std::int32_t zero_point) {
+    if (zero_point == 0) return;  // Announcing one would cost time.
+    attributes_.set_zero_points_mask(argument, 0);
+    bind(DNNL_ARG_ATTR_ZERO_POINTS | argument, std::vector{zero_point});
+  }
+
+  void finish(std::function<dnnl::primitive()> create, const memory& src, const memory::desc& dst) {
+    create_ = std::move(create);
+    primitive_ = create_();
+    arguments_[DNNL_ARG_SRC] = src;
+    arguments_[DNNL_ARG_DST] = wrap(dst, dst_);
+  }
+
+  tools::Tensor dst_;
+  int threads_ = omp_get_max_threads();
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  dnnl::primitive_attr attributes_;
+  std::unordered_map<int, memory> arguments_;
+  std::function<dnnl::primitive()> create_;
+  dnnl::primitive primitive_;
+};
+
+}  // namespace
+
+void limit_onednn(Isa isa) {
+  using enum dnnl::cpu_isa;
+  // oneDNN has int8 kernels that ask for the bf16 level, the highest without AMX.
+  const auto level = std::array{sse41, sse41, avx2, avx2_vnni, avx512_core_bf16}.at(static_cast<std::size_t>(isa));
+  if (dnnl::set_max_cpu_isa(level) != dnnl::status::success) throw std::runtime_error("oneDNN cannot be limited");
+  dnnl::set_primitive_cache_capacity(0);
+}
+
+std::unique_ptr<OneDnnJob> prepare_onednn(const tools::Problem& workload, const Dims& output_shape, int threads) {
+  omp_set_num_threads(threads);
+  if (const auto* layer = std::get_if<tools::ConvolutionProblem>(&workload)) {
+    return std::make_unique<Primitive>(*layer, output_shape);
+  }
+  return std::make_unique<Primitive>(std::get<tools::ReorderProblem>(workload), output_shape);
+}
+
+}  // namespace qkiln::bench
