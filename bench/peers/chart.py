@@ -38,9 +38,7 @@ def bars_of(rows: list[Row]) -> list[tuple[str, float, str]]:
 
 def draw(lists: dict[str, list[Row]], subtitle: str) -> str:
     groups = {name: bars_of(rows) for name, rows in lists.items()}
-    unit = BARS_WIDTH / max(
-        (speed for bars in groups.values() for _, speed, _ in bars), default=1
-    )
+    unit = BARS_WIDTH / max((speed for bars in groups.values() for _, speed, _ in bars), default=1)
     title = "Speed relative to qkiln, on one thread (longer is faster)"
     shapes = [
         text(16, 28, title, 'font-size="16" font-weight="bold"'),

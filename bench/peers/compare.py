@@ -103,9 +103,7 @@ def run(*command: str | Path) -> None:
 
 
 def output_of(*command: str | Path) -> str:
-    return subprocess.run(
-        command, check=True, stdout=subprocess.PIPE, text=True, errors="replace"
-    ).stdout
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, errors="replace").stdout
 
 
 def install_peers(folder: Path) -> None:
@@ -113,9 +111,7 @@ def install_peers(folder: Path) -> None:
         if (folder / name / library).exists():
             continue
         if not shutil.which("micromamba"):
-            raise Refusal(
-                f"{folder / name} lacks {' '.join(packages)}; to get it from conda-forge, install micromamba"
-            )
+            raise Refusal(f"{folder / name} lacks {' '.join(packages)}; to get it from conda-forge, install micromamba")
         print(
             f"Installing {' '.join(packages)} from conda-forge into {folder / name}",
             file=sys.stderr,
@@ -166,9 +162,7 @@ def compare(arguments: argparse.Namespace) -> None:
         os.environ["QKILN_ISA"] = arguments.isa
     info = json.loads(output_of(folder / "qkiln", "info", "--json"))
     if arguments.isa not in (None, info["isa"]):
-        raise Refusal(
-            f"{arguments.isa} cannot run here; this processor has {', '.join(info['available'])}"
-        )
+        raise Refusal(f"{arguments.isa} cannot run here; this processor has {', '.join(info['available'])}")
 
     onednn, pytorch = (installed_version(peers / name, name) for name in ENVIRONMENTS)
     setting = f"{info['cpu']}, {info['isa']}. oneDNN {onednn}; FBGEMM and XNNPACK from PyTorch {pytorch}."
@@ -188,9 +182,7 @@ def compare(arguments: argparse.Namespace) -> None:
                 "--filter",
                 arguments.filter,
             ]
-            if rows := read_rows(
-                output_of(folder / "qkiln-peers", path, *options).splitlines()
-            ):
+            if rows := read_rows(output_of(folder / "qkiln-peers", path, *options).splitlines()):
                 lists[path.stem] = rows
         if not lists:
             raise Refusal(f'no name contains "{arguments.filter}"')

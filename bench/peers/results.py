@@ -33,9 +33,7 @@ def read_rows(lines: Iterable[str]) -> list[Row]:
     """Reads the output of qkiln-peers, and adds each row's fastest peer as an entrant."""
     rows: dict[str, Row] = {}
     for record in csv.DictReader(lines):
-        row = rows.setdefault(
-            record["name"], Row(record["name"], int(record["repeat"]))
-        )
+        row = rows.setdefault(record["name"], Row(record["name"], int(record["repeat"])))
         row.us[record["entrant"]] = float(record["us"])
         if record["wrong_percent"]:
             row.wrong_percent[record["entrant"]] = float(record["wrong_percent"])
@@ -46,31 +44,18 @@ def read_rows(lines: Iterable[str]) -> list[Row]:
 
 
 def ratio(rows: list[Row], above: str, below: str) -> Ratio | None:
-    shared = [
-        row for row in rows if above in row.us and below in row.us and row.repeat > 0
-    ]
+    shared = [row for row in rows if above in row.us and below in row.us and row.repeat > 0]
     if not shared:
         return None
     each = [row.us[above] / row.us[below] for row in shared]
-    total = sum(row.repeat * row.us[above] for row in shared) / sum(
-        row.repeat * row.us[below] for row in shared
-    )
+    total = sum(row.repeat * row.us[above] for row in shared) / sum(row.repeat * row.us[below] for row in shared)
     return Ratio(total, statistics.median(each), min(each), max(each), len(shared))
 
 
 def wrong_percent(rows: list[Row], peer: str) -> float | None:
     """The mean over the layers that the peer ran, each counted as often as the network has it."""
-    shares = [
-        (row.wrong_percent[peer], row.repeat)
-        for row in rows
-        if peer in row.wrong_percent and row.repeat > 0
-    ]
-    return (
-        sum(share * repeat for share, repeat in shares)
-        / sum(repeat for _, repeat in shares)
-        if shares
-        else None
-    )
+    shares = [(row.wrong_percent[peer], row.repeat) for row in rows if peer in row.wrong_percent and row.repeat > 0]
+    return sum(share * repeat for share, repeat in shares) / sum(repeat for _, repeat in shares) if shares else None
 
 
 def percent(share: float | None) -> str:

@@ -10,15 +10,10 @@ Lists = dict[str, list[Row]]
 
 def table(titles: list[str], rows: Iterable[list[str]]) -> str:
     lines = [titles, ["---"] + ["---:"] * (len(titles) - 1), *rows]
-    return "".join(
-        "| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n"
-        for line in lines
-    )
+    return "".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |\n" for line in lines)
 
 
-def figure(
-    rows: list[Row], above: str, below: str, which: str = "total", form: str = ".2f"
-) -> str:
+def figure(rows: list[Row], above: str, below: str, which: str = "total", form: str = ".2f") -> str:
     found = ratio(rows, above, below)
     return format(getattr(found, which), form) if found else ""
 
@@ -27,11 +22,7 @@ def row_tables(lists: Lists, ratios: dict[str, tuple[str, str]]) -> str:
     """A table for each list, with every entrant's time and these ratios of times."""
     text = ""
     for name, rows in lists.items():
-        entrants = [
-            each
-            for each in dict.fromkeys(each for row in rows for each in row.us)
-            if each != FASTEST
-        ]
+        entrants = [each for each in dict.fromkeys(each for row in rows for each in row.us) if each != FASTEST]
         shown = {title: pair for title, pair in ratios.items() if ratio(rows, *pair)}
         judged = [peer for peer in PEERS if wrong_percent(rows, peer) is not None]
         titles = [
@@ -61,9 +52,7 @@ def speed(lists: Lists) -> str:
         if (found := ratio(rows, peer, OURS))
     )
     text = "## Speed\n\nA peer's time over qkiln's, on one thread: above 1, qkiln is ahead.\n\n"
-    text += table(
-        ["List", "Peer", "Rows run", "Total", "Median", "Worst", "Outputs wrong"], peers
-    )
+    text += table(["List", "Peer", "Rows run", "Total", "Median", "Worst", "Outputs wrong"], peers)
     copies = [
         [name, each, f"{found.median:.2f}", f"{found.most:.2f}"]
         for name, rows in lists.items()
@@ -96,11 +85,7 @@ def planning(lists: Lists) -> str:
         for name, rows in lists.items()
     )
     text = "## Planning\n\nMedians over the rows. oneDNN's primitive cache is off.\n\n"
-    return (
-        text
-        + table(["List", *(f"{each} (µs)" for each in entrants), *ratios], lines)
-        + row_tables(lists, ratios)
-    )
+    return text + table(["List", *(f"{each} (µs)" for each in entrants), *ratios], lines) + row_tables(lists, ratios)
 
 
 def threads(lists: Lists) -> str:
@@ -109,9 +94,6 @@ def threads(lists: Lists) -> str:
         "oneDNN's gain": ("oneDNN 1", "oneDNN 2"),
         "oneDNN / qkiln on two": ("oneDNN 2", "qkiln 2"),
     }
-    lines = (
-        [name, *(figure(rows, *pair) for pair in ratios.values())]
-        for name, rows in lists.items()
-    )
+    lines = ([name, *(figure(rows, *pair) for pair in ratios.values())] for name, rows in lists.items())
     text = "## Two threads\n\nA gain is a list's total time on one thread over that on two.\n\n"
     return text + table(["List", *ratios], lines) + row_tables(lists, ratios)

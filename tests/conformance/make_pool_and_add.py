@@ -97,6 +97,21 @@ def affine_inputs(case: Case, prefix: str, dtype: Any) -> list[Array]:
     return [np.array(case[f"{prefix}_scale"], np.float32), np.array(case[f"{prefix}_zero_point"], dtype)]
 
 
+def onnx_runtime_add(keys: Case, a: Array, b: Array) -> Array:
+    inputs = [a, *affine_inputs(keys, "a", a.dtype), b, *affine_inputs(keys, "b", a.dtype)]
+    return run_node("QLinearAdd", [*inputs, *affine_inputs(keys, "dst", a.dtype)], "com.microsoft")
+
+
+def formula_add(keys: Case, a: Array, b: Array) -> Array:
+    """For scales of like size, where f64 holds a product and a sum exactly, as a fused multiply-add does."""
+    a_ratio, b_ratio = (np.float32(keys[f"{side}_scale"]) / np.float32(keys["dst_scale"]) for side in "ab")
+    a_zero, b_zero, dst_zero = (np.float32(keys[f"{side}_zero_point"]) for side in ("a", "b", "dst"))
+    total = np.asarray(dst_zero - (a_ratio * a_zero + b_ratio * b_zero))
+    for values, ratio in ((b, b_ratio), (a, a_ratio)):
+        total = (values.astype(np.float64) * float(ratio) + total).astype(np.float32)
+    return np.asarray(np.clip(np.rint(total), np.iinfo(a.dtype).min, np.iinfo(a.dtype).max), a.dtype)
+
+
 def window_cases(type_name: str, dtype: Any) -> Iterator[Case]:
     sources = {name: (full_range(shape, dtype), keys) for name, (shape, keys) in WINDOWS.items()}
     # Padding that counted as 0 would win every maximum here, and 289 extreme taps overflow a 16-bit sum.
@@ -137,12 +152,30 @@ def add_cases(type_name: str, dtype: Any) -> Iterator[Case]:
         # Sums that are ties on paper, where a fused and an unfused multiply-add round apart.
         ("near_ties", [64, 64], 0.1, 0.3, 1.0),
     ):
-        case: Case = {"name": f"add_{name}_{type_name}", "op": "add", "source": ONNX_RUNTIME}
+        case: Case = {"name": f"add_{name}_{type_name}", "op": "add", "source": ONNX_RUNTIME, "fused_constant": True}
         case |= affine("a", a_scale, middle - 5) | affine("b", b_scale, middle + 20) | affine("dst", dst_scale, middle)
         a, b = full_range(shape, dtype), full_range(shape, dtype)
-        inputs = [a, *affine_inputs(case, "a", dtype), b, *affine_inputs(case, "b", dtype)]
-        expected = run_node("QLinearAdd", [*inputs, *affine_inputs(case, "dst", dtype)], "com.microsoft")
-        yield case | {"a": a, "b": b, "expected": expected}
+        yield case | {"a": a, "b": b, "expected": onnx_runtime_add(case, a, b)}
+
+
+def add_constant_cases(type_name: str, dtype: Any) -> Iterator[Case]:
+    """Two cases with the same inputs, each of whose outputs depends on how the constant is computed."""
+    values = np.arange(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).astype(dtype)
+    a, b = (grid.ravel() for grid in np.meshgrid(values, values))
+    for _ in range(1000):
+        keys: Case = {}
+        for prefix in ("a", "b", "dst"):
+            keys |= affine(prefix, RANDOM.uniform(0.01, 0.1), int(RANDOM.choice(values)))
+        fused, unfused = onnx_runtime_add(keys, a, b), formula_add(keys, a, b)
+        if len(apart := np.flatnonzero(fused != unfused)):
+            apart = np.resize(apart, 67)  # Whole vectors and a tail.
+            break
+    else:
+        raise RuntimeError("this build of ONNX Runtime does not fuse the constant")
+    for name, source, expected in (("fused", ONNX_RUNTIME, fused), ("unfused", "formula", unfused)):
+        case: Case = {"name": f"add_{name}_constant_{type_name}", "op": "add", "source": source}
+        case |= {"fused_constant": name == "fused"} | keys
+        yield case | {"a": a[apart], "b": b[apart], "expected": expected[apart]}
 
 
 def refusals() -> Iterator[Case]:
@@ -178,7 +211,7 @@ def stored(case: Case, key: str) -> Any:
 def main() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
     (FOLDER / "tensors").mkdir(parents=True)
-    makers = (window_cases, global_average_cases, add_cases)
+    makers = (window_cases, global_average_cases, add_cases, add_constant_cases)
     cases = [case for make in makers for name, dtype in TYPES.items() for case in make(name, dtype)] + list(refusals())
     for op in ("pool", "add"):
         lines = [json.dumps({key: stored(case, key) for key in case}) for case in cases if case["op"] == op]

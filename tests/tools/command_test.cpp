@@ -151,6 +151,13 @@ TEST_F(Command, MissingAndHugeFilesAreRefused) {
   expect_shell("yes | '" QKILN_TOOL "' bench /dev/stdin", 2, {"larger than the limit"});
 }
 
+TEST_F(Command, AFloodOfObjectsIsRefusedBeforeItIsBuilt) {
+  std::string flood = "[";
+  for (int count = 0; count < 1'000'000; ++count) flood += "{},";
+  write("a.json", flood + "{}]");
+  expect("check a.json", 2, {"a.json: line 1", "more than 1000000 lists and objects"});
+}
+
 TEST_F(Command, CheckWithoutAPathSweeps) { expect("check --seed 7 --count 20", 0, {"seed 7", "20 passed, 0 failed"}); }
 
 TEST_F(Command, BenchPrintsTheFilteredRowsAsCsv) {

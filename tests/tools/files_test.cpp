@@ -171,6 +171,7 @@ TEST(ShapeList, FaultsNameTheLineAndTheColumn) {
       {"", "line 1: no header"},
       {layer_row, "line 1: no header"},
       {layer_header, "line 1: no rows"},
+      {std::string(70000, ','), "line 1: longer than the limit"},
       {"PK\3\4\0"s, "not a text file"},
       {with("groups", "group"), R"(line 1: the header lacks the column "groups")"},
       {with("groups", "groups,Groups"), R"("groups" appears twice)"},

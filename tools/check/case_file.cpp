@@ -335,11 +335,13 @@ class CaseReader {
   }
 
   void read_add() {
-    allow_keys({"a", "b", "a_scale", "a_zero_point", "b_scale", "b_zero_point", "dst_scale", "dst_zero_point"});
+    allow_keys({"a", "b", "a_scale", "a_zero_point", "b_scale", "b_zero_point", "dst_scale", "dst_zero_point",
+                "fused_constant"});
     auto& [a, b, values] = case_.problem.emplace<AddProblem>();
     a = tensor(object_.at("a"));
     b = tensor(object_.at("b"));
     values = {.a = read_affine(object_, "a_"), .b = read_affine(object_, "b_"), .dst = read_affine(object_, "dst_")};
+    if (const auto fused = object_.find("fused_constant")) values.fused_constant = fused->boolean();
     read_expected(a.type);
   }
 

@@ -14,6 +14,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int max_depth = 16;
+constexpr int max_containers = 1'000'000;
 
 /// A first pass that builds nothing, and finds what is wrong with the text and on which line.
 class SyntaxCheck final : public nlohmann::json_sax<Json> {
@@ -66,6 +67,7 @@ class SyntaxCheck final : public nlohmann::json_sax<Json> {
 
   bool open() {
     if (open_keys_.size() == max_depth) fail("nested more than " + std::to_string(max_depth) + " deep");
+    if (++containers_ > max_containers) fail("more than " + std::to_string(max_containers) + " lists and objects");
     open_keys_.emplace_back();
     return true;
   }
@@ -85,6 +87,7 @@ class SyntaxCheck final : public nlohmann::json_sax<Json> {
   std::string_view text_;
   const char* position_ = text_.begin();
   std::vector<std::set<std::string>> open_keys_;
+  int containers_ = 0;
 };
 
 }  // namespace

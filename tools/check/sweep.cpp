@@ -258,6 +258,7 @@ void make_add(Random& random, Case& test) {
   a = random.bits(type, shape);
   b = random.bits(type, shape);
   values = {.a = random_affine(random, type), .b = random_affine(random, type), .dst = random_affine(random, type)};
+  values.fused_constant = random.one_in(2);
   test.name += "add " + join_dims(shape);
 }
 

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t max_list_bytes = 4 * mebibyte;
 constexpr int max_header_line = 100;
+constexpr std::size_t max_header_bytes = 65536;
 constexpr std::int64_t max_number = std::numeric_limits<std::int32_t>::max();
 
 using Cells = std::vector<std::string>;
@@ -86,6 +87,9 @@ Header find_header(std::string_view text) {
   for (int line = 1; line <= max_header_line && !text.empty(); ++line) {
     const std::string_view from_here = text;
     const std::string_view content = take_line(text);
+    if (content.size() > max_header_bytes) {
+      throw InputError("line " + std::to_string(line) + ": longer than the limit of 64 KiB for a title or a header");
+    }
     Header best;
     for (const char delimiter : {',', ';', '\t', '|'}) {
       for (const Schema* schema : {&layer_schema, &reorder_schema}) {
