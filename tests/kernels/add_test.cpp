@@ -41,6 +41,7 @@ struct AddCase {
          << " a,b,dst=" << std::hexfloat;
     for (const Affine& side : {values.a, values.b, values.dst})
       text << '(' << side.scale << ',' << side.zero_point << ')';
+    text << (values.fused_constant ? " fused_constant" : "");
     return text.str();
   }
 
@@ -48,8 +49,10 @@ struct AddCase {
   [[nodiscard]] Bytes reference(Bytes output) const {
     const float ra = values.a.scale / values.dst.scale;
     const float rb = values.b.scale / values.dst.scale;
+    const auto a_zero = static_cast<float>(values.a.zero_point);
+    const float b_term = rb * static_cast<float>(values.b.zero_point);
     const float k = static_cast<float>(values.dst.zero_point) -
-                    ((ra * static_cast<float>(values.a.zero_point)) + (rb * static_cast<float>(values.b.zero_point)));
+                    (values.fused_constant ? std::fma(ra, a_zero, b_term) : (ra * a_zero) + b_term);
     for (std::int64_t pixel = 0; pixel < desc.pixels; ++pixel) {
       for (std::int64_t channel = 0; channel < desc.channels; ++channel) {
         const auto x = static_cast<float>(load(a, desc.type, index(desc.a_pixel_stride, pixel, channel)));
@@ -109,6 +112,16 @@ TEST(Add, RoundsEachFusedStepOnce) {
     EXPECT_TRUE(all_pairs_follow_the_formula(DataType::s8, {{ratio, 0}, {0x1p-80F, 0}, {1, 0}}));
     EXPECT_TRUE(all_pairs_follow_the_formula(DataType::s8, {{0x1p-80F, 1}, {ratio, 0}, {1, 0}}));
   }
+}
+
+TEST(Add, TheConstantIsFusedOnRequest) {
+  // Decimal scales put many sums next to a tie, where the constant's last bit decides.
+  AddCase problem({DataType::u8, 100, 100}, {{0.01F, 133}, {0.01F, 120}, {0.1F, 128}});
+  const Bytes unfused = problem.reference(problem.a);
+  EXPECT_TRUE(problem.follows_the_formula());
+  problem.values.fused_constant = true;
+  EXPECT_TRUE(problem.follows_the_formula());
+  EXPECT_NE(problem.reference(problem.a), unfused);
 }
 
 TEST(Add, EveryTail) {

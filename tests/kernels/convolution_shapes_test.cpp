@@ -232,7 +232,7 @@ TEST(AllFamilies, LargerThanTheCaches) {
 TEST(Weights, EveryDistributionTypeAndZeroPoint) {
   for (const ConvolutionShape& shape : shape_of_each_family()) {
     for (const Fill fill : {Fill::uniform, Fill::wide_bell, Fill::narrow_bell, Fill::sparse, Fill::outliers,
-                            Fill::borderline, Fill::ends}) {
+                            Fill::borderline, Fill::ends, Fill::middle}) {
       for (const ZeroPoints zero_points : {ZeroPoints::none, ZeroPoints::per_tensor, ZeroPoints::per_channel}) {
         expect_match(shape, {DataType::u8, Fill::ends, DataType::s8, fill, zero_points, raw_sums});
         expect_match(shape, {DataType::s8, Fill::uniform, DataType::u8, fill, zero_points, raw_sums});

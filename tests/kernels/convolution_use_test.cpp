@@ -214,8 +214,11 @@ TEST(ConvolutionUse, ScratchDoesNotGrowWithBatchOrHeight) {
 }
 
 TEST(ConvolutionUse, ReportsShapeAndSizesWithoutATrailingGap) {
+  // Random, since packing may drop zeros.
+  Bytes filters(90);
+  Random(1).fill(filters);
   const PackedWeights weights(
-      {.out_channels = 5, .in_channels = 3, .kernel = {3, 2}, .stride = {2, 1}, .dilation = {1, 3}}, Bytes(90));
+      {.out_channels = 5, .in_channels = 3, .kernel = {3, 2}, .stride = {2, 1}, .dilation = {1, 3}}, filters);
   const Convolution convolution(weights, {.batch = 2,
                                           .input = {8, 7},
                                           .padding = {{1, 0}, {0, 2}},

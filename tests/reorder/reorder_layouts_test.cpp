@@ -1,11 +1,8 @@
 // Each kind of reorder kernel, over the sizes at which its tails change.
 
 #include <gtest/gtest.h>
-#include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
-#include <memory>
 
 #include "qkiln/thread_pool.h"
 #include "support/backends.h"
@@ -178,18 +175,11 @@ TEST(Reorder, QuickLayouts) {
                placements);
 }
 
-/// Zeros that take no memory until they are written.
-std::shared_ptr<std::uint8_t[]> reserve(std::size_t bytes) {
-  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (start == MAP_FAILED) throw std::bad_alloc();
-  return {static_cast<std::uint8_t*>(start), [bytes](std::uint8_t* mapping) { munmap(mapping, bytes); }};
-}
-
 TEST(ReorderSize, StridesAboveFourGibibytes) {
   constexpr std::int64_t stride = (std::int64_t{1} << 32) + 4099;
   const Dims dims{3, 70};
   const MemoryDesc far_apart = MemoryDesc::strided(dims, u8, {stride, 1});
-  const auto memory = reserve(far_apart.size_bytes());
+  const auto memory = lazy_zeros(far_apart.size_bytes());
   const Buffer wide(memory.get(), far_apart.size_bytes());
   Random random(1);
   for (const char* layout : {"ab", "ba"}) {
@@ -209,7 +199,7 @@ TEST(ReorderSize, StridesAboveFourGibibytes) {
 /// Needs over 2 GiB of memory. Run it with --gtest_also_run_disabled_tests.
 TEST(ReorderSize, DISABLED_MoreThanTwoToTheThirtyOneElements) {
   constexpr std::int64_t count = (std::int64_t{1} << 31) + 77;
-  const auto memory = reserve(count);
+  const auto memory = lazy_zeros(count);
   const Buffer buffer(memory.get(), count);
   const auto pattern = [](std::int64_t i) { return static_cast<std::uint8_t>(i + (i >> 11) + (i >> 29)); };
   EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), "u8 to s8 in place", [&](const Engine& engine) {

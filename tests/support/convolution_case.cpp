@@ -31,6 +31,8 @@ int draw(Fill fill, std::size_t position, Random& random) {
       return random.one_of({-128, 127});
     case Fill::alternating:
       return position % 2 == 0 ? 127 : -128;
+    case Fill::middle:
+      return 0;
     case Fill::highest:
       return 127;
     default:
@@ -151,8 +153,8 @@ const std::vector<ConvolutionData>& usual_data() {
 }
 
 std::string to_string(const ConvolutionShape& shape, const ConvolutionData& data) {
-  constexpr std::array fills{"uniform",    "wide_bell", "narrow_bell", "sparse",  "outliers",
-                             "borderline", "ends",      "alternating", "highest", "lowest"};
+  constexpr std::array fills{"uniform", "wide_bell",   "narrow_bell", "sparse",  "outliers", "borderline",
+                             "ends",    "alternating", "middle",      "highest", "lowest"};
   constexpr std::array zero_points{"none", "per_tensor", "per_channel"};
   std::ostringstream text;
   text << "channels=" << shape.in_channels << "->" << shape.out_channels << " groups=" << shape.groups

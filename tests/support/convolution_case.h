@@ -23,6 +23,7 @@ enum class Fill {
   borderline,   ///< Neighbours sum to about 128, where a 16-bit sum of two products begins to saturate.
   ends,         ///< Either end of the type, at random.
   alternating,  ///< Either end, in turn.
+  middle,       ///< All of them: 0 in s8.
   highest,
   lowest,
 };

@@ -58,4 +58,10 @@ Bytes GuardedBuffer::contents() const {
   return {begin(), end()};
 }
 
+std::shared_ptr<std::uint8_t[]> lazy_zeros(std::size_t bytes) {
+  void* start = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  return {static_cast<std::uint8_t*>(start), [bytes](std::uint8_t* mapping) { munmap(mapping, bytes); }};
+}
+
 }  // namespace qkiln::testing

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -51,5 +52,8 @@ class GuardedBuffer {
   std::span<std::uint8_t> accessible_;
   std::span<std::uint8_t> bytes_;
 };
+
+/// Zeros that take no memory until they are written, for tensors that span gigabytes.
+std::shared_ptr<std::uint8_t[]> lazy_zeros(std::size_t bytes);
 
 }  // namespace qkiln::testing
