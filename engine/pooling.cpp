@@ -16,7 +16,7 @@ constexpr auto kind_names = std::to_array<std::string_view>({"max", "average", "
 
 void require_tap_in_every_window(const kernels::WindowAxis& axis) {
   const auto check = [&](Index output) {
-    require(kernels::Inside(axis.position(output, 0), axis.dilation, axis.kernel, axis.input).count() > 0,
+    require(axis.taps_inside(output).size() > 0,
             {subject, "padding leaves the window of output ", output, " with no tap inside the image"});
   };
   check(0);

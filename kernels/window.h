@@ -1,10 +1,18 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "isa/base/arithmetic.h"
+#include "qkiln/tiles.h"
 
 namespace qkiln::kernels {
+
+/// The `i` in [0, count) for which `first + i * step` lies in [0, size). The step is positive.
+[[nodiscard]] inline Range inside(Index first, Index step, Index count, Index size) {
+  const Index begin = first >= 0 ? 0 : std::min(count, ceil_div(-first, step));
+  return {.begin = begin, .end = first >= size ? begin : std::clamp(ceil_div(size - first, step), begin, count)};
+}
 
 /// How a window slides along one spatial axis.
 struct WindowAxis {
@@ -19,6 +27,11 @@ struct WindowAxis {
   [[nodiscard]] Index position(Index output_index, Index tap) const {
     return output_index * stride + tap * dilation - pad;
   }
+  [[nodiscard]] Range taps_inside(Index output_index) const {
+    return inside(position(output_index, 0), dilation, kernel, input);
+  }
+  /// The outputs that have all their taps inside the image.
+  [[nodiscard]] Range whole_windows() const { return inside(-pad, stride, output, input - (kernel - 1) * dilation); }
 };
 
 /// Depth, height and width. Problems of lower rank have leading axes of size 1.
@@ -29,18 +42,6 @@ struct Window : std::array<WindowAxis, 3> {
   [[nodiscard]] Index taps() const { return product(&WindowAxis::kernel); }
   [[nodiscard]] Index input_pixels() const { return product(&WindowAxis::input); }
   [[nodiscard]] Index output_pixels() const { return product(&WindowAxis::output); }
-};
-
-/// The `i` in [0, count) for which `first + i * step` lies in [0, size). The step is positive.
-struct Inside {
-  Inside(Index first, Index step, Index count, Index size)
-      : begin(first >= 0 ? 0 : std::min(count, ceil_div(-first, step))),
-        end(first >= size ? 0 : std::min(count, ceil_div(size - first, step))) {}
-
-  [[nodiscard]] Index count() const { return end - begin; }
-
-  Index begin;
-  Index end;
 };
 
 }  // namespace qkiln::kernels

@@ -4,21 +4,27 @@
 
 #include "engine/jit/code_report.h"
 #include "engine/lru_cache.h"
-#include "engine/portable/factory.h"
+#include "kernels/add/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/pooling/driver.h"
+#include "kernels/winograd/driver.h"
+#include "reorder/driver.h"
 
 namespace qkiln::engine::jit {
 namespace {
 
+namespace add = kernels::add;
+namespace pooling = kernels::pooling;
+namespace winograd = kernels::winograd;
 namespace dense = kernels::dense;
 namespace depthwise = kernels::depthwise;
 
-using AnySpec = std::variant<dense::Spec, depthwise::Spec>;
+using AnySpec = std::variant<dense::Spec, depthwise::Spec, winograd::Spec, pooling::Spec, add::Spec, reorder::Spec>;
 
 /// The family is chosen when the weights are packed, since each has a form of its own.
 struct PackedWeights final : Weights {
-  using Family = std::variant<dense::Weights, depthwise::Weights>;
+  using Family = std::variant<dense::Weights, depthwise::Weights, winograd::Weights>;
 
   PackedWeights(const kernels::WeightMatrix& matrix, const isa::Target& target) : family(pack(matrix, target)) {}
 
@@ -32,6 +38,7 @@ struct PackedWeights final : Weights {
  private:
   Family pack(const kernels::WeightMatrix& matrix, const isa::Target& target) {
     if (accepts("depthwise", depthwise::reason_to_decline(matrix.filter(), target))) return depthwise::Weights(matrix, target);
+    if (accepts("winograd", winograd::reason_to_decline(matrix, target))) return winograd::Weights(matrix, target);
     return dense::Weights(matrix, target, declined);
   }
 
@@ -65,15 +72,20 @@ class Factory final : public KernelFactory {
   }
 
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override {
-    return portable::Factory(0).make(problem, report);
+    reorder::Plan plan = reorder::make_plan(problem, target_);
+    report.declined = plan.declined;
+    std::vector<isa::SharedCode> code;
+    code.reserve(plan.pieces.size());
+    for (const reorder::Piece& piece : plan.pieces) code.push_back(code_for(piece.spec, report));
+    return reorder::make_kernel(problem, std::move(plan), std::move(code));
   }
 
   std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem, PlanReport& report) const override {
-    return portable::Factory(0).make(problem, report);
+    return pooling::make_kernel(problem, code_for(pooling::spec_for(problem), report));
   }
 
   std::unique_ptr<kernels::AddKernel> make(const kernels::AddProblem& problem, PlanReport& report) const override {
-    return portable::Factory(0).make(problem, report);
+    return add::make_kernel(problem, code_for(add::spec_for(problem), report));
   }
 
  private:

@@ -10,15 +10,12 @@ template <class Visit>
 void for_each_tap(const kernels::Window& window, Index output_pixel, const Visit& visit) {
   const auto& [depth, height, width] = static_cast<const std::array<kernels::WindowAxis, 3>&>(window);
   const Index image = output_pixel / window.output_pixels();
-  const auto taps_inside = [](const kernels::WindowAxis& axis, Index output) {
-    return kernels::Inside(axis.position(output, 0), axis.dilation, axis.kernel, axis.input);
-  };
   const Index z = output_pixel / width.output / height.output % depth.output;
   const Index y = output_pixel / width.output % height.output;
   const Index x = output_pixel % width.output;
-  const kernels::Inside planes = taps_inside(depth, z);
-  const kernels::Inside rows = taps_inside(height, y);
-  const kernels::Inside columns = taps_inside(width, x);
+  const Range planes = depth.taps_inside(z);
+  const Range rows = height.taps_inside(y);
+  const Range columns = width.taps_inside(x);
   for (Index plane = planes.begin; plane < planes.end; ++plane) {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const Index input_row = (image * depth.input + depth.position(z, plane)) * height.input + height.position(y, row);

@@ -21,11 +21,8 @@ class Driver final : public ConvolutionKernel {
         pitch_(plan_.spec.panels.pixel_pitch),
         tap_bytes_(filter_.group_inputs * element_bytes(plan_.spec.taps.operands)),
         copy_rows_(code_->function<CopyArguments>(Spec::copy_rows)),
-        copy_taps_(code_->function<CopyArguments>(Spec::copy_taps)) {
-    const WindowAxis& width = filter_.window[2];
-    const Inside whole(-width.pad, width.stride, width.output, width.input - (width.kernel - 1) * width.dilation);
-    whole_windows_ = {whole.begin, std::max(whole.begin, whole.end)};
-  }
+        copy_taps_(code_->function<CopyArguments>(Spec::copy_taps)),
+        whole_windows_(filter_.window[2].whole_windows()) {}
 
   std::string_view name() const override {
     return weights_.panels.layout().operands == isa::Operands::bytes ? "dense_bytes" : "dense_words";
@@ -89,13 +86,13 @@ class Driver final : public ConvolutionKernel {
         const Index z = depth.position(slice - image * depth.output, plane.depth_tap);
         const Index y = height.position(rows.begin, plane.row_tap);
         const Index count = rows.size() + plane.extra_rows;
-        const Inside inside(y, height.stride, z >= 0 && z < depth.input ? count : 0, height.input);
-        copy_windows(padding, 0, staged, {inside.begin, 0, row_bytes}, columns.size());
-        copy_windows(padding, 0, staged + inside.end * row_bytes, {count - inside.end, 0, row_bytes}, columns.size());
-        if (inside.count() == 0) continue;
-        const Index src_row = (image * depth.input + z) * height.input + y + inside.begin * height.stride;
-        stage_rows(call.src + src_row * src_row_bytes + groups.begin * filter_.group_inputs, staged + inside.begin * row_bytes,
-                   {inside.count(), inside.count() > 1 ? height.stride * src_row_bytes : 0, row_bytes}, columns, padding);
+        const Range real = inside(y, height.stride, z >= 0 && z < depth.input ? count : 0, height.input);
+        copy_windows(padding, 0, staged, {real.begin, 0, row_bytes}, columns.size());
+        copy_windows(padding, 0, staged + real.end * row_bytes, {count - real.end, 0, row_bytes}, columns.size());
+        if (real.size() == 0) continue;
+        const Index src_row = (image * depth.input + z) * height.input + y + real.begin * height.stride;
+        stage_rows(call.src + src_row * src_row_bytes + groups.begin * filter_.group_inputs, staged + real.begin * row_bytes,
+                   {real.size(), real.size() > 1 ? height.stride * src_row_bytes : 0, row_bytes}, columns, padding);
       }
     }
     if (weights_.panels.layout().mirror_offset != 0) {
@@ -118,12 +115,12 @@ class Driver final : public ConvolutionKernel {
     for (const Range edge : {Range{columns.begin, whole.begin}, Range{whole.end, columns.end}}) {
       for (Index column = edge.begin; column < edge.end; ++column) {
         std::byte* const window = staged + (column - columns.begin) * pitch_;
-        const Inside taps(width.position(column, 0), width.dilation, width.kernel, width.input);
+        const Range taps = width.taps_inside(column);
         copy(copy_taps_, {padding, window, padding_rows, {taps.begin, 0, tap_bytes_}});
         copy(copy_taps_, {padding, window + taps.end * tap_bytes_, padding_rows, {width.kernel - taps.end, 0, tap_bytes_}});
-        if (taps.count() == 0) continue;
+        if (taps.size() == 0) continue;
         copy(copy_taps_, {src + width.position(column, taps.begin) * src_pitch, window + taps.begin * tap_bytes_, rows,
-                          {taps.count(), taps.count() > 1 ? width.dilation * src_pitch : 0, tap_bytes_}});
+                          {taps.size(), taps.size() > 1 ? width.dilation * src_pitch : 0, tap_bytes_}});
       }
     }
   }

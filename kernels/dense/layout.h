@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <compare>
 
+#include "isa/base/aligned.h"
 #include "isa/dot_product.h"
 #include "kernels/output/stage.h"
 
@@ -34,6 +35,10 @@ struct Layout {
     return std::min(step * step_bytes, std::max<Index>(run_bytes - step_bytes, 0));
   }
 };
+
+/// At such a pitch, the pixels of a tile fall into a few sets of the cache.
+constexpr bool crowds_cache(Index pitch) { return pitch % 1024 == 0; }
+constexpr Index spread_pitch(Index pitch) { return crowds_cache(pitch) ? pitch + cache_line : pitch; }
 
 /// The most pixels whose sums fit in registers, beside a step's operands and the output stage's.
 inline int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors) {

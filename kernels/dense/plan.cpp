@@ -22,9 +22,6 @@ ConvolutionProblem as_one_row(ConvolutionProblem problem) {
   return problem;
 }
 
-/// At such a pitch, the pixels of a tile fall into one or two sets of the cache.
-bool crowds_cache(Index pitch) { return pitch % 1024 == 0; }
-
 bool can_read_in_place(const ConvolutionProblem& problem, const Layout& layout, int tile) {
   constexpr Index longest_pitch = Index{1} << 24;
   constexpr int cache_ways = 8;
@@ -34,8 +31,7 @@ bool can_read_in_place(const ConvolutionProblem& problem, const Layout& layout, 
 }
 
 Index staged_pitch(const Layout& layout) {
-  const Index pitch = layout.mirror_offset != 0 ? 2 * layout.mirror_offset : round_up(layout.run_bytes, Layout::step_bytes);
-  return crowds_cache(pitch) ? pitch + cache_line : pitch;
+  return spread_pitch(layout.mirror_offset != 0 ? 2 * layout.mirror_offset : round_up(layout.run_bytes, Layout::step_bytes));
 }
 
 /// Filter rows `period` apart read the same input rows, `shift` output rows apart.

@@ -30,7 +30,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
   /// The record of a vector of channels.
   [[nodiscard]] const std::byte* channels(Index vector) const { return &channels_[vector * record_bytes_]; }
   [[nodiscard]] const std::byte* shared() const { return shared_.data(); }
-  /// The source's zero point, repeated for a row of the filter and at least 256 times.
+  /// The source's zero point, repeated for a pixel, for a row of the filter and at least 256 times.
   [[nodiscard]] const std::byte* padding() const { return padding_.data(); }
 
  private:

@@ -1,0 +1,72 @@
+#include "kernels/pooling/driver.h"
+
+#include <algorithm>
+
+namespace qkiln::kernels::pooling {
+namespace {
+
+/// A tile is a row of outputs, or part of a long one.
+class Driver final : public PoolingKernel {
+ public:
+  Driver(const PoolingProblem& problem, isa::SharedCode code)
+      : problem_(problem),
+        code_(std::move(code)),
+        rows_({problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output}, {1, 1, 1, 256}),
+        whole_windows_(problem.window[2].whole_windows()) {}
+
+  std::string_view name() const override { return "pooling"; }
+  Index tile_count() const override { return rows_.count(); }
+
+  void run(const PoolingCall& call, Range tiles) const override {
+    rows_.for_each(tiles, [&](const TileGrid<4>::Tile& row) {
+      for (Index column = row[3].begin; column < row[3].end;) {
+        const bool is_whole = column >= whole_windows_.begin && column < whole_windows_.end;
+        const Index count = is_whole ? std::min(whole_windows_.end, row[3].end) - column : 1;
+        pool(call, row[0].begin, {row[1].begin, row[2].begin, column}, count);
+        column += count;
+      }
+    });
+  }
+
+ private:
+  void pool(const PoolingCall& call, Index image, const std::array<Index, 3>& first, Index count) const {
+    Arguments arguments{.dst_pitch = problem_.dst_pitch, .dst_zero_point = call.dst_zero_point};
+    Index src_pixel = image;
+    Index dst_pixel = image;
+    Index src_step = problem_.window.input_pixels() * problem_.src_pitch;
+    Index taps = 1;
+    for (std::size_t number = 0; number < first.size(); ++number) {
+      const WindowAxis& axis = problem_.window[number];
+      const Range inside = axis.taps_inside(first[number]);
+      src_pixel = src_pixel * axis.input + axis.position(first[number], inside.begin);
+      dst_pixel = dst_pixel * axis.output + first[number];
+      src_step /= axis.input;
+      arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_step : 0};
+      taps *= inside.size();
+    }
+    arguments.src = call.src + src_pixel * problem_.src_pitch;
+    arguments.dst = call.dst + dst_pixel * problem_.dst_pitch;
+    arguments.pixels = {count, count > 1 ? problem_.window[2].stride * problem_.src_pitch : 0};
+    if (problem_.kind == PoolingKind::average) {
+      arguments.tap_count = static_cast<std::int32_t>(taps);
+      arguments.multiplier = 1 / static_cast<float>(taps);
+    } else if (problem_.kind == PoolingKind::global_average) {
+      arguments.initial_sum = static_cast<std::int32_t>(-taps * call.src_zero_point);
+      arguments.multiplier = call.multiplier;
+    }
+    code_->function<Arguments>()(&arguments);
+  }
+
+  PoolingProblem problem_;
+  isa::SharedCode code_;
+  TileGrid<4> rows_;
+  Range whole_windows_;
+};
+
+}  // namespace
+
+std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, isa::SharedCode code) {
+  return std::make_unique<Driver>(problem, std::move(code));
+}
+
+}  // namespace qkiln::kernels::pooling

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/pooling/generator.h"
+
+namespace qkiln::kernels::pooling {
+
+[[nodiscard]] inline Spec spec_for(const PoolingProblem& problem) {
+  return {.kind = problem.kind, .type = problem.type, .channels = problem.channels};
+}
+
+/// `code` is that of the problem's spec.
+[[nodiscard]] std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, isa::SharedCode code);
+
+}  // namespace qkiln::kernels::pooling

@@ -1,0 +1,152 @@
+#include "kernels/pooling/generator.h"
+
+#include <algorithm>
+
+#include "isa/base/data_type.h"
+#include "isa/lanes.h"
+
+namespace qkiln::kernels::pooling {
+namespace {
+
+using isa::Emitter;
+using isa::Op;
+using isa::Scalar;
+using isa::Unary;
+using isa::Vector;
+
+class Generator {
+ public:
+  Generator(Emitter& emit, const Spec& spec)
+      : emit_(emit), spec_(spec), per_vector_(spec.kind == PoolingKind::max ? emit.vector_bytes() : emit.lanes()) {}
+
+  void emit_pixels() {
+    const int block = 4 * per_vector_;
+    const auto pixel_dst = emit_.scalar(&Arguments::dst);
+    walk(Emitter::argument(&Arguments::pixels), emit_.scalar(&Arguments::src), [&](Scalar pixel_src) {
+      const auto src = emit_.copy_of(pixel_src);
+      const auto dst = emit_.copy_of(pixel_dst);
+      emit_.repeat(spec_.channels / block, [&] {
+        emit_block(src, dst, block);
+        emit_.add(src, block);
+        emit_.add(dst, block);
+      });
+      if (const auto tail = static_cast<int>(spec_.channels % block)) emit_block(src, dst, tail);
+      emit_.add(pixel_dst, Emitter::argument(&Arguments::dst_pitch));
+    });
+  }
+
+ private:
+  void walk(const isa::Address& loop, isa::Scoped<Scalar> pointer, const std::function<void(Scalar)>& body) {
+    emit_.repeat(loop + offsetof(Loop, count), [&] {
+      body(pointer);
+      emit_.add(pointer, loop + offsetof(Loop, step));
+    });
+  }
+
+  void for_each_tap(Scalar first, std::size_t axis, const std::function<void(Scalar)>& body) {
+    if (axis == std::tuple_size_v<decltype(Arguments::taps)>) {
+      body(first);
+      return;
+    }
+    walk(Emitter::argument(&Arguments::taps) + static_cast<Index>(axis * sizeof(Loop)), emit_.copy_of(first),
+         [&](Scalar tap) { for_each_tap(tap, axis + 1, body); });
+  }
+
+  void emit_block(Scalar src, Scalar dst, int channels) {
+    spec_.kind == PoolingKind::max ? emit_max(src, dst, channels) : emit_average(src, dst, channels);
+  }
+
+  void emit_max(Scalar src, Scalar dst, int channels) {
+    // The last vector overlaps its neighbour, if it has one.
+    const int bytes = std::min(channels, per_vector_);
+    const auto start_of = [&](int v) { return std::min(v * per_vector_, channels - bytes); };
+    const isa::Vectors largest = emit_.vectors(ceil_div(channels, per_vector_));
+    const auto values = emit_.vector();
+    for (const Vector vector : largest) emit_.load(vector, emit_.constant(static_cast<std::uint8_t>(lowest(spec_.type))));
+    for_each_tap(src, 0, [&](Scalar tap) {
+      for (int v = 0; v < largest.size(); ++v) {
+        emit_.load_partial(values, at(tap, start_of(v)), bytes);
+        emit_.apply(spec_.type == DataType::u8 ? Op::max_u8 : Op::max_i8, largest[v], values);
+      }
+    });
+    for (int v = 0; v < largest.size(); ++v) emit_.store_partial(at(dst, start_of(v)), largest[v], bytes);
+  }
+
+  void emit_average(Scalar src, Scalar dst, int channels) {
+    const isa::Vectors sums = emit_.vectors(ceil_div(channels, per_vector_));
+    const auto values = emit_.vector();
+    for (const Vector sum : sums) emit_.broadcast_32(sum, Emitter::argument(&Arguments::initial_sum));
+    for_each_tap(src, 0, [&](Scalar tap) {
+      for (int v = 0; v < sums.size(); ++v) {
+        emit_.load_widened(values, at(tap, v * per_vector_), spec_.type, 4, std::min(per_vector_, channels - v * per_vector_));
+        emit_.apply(Op::add_i32, sums[v], values);
+      }
+    });
+    spec_.kind == PoolingKind::average ? divide(sums) : rescale(sums);
+    isa::pack(emit_, sums, spec_.type);
+    isa::order_packed(emit_, sums[0], 1);
+    emit_.store_partial(at(dst), sums[0], channels);
+  }
+
+  isa::Scoped<Vector> broadcast(const isa::Address& from) {
+    auto result = emit_.vector();
+    emit_.broadcast_32(result, from);
+    return result;
+  }
+
+  void rescale(const isa::Vectors& sums) {
+    const auto multiplier = broadcast(Emitter::argument(&Arguments::multiplier));
+    const auto zero_point = broadcast(Emitter::argument(&Arguments::dst_zero_point));
+    for (const Vector sum : sums) {
+      emit_.apply(Unary::i32_to_f32, sum);
+      emit_.apply(Op::multiply_f32, sum, multiplier);
+      emit_.apply(Op::min_f32, sum, emit_.constant(0x1p10F));
+      emit_.apply(Op::max_f32, sum, emit_.constant(-0x1p10F));
+      emit_.apply(Unary::round_to_i32, sum);
+      emit_.apply(Op::add_i32, sum, zero_point);
+    }
+  }
+
+  /// The truncated product with the reciprocal is the rounded quotient of the magnitude, or one less. The remainder tells
+  /// which.
+  void divide(const isa::Vectors& sums) {
+    const auto reciprocal = broadcast(Emitter::argument(&Arguments::multiplier));
+    const auto count = broadcast(Emitter::argument(&Arguments::tap_count));
+    const auto sign = emit_.vector();
+    const auto remainder = emit_.vector();
+    const auto product = emit_.vector();
+    for (const Vector sum : sums) {
+      emit_.apply(isa::Shift::right_i32, sign, sum, 31);
+      emit_.apply(Unary::absolute_i32, remainder, sum);
+      emit_.apply(Unary::i32_to_f32, sum, remainder);
+      emit_.apply(Op::multiply_f32, sum, reciprocal);
+      emit_.apply(Unary::truncate_to_i32, sum);
+      emit_.apply(Op::multiply_i32, product, sum, count);
+      emit_.apply(Op::subtract_i32, remainder, product);
+      emit_.apply(Op::add_i32, remainder, remainder);
+      emit_.apply(Op::add_i32, remainder, emit_.constant(1));
+      emit_.apply(Op::greater_i32, remainder, count);
+      emit_.apply(Op::subtract_i32, sum, remainder);
+      emit_.apply(Op::bit_xor, sum, sign);
+      emit_.apply(Op::subtract_i32, sum, sign);
+    }
+  }
+
+  Emitter& emit_;
+  const Spec& spec_;
+  int per_vector_;
+};
+
+}  // namespace
+
+isa::Assembly generate(const Spec& spec, const isa::Target& target) {
+  Emitter emit(target);
+  emit.function([&] { Generator(emit, spec).emit_pixels(); });
+  return emit.finish();
+}
+
+std::string name_of(const Spec& spec) {
+  return join({spec.kind == PoolingKind::max ? "max_pooling_" : "average_pooling_", spec.channels, "_", spec.type});
+}
+
+}  // namespace qkiln::kernels::pooling

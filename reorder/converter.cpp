@@ -1,0 +1,198 @@
+#include "reorder/converter.h"
+
+namespace qkiln::reorder {
+
+using isa::Emitter;
+using isa::Op;
+using isa::Shift;
+using isa::Unary;
+using isa::Vector;
+
+void Converter::convert() const {
+  if (conversion_.stays_integer()) return;
+  if (is_integer(conversion_.src_type)) {
+    for (const Vector value : values_) emit_.apply(Unary::i32_to_f32, value);
+  }
+  apply_stream(Op::subtract_f32, Stream::src_zero_point);
+  apply_stream(Op::multiply_f32, Stream::src_scale);
+  if (conversion_.sum) add_old_values();
+  if (conversion_.estimates()) {
+    estimate_quotients();
+    return;
+  }
+  apply_dst_scale();
+  if (conversion_.dst_type == DataType::s32) {
+    for (std::size_t index = 0; index < values_.size(); ++index) round_to_s32(values_[index], index);
+  } else if (is_integer(conversion_.dst_type)) {
+    round_to_narrow_integers();
+  }
+}
+
+void Converter::with_stream(int stream, const Step& step) const {
+  const TileAccess& access = *streams_[stream];
+  const auto operand = emit_.vector();
+  for (std::size_t index = 0; index < values_.size(); ++index) {
+    if (index == 0 || access.address_of(slots_[index]) != access.address_of(slots_[index - 1]) ||
+        slots_[index].count > slots_[index - 1].count) access.load_row(operand, slots_[index]);
+    step(index, operand);
+  }
+}
+
+void Converter::apply_stream(Op op, int stream) const {
+  if (streams_[stream]) with_stream(stream, [&](std::size_t index, Vector operand) { emit_.apply(op, values_[index], operand); });
+}
+
+void Converter::add_old_values() const {
+  const auto scale = emit_.vector();
+  const auto zero_point = emit_.vector();
+  emit_.broadcast_32(scale, Emitter::argument(&Arguments::sum_scale));
+  emit_.broadcast_32(zero_point, Emitter::argument(&Arguments::sum_zero_point));
+  with_stream(Stream::dst, [&](std::size_t index, Vector old) {
+    if (is_integer(conversion_.dst_type)) {
+      emit_.apply(Unary::i32_to_f32, old);
+      emit_.apply(Op::subtract_f32, old, zero_point);
+    }
+    emit_.apply(Op::multiply_f32, old, scale);
+    emit_.apply(Op::add_f32, values_[index], old);
+  });
+}
+
+void Converter::apply_dst_scale() const {
+  apply_stream(conversion_.divides() ? Op::divide_f32 : Op::multiply_f32, Stream::dst_scale);
+}
+
+void Converter::estimate_quotients() const {
+  const isa::Vectors estimates = emit_.vectors(static_cast<int>(values_.size()));
+  {
+    const TileAccess& addends = *streams_[Stream::dst_addend];
+    const auto addend = emit_.vector();
+    with_stream(Stream::estimate_factor, [&](std::size_t index, Vector factor) {
+      if (index == 0 || !addends.is_uniform()) addends.load_row(addend, slots_[index]);
+      emit_.estimate_multiply_add(estimates[static_cast<int>(index)], values_[index], factor, addend);
+      emit_.apply(Unary::round_to_i32, estimates[static_cast<int>(index)]);
+    });
+  }
+  const auto doubts = emit_.vector();
+  {
+    const auto least = emit_.vector();
+    emit_.move(least, estimates[0]);
+    for (int index = 1; index < estimates.size(); ++index) emit_.apply(Op::min_u16, least, estimates[index]);
+    emit_.load(doubts, emit_.constant(2 * Estimate::margin));
+    emit_.apply(Op::subtract_saturating_u16, doubts, least);
+  }
+  emit_.if_any(doubts, [&] {
+    apply_dst_scale();
+    round_to_narrow_integers();
+    for (int index = 0; index < estimates.size(); ++index) {
+      emit_.apply(Shift::left_32, estimates[index], values_[index], Estimate::fraction_bits);
+    }
+  });
+  for (int index = 0; index < estimates.size(); ++index) {
+    emit_.apply(Shift::right_i32, values_[index], estimates[index], Estimate::fraction_bits);
+  }
+}
+
+/// Ties go away from zero if the largest float below one half is added first, with the value's sign.
+void Converter::round(Vector value, Unary to_even, Unary truncating) const {
+  if (conversion_.rounding != Rounding::divide_away) {
+    emit_.apply(to_even, value);
+    return;
+  }
+  const auto nudge = emit_.vector();
+  emit_.apply(Op::bit_and, nudge, value, emit_.constant(-0.0F));
+  emit_.apply(Op::bit_or, nudge, emit_.constant(0x1.FFFFFEp-2F));
+  emit_.apply(Op::add_f32, value, nudge);
+  emit_.apply(truncating, value);
+}
+
+void Converter::round_to_narrow_integers() const {
+  // Conversion turns NaN and any overflow into INT32_MIN. That is right for negative overflow, unless something is added
+  // to it, and for NaN in u8. The limit saturates with any zero point, and for bytes survives the estimate's shift.
+  const float limit = is_byte(conversion_.dst_type) ? 0x1p10F : 0x1p17F;
+  const bool minimum_is_final = !conversion_.dst_zero_point && !conversion_.estimates();
+  const auto tame = [&] {
+    const auto bound = emit_.vector();
+    emit_.load(bound, emit_.constant(limit));
+    for (const Vector value : values_) {
+      if (minimum_is_final && conversion_.dst_type == DataType::u8) {
+        emit_.apply(Op::min_f32, value, bound, value);
+        continue;
+      }
+      const auto ordered = emit_.vector();
+      emit_.apply(Op::ordered_f32, ordered, value, value);
+      emit_.apply(Op::bit_and, value, ordered);
+      emit_.apply(Op::min_f32, value, bound);
+      if (!minimum_is_final) emit_.apply(Op::max_f32, value, emit_.constant(-limit));
+    }
+  };
+  if (is_integer(conversion_.src_type) && !conversion_.estimates()) {
+    emit_.if_set(Emitter::argument(&Arguments::may_overflow), tame);
+  } else {
+    tame();
+  }
+
+  const bool zero_point_first = conversion_.rounding == Rounding::reciprocal_zero_point_first;
+  if (zero_point_first) apply_stream(Op::add_f32, Stream::dst_addend);
+  for (const Vector value : values_) round(value, Unary::round_to_i32, Unary::truncate_to_i32);
+  if (!zero_point_first) apply_stream(Op::add_i32, Stream::dst_zero_point);
+}
+
+void Converter::round_to_s32(Vector value, std::size_t index) const {
+  const auto ordered = emit_.vector();
+  const auto operand = emit_.vector();
+  emit_.apply(Op::ordered_f32, ordered, value, value);
+  const bool zero_point_first = conversion_.reads(Stream::dst_addend);
+  if (zero_point_first) {
+    streams_[Stream::dst_addend]->load_row(operand, slots_[index]);
+    emit_.apply(Op::add_f32, value, operand);
+  }
+  if (conversion_.dst_zero_point && !zero_point_first) {
+    streams_[Stream::dst_zero_point]->load_row(operand, slots_[index]);
+    round(value, Unary::round_f32, Unary::truncate_f32);
+    add_saturating(value, operand);
+  } else {
+    // Flipping the bits of INT32_MIN gives INT32_MAX.
+    emit_.load(operand, emit_.constant(0x1.FFFFFEp30F));
+    emit_.apply(Op::less_f32, operand, value);
+    round(value, Unary::round_to_i32, Unary::truncate_to_i32);
+    emit_.apply(Op::bit_xor, value, operand);
+  }
+  emit_.apply(Op::bit_and, value, ordered);
+  if (!conversion_.dst_zero_point) return;
+  streams_[Stream::dst_zero_point]->load_row(operand, slots_[index]);
+  emit_.apply(Op::bit_not_and, ordered, operand);
+  emit_.apply(Op::bit_or, value, ordered);
+}
+
+/// The float may lie beyond s32 while the sum does not, so they are added in halves of 16 bits. Overwrites both.
+void Converter::add_saturating(Vector whole, Vector zero_point) const {
+  const auto high = emit_.vector();
+  const auto spare = emit_.vector();
+  emit_.apply(Op::min_f32, whole, emit_.constant(0x1p33F));
+  emit_.apply(Op::max_f32, whole, emit_.constant(-0x1p33F));
+  emit_.apply(Op::multiply_f32, high, whole, emit_.constant(0x1p-16F));
+  emit_.apply(Unary::floor_f32, high);
+  emit_.apply(Op::multiply_f32, spare, high, emit_.constant(0x1p16F));
+  emit_.apply(Op::subtract_f32, whole, spare);
+  emit_.apply(Unary::round_to_i32, high);
+  emit_.apply(Unary::round_to_i32, whole);
+
+  const Vector low = whole;
+  emit_.apply(Shift::right_i32, spare, zero_point, 16);
+  emit_.apply(Op::add_i32, high, spare);
+  emit_.apply(Op::bit_and, zero_point, emit_.constant(0xFFFF));
+  emit_.apply(Op::add_i32, low, zero_point);
+  emit_.apply(Shift::right_u32, spare, low, 16);
+  emit_.apply(Op::add_i32, high, spare);
+  emit_.apply(Op::bit_and, low, emit_.constant(0xFFFF));
+  emit_.apply(Shift::left_32, spare, high, 16);
+  emit_.apply(Op::bit_or, whole, spare);
+
+  emit_.apply(Op::greater_i32, spare, high, emit_.constant(INT16_MAX));
+  emit_.replace_where(spare, whole, emit_.constant(INT32_MAX));
+  emit_.load(spare, emit_.constant(INT16_MIN));
+  emit_.apply(Op::greater_i32, spare, high);
+  emit_.replace_where(spare, whole, emit_.constant(INT32_MIN));
+}
+
+}  // namespace qkiln::reorder

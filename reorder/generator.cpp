@@ -1,0 +1,153 @@
+#include <algorithm>
+#include <vector>
+
+#include "reorder/converter.h"
+#include "reorder/spec.h"
+
+namespace qkiln::reorder {
+namespace {
+
+using isa::Emitter;
+using isa::Scalar;
+
+class Generator {
+ public:
+  Generator(Emitter& emit, const Spec& spec) : emit_(emit), spec_(spec) {
+    for (int stream = 0; stream < Stream::count; ++stream) {
+      if (!spec.conversion.reads(stream)) continue;
+      const Scalar base = pointers_[stream].emplace(emit.scalar(field(&Arguments::addresses, stream)));
+      streams_[stream].emplace(emit, spec, stream, base);
+    }
+  }
+
+  void emit_planes() {
+    emit_.repeat(Emitter::argument(&Arguments::planes), [&] {
+      emit_axis(spec_.rows, &Arguments::rows, [&](int rows) {
+        emit_axis(spec_.columns, &Arguments::columns, [&](int columns) { emit_tile(rows, columns); });
+      });
+      for (int stream = 0; stream < Stream::count; ++stream) {
+        if (pointers_[stream]) emit_.add(*pointers_[stream], field(&Arguments::plane_steps, stream));
+      }
+    });
+  }
+
+ private:
+  static isa::Address field(Offsets Arguments::* list, int stream) {
+    return Emitter::argument(list) + stream * Index{sizeof(Index)};
+  }
+
+  /// Leaves the pointers as it found them.
+  void emit_axis(const TileAxis& axis, Index Arguments::* count, const std::function<void(int)>& body) {
+    if (axis.size == 0) {
+      body(axis.tail);
+      return;
+    }
+    std::vector<Scalar> moving;
+    for (int stream = 0; stream < Stream::count; ++stream) {
+      if (axis.steps[stream] != 0) moving.push_back(*pointers_[stream]);
+    }
+    emit_.preserving(moving, [&] {
+      const auto remaining = emit_.scalar(count);
+      emit_.consume(remaining, axis.size, [&] {
+        body(axis.size);
+        for (int stream = 0; stream < Stream::count; ++stream) {
+          if (axis.steps[stream] != 0) emit_.add(*pointers_[stream], axis.size * axis.steps[stream]);
+        }
+      });
+      if (axis.tail > 0) emit_.if_equal(remaining, axis.tail, [&] { body(axis.tail); });
+    });
+  }
+
+  void emit_tile(int rows, int columns) {
+    if (spec_.copies_bytes) {
+      copy_bytes(rows, columns * size_of(spec_.conversion.dst_type));
+    } else if (spec_.src_access == Access::transposed) {
+      transpose_then_convert(rows, columns);
+    } else if (spec_.dst_access == Access::transposed) {
+      convert_then_transpose(rows, columns);
+    } else {
+      convert_group(rows, columns);
+    }
+  }
+
+  void copy_bytes(int rows, int row_bytes) {
+    const auto value = emit_.vector();
+    for (int row = 0; row < rows; ++row) {
+      for (int offset = 0; offset < row_bytes; offset += emit_.vector_bytes()) {
+        // The last vector of a row overlaps its neighbour, which does no harm to a copy.
+        const int bytes = std::min(emit_.vector_bytes(), row_bytes);
+        const int start = std::min(offset, row_bytes - bytes);
+        emit_.load_partial(value, src().address_of(row, 0) + start, bytes);
+        emit_.store_partial(dst().address_of(row, 0) + start, value, bytes);
+      }
+    }
+  }
+
+  void convert_group(int rows, int columns) {
+    const std::vector<Slot> slots = slots_of(0, rows, columns);
+    const isa::Vectors values = emit_.vectors(static_cast<int>(slots.size()));
+    spec_.src_access == Access::interleaved ? src().load_interleaved(values, columns) : load_rows(values, slots);
+    convert(values, slots);
+    spec_.dst_access == Access::interleaved ? dst().store_interleaved(values, columns) : dst().store_rows(values, slots);
+  }
+
+  void transpose_then_convert(int rows, int columns) {
+    constexpr int group = 4;
+    const isa::Vectors registers = emit_.vectors(4);
+    const auto quarters = src().load_quarters(registers, rows, columns);
+    for (int first = 0; first < rows; first += group) {
+      const std::vector<Slot> slots = slots_of(first, std::min(first + group, rows), columns);
+      const isa::Vectors values = emit_.vectors(static_cast<int>(slots.size()));
+      for (int index = 0; index < values.size(); ++index) src().take_row(values[index], quarters, first + index);
+      convert(values, slots);
+      dst().store_rows(values, slots);
+    }
+  }
+
+  void convert_then_transpose(int rows, int columns) {
+    const isa::Vectors quarters = emit_.vectors(4);
+    const int group = dst().rows_per_quarter();
+    for (int first = 0; first < rows; first += group) {
+      const std::vector<Slot> slots = slots_of(first, std::min(first + group, rows), columns);
+      const isa::Vectors values = emit_.vectors(static_cast<int>(slots.size()));
+      load_rows(values, slots);
+      convert(values, slots);
+      dst().make_quarter(quarters[first / group], values);
+    }
+    dst().store_quarters(quarters, rows, columns);
+  }
+
+  [[nodiscard]] std::vector<Slot> slots_of(int first_row, int end_row, int columns) const {
+    std::vector<Slot> slots;
+    for (int row = first_row; row < end_row; ++row) {
+      for (int column = 0; column < columns; column += emit_.lanes()) {
+        slots.push_back({.row = row, .column = column, .count = std::min(emit_.lanes(), columns - column)});
+      }
+    }
+    return slots;
+  }
+
+  void load_rows(const isa::Vectors& values, Slots slots) const {
+    for (int index = 0; index < values.size(); ++index) src().load_row(values[index], slots[index]);
+  }
+
+  void convert(isa::VectorSpan values, Slots slots) { Converter(emit_, spec_.conversion, streams_, values, slots).convert(); }
+
+  [[nodiscard]] const TileAccess& src() const { return *streams_[Stream::src]; }
+  [[nodiscard]] const TileAccess& dst() const { return *streams_[Stream::dst]; }
+
+  Emitter& emit_;
+  const Spec& spec_;
+  std::array<std::optional<isa::Scoped<Scalar>>, Stream::count> pointers_;
+  Streams streams_;
+};
+
+}  // namespace
+
+isa::Assembly generate(const Spec& spec, const isa::Target& target) {
+  Emitter emit(target);
+  emit.function([&] { Generator(emit, spec).emit_planes(); });
+  return emit.finish();
+}
+
+}  // namespace qkiln::reorder

@@ -1,0 +1,51 @@
+#pragma once
+
+// The normal form of a reorder: boxes of nested loops, in which every address is linear.
+
+#include <array>
+#include <vector>
+
+#include "reorder/problem.h"
+
+namespace qkiln::reorder {
+
+/// The arrays that a reorder walks. All but the tensors hold 32-bit values.
+struct Stream {
+  enum Number {
+    src,
+    dst,
+    src_scale,
+    src_zero_point,  ///< As f32.
+    dst_scale,       ///< Or its reciprocal, if the rounding multiplies.
+    dst_zero_point,
+    estimate_factor,
+    dst_addend,  ///< The zero point as f32, or the estimate's addend.
+    compensation,
+    count,
+  };
+};
+
+/// Bytes in each stream.
+using Offsets = std::array<Index, Stream::count>;
+
+struct Loop {
+  Index extent = 1;
+  Offsets steps{};
+};
+
+/// Outermost in the destination first. Every loop has more than one iteration and runs forwards in the destination, and
+/// none continues its neighbour in all streams.
+struct Nest {
+  Offsets origin{};
+  std::vector<Loop> loops{};
+  bool is_padding = false;  ///< It writes zero bytes, and reads nothing.
+};
+
+/// Nests that cover the destination once. Blocks that the dims or the other layout cut short give more than one.
+[[nodiscard]] std::vector<Nest> make_nests(const Problem& problem);
+
+inline void advance(Offsets& offsets, const Loop& loop, Index iterations) {
+  for (int stream = 0; stream < Stream::count; ++stream) offsets[stream] += loop.steps[stream] * iterations;
+}
+
+}  // namespace qkiln::reorder

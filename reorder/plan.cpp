@@ -1,0 +1,190 @@
+#include "reorder/plan.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "isa/emitter.h"
+
+namespace qkiln::reorder {
+namespace {
+Index knob(const char* n, Index d) { const char* v = getenv(n); return v ? atoi(v) : d; }
+
+/// Vectors that are converted together, and that one vector of bytes holds.
+constexpr int group = 4;
+
+Conversion plain_copy(DataType type) {
+  const int bytes = size_of(type);
+  DataType integer = DataType::s32;
+  if (bytes < 4) integer = bytes == 1 ? DataType::u8 : DataType::s16;
+  return {.src_type = integer, .dst_type = integer};
+}
+
+Conversion conversion_of(const Problem& problem) {
+  const ReorderOptions& options = problem.options;
+  if (!problem.is_scaled() && problem.src.type() == problem.dst.type()) return plain_copy(problem.src.type());
+  return {.src_type = problem.src.type(),
+          .dst_type = problem.dst.type(),
+          .src_scale = options.src_scales.has_value(),
+          .src_zero_point = options.src_zero_points.has_value(),
+          .sum = options.sum,
+          .dst_scale = options.dst_scales.has_value(),
+          .dst_zero_point = options.dst_zero_points.has_value(),
+          .rounding = options.rounding};
+}
+
+/// Whether a tile's worth of steps fits in an instruction's displacement.
+bool is_near(const Loop& loop) {
+  return std::ranges::all_of(loop.steps, [](Index step) { return std::abs(step) < Index{1} << 24; });
+}
+
+class PiecePlanner {
+ public:
+  PiecePlanner(Nest nest, const Conversion& conversion, const isa::Target& target)
+      : target_(target),
+        src_bytes_(size_of(conversion.src_type)),
+        dst_bytes_(size_of(conversion.dst_type)),
+        piece_{.spec = {.conversion = conversion}, .nest = std::move(nest)} {
+    piece_.outer = piece_.nest.loops;
+  }
+
+  Piece plan() && {
+    const Loop dst_inner = take(std::ssize(piece_.outer) - 1);
+    if (!plan_across(dst_inner)) plan_by_row(dst_inner);
+    piece_.inner[0] = take(std::ssize(piece_.outer) - 1);
+    choose_blocks();
+    return std::move(piece_);
+  }
+
+ private:
+  /// A loop of one iteration if there is none.
+  Loop take(Index position) {
+    if (position < 0) return {};
+    const Loop loop = piece_.outer[position];
+    piece_.outer.erase(piece_.outer.begin() + position);
+    return loop;
+  }
+
+  static bool is_pixel(const Loop& channels, const Loop& pixels, int stream) {
+    return channels.extent <= group && pixels.steps[stream] == channels.extent * channels.steps[stream];
+  }
+
+  /// Tries the kernels that shuffle: those for images and transposes.
+  bool plan_across(const Loop& dst_inner) {
+    Spec& spec = piece_.spec;
+    const std::vector<Loop>& others = piece_.outer;
+    if (dst_inner.steps[Stream::dst] != dst_bytes_ || others.empty() || !is_near(dst_inner)) return false;
+    const int lanes = target_.lanes();
+    if (dst_inner.steps[Stream::src] == src_bytes_) {
+      // Pixels stay whole, and only their channels' scales kept the loops apart.
+      if (spec.conversion.sum || !is_near(others.back()) || !is_pixel(dst_inner, others.back(), Stream::src) ||
+          !is_pixel(dst_inner, others.back(), Stream::dst)) {
+        return false;
+      }
+      spec.src_access = spec.dst_access = Access::interleaved;
+      set_tile(dst_inner, dst_inner.extent, take(std::ssize(others) - 1), lanes);
+      return true;
+    }
+
+    const auto found = std::ranges::find(others, src_bytes_, [](const Loop& loop) { return loop.steps[Stream::src]; });
+    if (found == others.end() || !is_near(*found)) return false;
+    const Loop src_inner = take(found - others.begin());
+    // A sum reads the destination row by row, so its shuffles must come first.
+    if (!spec.conversion.sum && is_pixel(dst_inner, src_inner, Stream::dst)) {
+      spec.dst_access = Access::interleaved;
+      set_tile(dst_inner, dst_inner.extent, src_inner, lanes);
+    } else if (is_pixel(src_inner, dst_inner, Stream::src)) {
+      spec.src_access = Access::interleaved;
+      set_tile(src_inner, src_inner.extent, dst_inner, lanes);
+    } else if (!spec.conversion.sum && dst_bytes_ < 4 && dst_bytes_ <= src_bytes_) {
+      spec.dst_access = Access::transposed;
+      set_tile(dst_inner, isa::segment_bytes / dst_bytes_, src_inner, lanes);
+    } else {
+      spec.src_access = Access::transposed;
+      set_tile(src_inner, isa::segment_bytes / src_bytes_, dst_inner, lanes);
+    }
+    return true;
+  }
+
+  void plan_by_row(const Loop& columns) {
+    const Conversion& conversion = piece_.spec.conversion;
+    piece_.spec.copies_bytes = conversion.stays_integer() && conversion.src_type == conversion.dst_type &&
+                               columns.steps[Stream::src] == src_bytes_ && columns.steps[Stream::dst] == dst_bytes_;
+    const int per_vector = piece_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
+    const Loop rows = take(std::ssize(piece_.outer) - 1);
+    // Short rows fill a group together.
+    const Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
+    set_tile(rows, tile_rows, columns, is_near(columns) ? group * per_vector : 1);
+  }
+
+  void set_tile(const Loop& rows, Index tile_rows, const Loop& columns, Index tile_columns) {
+    const auto axis_for = [&](const Loop& loop, Index tile) {
+      TileAxis axis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0, .tail = static_cast<int>(loop.extent % tile)};
+      for (int stream = 0; stream < Stream::count; ++stream) {
+        if (piece_.spec.conversion.reads(stream)) axis.steps[stream] = loop.steps[stream];
+      }
+      return axis;
+    };
+    piece_.inner[1] = rows;
+    piece_.inner[2] = columns;
+    piece_.spec.rows = axis_for(rows, tile_rows);
+    piece_.spec.columns = axis_for(columns, tile_columns);
+  }
+
+  /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a block
+  /// must stay in L1. Otherwise blocks only have to be small enough to share out.
+  void choose_blocks() {
+    const Spec& spec = piece_.spec;
+    const auto& [planes, rows, columns] = piece_.inner;
+    const auto block_of = [](const Loop& loop, const TileAxis& axis, Index most) {
+      return axis.size == 0 ? loop.extent : even_block(loop.extent, most, axis.size);
+    };
+    constexpr Index block_elements = 16 * 1024;
+    Index block_rows = 0;
+    Index block_columns = 0;
+    if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) {
+      const int bytes = spec.src_access == Access::transposed ? src_bytes_ : dst_bytes_;
+      block_rows = block_of(rows, spec.rows, knob("R_R", 128) / bytes);
+      block_columns = block_of(columns, spec.columns, knob("R_B", target_.l1_bytes / 2) / (block_rows * bytes));
+    } else {
+      block_columns = block_of(columns, spec.columns, block_elements);
+      block_rows = block_of(rows, spec.rows, block_elements / block_columns);
+    }
+    Index outer = 1;
+    for (const Loop& loop : piece_.outer) outer *= loop.extent;
+    piece_.blocks = TileGrid<4>({outer, planes.extent, columns.extent, rows.extent},
+                                {1, even_block(planes.extent, block_elements / (block_rows * block_columns)), block_columns, block_rows});
+  }
+
+  const isa::Target& target_;
+  int src_bytes_;
+  int dst_bytes_;
+  Piece piece_;
+};
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, const isa::Target& target) {
+  Plan plan{.conversion = conversion_of(problem)};
+  for (Nest& nest : make_nests(problem)) {
+    const Conversion conversion = nest.is_padding ? plain_copy(problem.dst.type()) : plan.conversion;
+    plan.pieces.push_back(PiecePlanner(std::move(nest), conversion, target).plan());
+  }
+  if (!plan.pieces.empty() && kind_of(plan.pieces.front().spec) == "general") {
+    plan.declined.emplace_back("stream, transpose and image: they need a contiguous axis in both tensors, and steps below 2^24 bytes");
+  }
+  return plan;
+}
+
+std::string_view kind_of(const Spec& spec) {
+  if (spec.src_access == Access::interleaved || spec.dst_access == Access::interleaved) return "image";
+  if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) return "transpose";
+  const bool contiguous = spec.columns.steps[Stream::src] == size_of(spec.conversion.src_type) &&
+                          spec.columns.steps[Stream::dst] == size_of(spec.conversion.dst_type);
+  return contiguous ? "stream" : "general";
+}
+
+std::string name_of(const Spec& spec) {
+  return join({"reorder_", kind_of(spec), "_", spec.conversion.src_type, "_to_", spec.conversion.dst_type});
+}
+
+}  // namespace qkiln::reorder

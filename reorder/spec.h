@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+#include "isa/base/data_type.h"
+#include "isa/code.h"
+#include "isa/target.h"
+#include "reorder/loops.h"
+
+namespace qkiln::reorder {
+
+/// What happens to each element.
+struct Conversion {
+  DataType src_type = DataType::u8;
+  DataType dst_type = DataType::u8;
+  bool src_scale = false;
+  bool src_zero_point = false;
+  bool sum = false;
+  bool dst_scale = false;
+  bool dst_zero_point = false;
+  Rounding rounding = Rounding::divide_even;
+
+  auto operator<=>(const Conversion&) const = default;
+
+  [[nodiscard]] bool is_scaled() const { return src_scale || src_zero_point || sum || dst_scale || dst_zero_point; }
+  /// Plain copies have one integer type on both sides, whatever the tensors hold.
+  [[nodiscard]] bool stays_integer() const { return !is_scaled() && is_integer(src_type) && is_integer(dst_type); }
+  [[nodiscard]] bool divides() const { return rounding == Rounding::divide_even || rounding == Rounding::divide_away; }
+  /// Whether a multiplication stands in for the division, except next to a tie; see `Estimate`.
+  [[nodiscard]] bool estimates() const { return dst_scale && divides() && is_byte(dst_type); }
+
+  [[nodiscard]] bool reads(int stream) const {
+    const bool adds_float = dst_zero_point && rounding == Rounding::reciprocal_zero_point_first;
+    return std::array<bool, Stream::count>{true,           true,        src_scale, src_zero_point, dst_scale,
+                                           dst_zero_point, estimates(), estimates() || adds_float}[stream];
+  }
+};
+
+/// `v * (one / scale) + ((zero_point + 1/2) * one + margin)` is the stored value in fixed point, with its fraction in
+/// the low word. Within the range of a byte, five roundings put it less than `margin` away from what the rounded
+/// quotient gives, so the two agree unless the fraction is below `2 * margin`. Only then is the division done. NaN and
+/// overflow convert to INT32_MIN, whose fraction is 0.
+struct Estimate {
+  static constexpr int fraction_bits = 16;
+  static constexpr float one = 1 << fraction_bits;
+  static constexpr std::uint32_t margin = 6;
+};
+
+/// How one tensor holds a tile, whose columns are the lanes of the vectors that are converted.
+enum class Access {
+  by_row,       ///< Each row on its own, contiguous or not.
+  transposed,   ///< Each column is contiguous.
+  interleaved,  ///< Likewise, with 2 to 4 rows and no gaps between the columns: an image's pixels.
+};
+
+/// One of the two dimensions of a tile.
+struct TileAxis {
+  int size = 0;  ///< 0 if the loop is shorter than a whole tile.
+  int tail = 0;
+  Offsets steps{};
+
+  auto operator<=>(const TileAxis&) const = default;
+};
+
+/// Everything that changes the generated code, and nothing else. Also the cache key.
+struct Spec {
+  Conversion conversion{};
+  Access src_access = Access::by_row;
+  Access dst_access = Access::by_row;
+  bool copies_bytes = false;  ///< Whether rows are contiguous on both sides and need no conversion.
+  TileAxis rows{};
+  TileAxis columns{};
+
+  auto operator<=>(const Spec&) const = default;
+};
+
+struct Arguments {
+  Offsets addresses{};
+  Index planes = 0;
+  Offsets plane_steps{};
+  /// Whole tiles, and then perhaps the spec's tail.
+  Index rows = 0;
+  Index columns = 0;
+  float sum_scale = 1;
+  float sum_zero_point = 0;
+  std::int32_t may_overflow = 0;  ///< Whether these scales can take an integer beyond the range of s32.
+};
+
+/// One function, which takes `Arguments`.
+[[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
+
+[[nodiscard]] std::string_view kind_of(const Spec& spec);
+[[nodiscard]] std::string name_of(const Spec& spec);
+
+}  // namespace qkiln::reorder

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "isa/emitter.h"
+#include "reorder/spec.h"
+
+namespace qkiln::reorder {
+
+/// The part of a tile that one vector holds: some columns of a row.
+struct Slot {
+  int row = 0;
+  int column = 0;
+  int count = 0;
+};
+
+using Slots = std::span<const Slot>;
+
+/// Emits the loads and stores of one stream within a tile. In registers, each element has a lane: an f32 if its type is a
+/// floating-point one, else an s32. Stores saturate, and overwrite the registers.
+class TileAccess {
+ public:
+  TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Scalar base);
+
+  [[nodiscard]] isa::Address address_of(int row, int column) const {
+    return at(base_, row * row_step_ + column * column_step_);
+  }
+  [[nodiscard]] isa::Address address_of(const Slot& slot) const { return address_of(slot.row, slot.column); }
+
+  [[nodiscard]] bool is_uniform() const { return row_step_ == 0 && column_step_ == 0; }
+
+  void load_row(isa::Vector value, const Slot& slot) const;
+  /// Up to four vectors.
+  void store_rows(isa::VectorSpan values, Slots slots) const;
+
+  /// One vector for each channel.
+  void load_interleaved(isa::VectorSpan channels, int columns) const;
+  void store_interleaved(isa::VectorSpan channels, int columns) const;
+
+  /// A transposed tile passes through four "quarters": vectors in which each lane has four bytes of its column, so one
+  /// to four rows. The result lists the quarters in order.
+  [[nodiscard]] std::array<isa::Vector, 4> load_quarters(const isa::Vectors& registers, int rows, int columns) const;
+  void take_row(isa::Vector value, const std::array<isa::Vector, 4>& quarters, int row) const;
+  void make_quarter(isa::Vector quarter, isa::VectorSpan rows) const;
+  void store_quarters(const isa::Vectors& quarters, int rows, int columns) const;
+
+  [[nodiscard]] int rows_per_quarter() const { return 4 / bytes_; }
+
+ private:
+  /// Lane `i` of each segment takes the element at byte `byte_of(i)` of that segment of the chunks, laid end to end.
+  void pick(isa::Vector value, isa::VectorSpan chunks, const std::function<int(int)>& byte_of) const;
+  /// Byte `i` of each segment takes byte `byte_of(i)` likewise, or 0 if that is negative.
+  void shuffle(isa::Vector result, isa::VectorSpan chunks, const std::function<int(int)>& byte_of) const;
+  /// From elements that lie side by side in the low part of the register.
+  void expand(isa::Vector value) const;
+  /// Narrows `rows_per_quarter()` vectors or fewer into the first, in the order of `isa::pack`.
+  void narrow(isa::VectorSpan values) const;
+
+  isa::Emitter& emit_;
+  DataType type_;
+  int bytes_;
+  isa::Scalar base_;
+  Index row_step_;
+  Index column_step_;
+  bool has_slack_;  ///< Whether reading beyond the last element is safe.
+};
+
+}  // namespace qkiln::reorder
