@@ -1,4 +1,6 @@
 qkiln_add_layer(kernels USES isa SOURCES
+  add/driver.cpp
+  add/generator.cpp
   dense/driver.cpp
   dense/multiply.cpp
   dense/plan.cpp
@@ -14,5 +16,10 @@ qkiln_add_layer(kernels USES isa SOURCES
   output/stage.cpp
   output/values.cpp
   output/wide_multiplier.cpp
+  pooling/driver.cpp
+  pooling/generator.cpp
   weight_matrix.cpp
+  winograd/driver.cpp
+  winograd/generator.cpp
+  winograd/weights.cpp
 )

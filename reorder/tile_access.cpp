@@ -127,7 +127,7 @@ void TileAccess::shuffle(Vector result, VectorSpan chunks, const std::function<i
     for (int byte = 0; byte < segment_bytes; ++byte) contributes = contributes || within_chunk(byte) >= 0;
     if (!contributes) continue;
     const auto part = emit_.vector();
-    emit_.apply(Op::shuffle_bytes, started ? part : result, chunks[chunk], isa::byte_shuffle(emit_, within_chunk));
+    emit_.apply(Op::shuffle_bytes, started ? Vector(part) : result, chunks[chunk], isa::byte_shuffle(emit_, within_chunk));
     if (std::exchange(started, true)) emit_.apply(Op::bit_or, result, part);
   }
 }
