@@ -18,13 +18,9 @@ struct Operands {
   Quantized dst{};
 };
 
-bool all_positive(const Dims& dims) {
-  return std::ranges::all_of(dims, [](std::int64_t size) { return size > 0; });
-}
-
 const Dims& weights_shape(const Pattern& pattern, TensorId weights) {
   const std::optional<Dims>& shape = pattern.value(weights).shape;
-  require(shape && all_positive(*shape), "the shape of its weights is not fixed, or is empty");
+  require(shape && all_in_range(*shape, 1), "the shape of its weights is not fixed, or is empty");
   return *shape;
 }
 
@@ -65,7 +61,7 @@ op::Convolve describe_product(const Pattern& pattern, TensorId weights) {
 void check_count(const Pattern& pattern, TensorId id, std::int64_t channels) {
   if (id == no_tensor) return;
   const Value& value = pattern.value(id);
-  const std::int64_t count = value.shape && all_positive(*value.shape) ? product_of(*value.shape) : 0;
+  const std::int64_t count = value.shape && all_in_range(*value.shape, 1) ? product_of(*value.shape) : 0;
   require(count == 1 || (count == channels && value.shape->back() == channels),
           "'" + value.name + "' is not one number" + (channels > 1 ? ", nor one per output channel" : ""));
 }
@@ -175,8 +171,8 @@ op::Window read_window(const Node& node, const Dims& kernel) {
   const Dims pads = is_explicit ? attribute(node, "pads", Dims(2 * axes, 0)) : Dims(2 * axes, 0);
   require(window.stride.size() == axes && window.dilation.size() == axes && pads.size() == 2 * axes,
           "its strides, dilations or pads do not fit its kernel");
-  require(all_positive(kernel) && all_positive(window.stride) && all_positive(window.dilation) &&
-              std::ranges::min(pads) >= 0,
+  require(all_in_range(kernel, 1) && all_in_range(window.stride, 1) && all_in_range(window.dilation, 1) &&
+              all_in_range(pads, 0),
           "its kernel, strides, dilations or pads are out of range");
   const auto middle = pads.begin() + std::ssize(kernel);
   window.padding = {.begin = {pads.begin(), middle}, .end = {middle, pads.end()}};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -32,6 +33,11 @@ template <class T>
 
 [[nodiscard]] inline std::int64_t integer(const Node& node, std::string_view name, std::int64_t otherwise) {
   return attribute(node, name, otherwise);
+}
+
+/// Whether all lie in [`least`, 2^30], so that sums and products of two cannot overflow.
+[[nodiscard]] inline bool all_in_range(const Dims& sizes, std::int64_t least) {
+  return std::ranges::all_of(sizes, [&](std::int64_t size) { return size >= least && size <= (1 << 30); });
 }
 
 /// Stored integers, and the tensors that give them their meaning.

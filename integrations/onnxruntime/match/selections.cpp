@@ -51,7 +51,7 @@ void emit_concat(Pattern& pattern, const std::vector<Quantized>& parts, const En
 
 Padding read_pads(const Pattern& pattern) {
   const Dims pads = pattern.indices(1, "pads");
-  require(!pads.empty() && pads.size() % 2 == 0 && std::ranges::min(pads) >= 0, "its pads are missing or negative");
+  require(!pads.empty() && pads.size() % 2 == 0 && all_in_range(pads, 0), "its pads are missing, negative or huge");
   const auto middle = pads.begin() + (std::ssize(pads) / 2);
   if (pattern.node().input(3) == no_tensor) return {.begin = {pads.begin(), middle}, .end = {middle, pads.end()}};
 

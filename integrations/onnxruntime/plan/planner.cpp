@@ -145,6 +145,11 @@ void Planner::add_step(std::vector<std::optional<View>> views, std::unique_ptr<S
 
 void Planner::copy(const Tensor& src, const View& dst) {
   if (dst.is_empty()) return;
+  if (src.view.storage == dst.storage && src.view.strides != dst.strides) {
+    // Within a concatenation, a reorder can tell only other channels of the same pixels from an overlap.
+    copy({copy_of(src, dst.nearest_layout())}, dst);
+    return;
+  }
   const auto values = src.pending ? src.pending->values : decltype(Conversion::values){};
   Reorder reorder(src.view.memory_desc(), dst.memory_desc(), src.pending ? options_for(*src.pending) : ReorderOptions{},
                   engine());

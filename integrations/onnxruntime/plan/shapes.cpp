@@ -108,9 +108,10 @@ Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts) {
 Dims broadcast_dims(const Dims& a, const Dims& b) {
   Dims result = a.size() >= b.size() ? a : b;
   const Dims& shorter = a.size() >= b.size() ? b : a;
-  const auto aligned = result.end() - std::ssize(shorter);
-  std::transform(shorter.begin(), shorter.end(), aligned, aligned,
-                 [](std::int64_t one, std::int64_t other) { return one == 1 ? other : one; });
+  const std::span aligned = std::span(result).last(shorter.size());
+  for (std::size_t axis = 0; axis < shorter.size(); ++axis) {
+    if (shorter[axis] != 1) aligned[axis] = shorter[axis];
+  }
   return result;
 }
 

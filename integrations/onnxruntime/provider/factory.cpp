@@ -1,5 +1,6 @@
 // The two functions that ONNX Runtime looks for in a plug-in, and the factory that they make.
 
+#include <memory>
 #include <span>
 
 #include "provider/ort_api.h"
@@ -51,8 +52,9 @@ std::unique_ptr<OrtEpFactory> make_factory() {
   factory->GetVersion = [](const OrtEpFactory*) noexcept { return version().data(); };
   factory->GetSupportedDevices = choose_the_processor;
   factory->CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, std::size_t,
-                         const OrtSessionOptions*, const OrtLogger* logger,
-                         OrtEp** ep) noexcept { return guarded([&] { *ep = new Provider(logger); }); };
+                         const OrtSessionOptions*, const OrtLogger* logger, OrtEp** ep) noexcept {
+    return guarded([&] { *ep = std::make_unique<Provider>(logger).release(); });
+  };
   factory->ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
   offer_no_devices_of_its_own(*factory);
   return factory;

@@ -140,6 +140,14 @@ def test_concat(harness, layout, axis, form):
     harness.check(model.output(y, b))
 
 
+def test_result_is_joined_with_views_of_itself(harness):
+    model = Model()
+    a = image(model, "channels_last", (2, 6, 6, 6))
+    views = [model.node("Transpose", a.name, perm=order) for order in ([0, 1, 3, 2], [0, 2, 1, 3])]
+    pooled = model.node("MaxPool", a.name, kernel_shape=[3, 3], pads=[1] * 4)
+    harness.check(model.output(model.node("Concat", a.name, *views, pooled, axis=1)))
+
+
 def test_result_inside_one_concatenation_is_read_by_others(harness):
     model = Model()
     a = image(model, "channels_last")
