@@ -83,7 +83,7 @@ void lower(Planner& planner, const op::Sum& sum, const Operation& operation) {
   planner.add_step({a, b, dst}, make_step([add, sum](const StepContext& context) {
                      const std::span<const Operand> operands = context.operands;
                      add.run({.a = operands[0].buffer, .b = operands[1].buffer, .dst = operands[2].buffer},
-                             {.a = sum.a, .b = sum.b, .dst = sum.dst}, context.executor);
+                             {.a = sum.a, .b = sum.b, .dst = sum.dst, .fused_constant = true}, context.executor);
                    }));
 }
 
