@@ -26,6 +26,7 @@ set(sources
   plan/lower_convolution.cpp
   plan/lower_kernels.cpp
   plan/lower_movement.cpp
+  plan/lower_sum.cpp
   plan/partition.cpp
   plan/plan.cpp
   plan/planner.cpp

@@ -11,9 +11,11 @@ void lower(Planner& planner, const op::Convolve& convolve, const Operation& oper
 
 // lower_kernels.cpp
 void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation);
-void lower(Planner& planner, const op::Sum& sum, const Operation& operation);
 void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation);
 void lower(Planner& planner, const op::GlobalAverage& average, const Operation& operation);
+
+// lower_sum.cpp
+void lower(Planner& planner, const op::Sum& sum, const Operation& operation);
 
 // lower_movement.cpp
 void lower(Planner& planner, const op::Convert& convert, const Operation& operation);

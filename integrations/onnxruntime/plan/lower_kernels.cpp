@@ -3,7 +3,6 @@
 
 #include "plan/lower.h"
 #include "plan/shapes.h"
-#include "qkiln/add.h"
 #include "qkiln/convolution.h"
 #include "qkiln/pooling.h"
 
@@ -24,12 +23,6 @@ void add_pooling(Planner& planner, PoolingDesc desc, const PoolingValues& values
       {src, dst}, make_step([pooling = Pooling(desc, planner.engine()), values](const StepContext& context) {
         pooling.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, values, context.executor);
       }));
-}
-
-View broadcast_operand(Planner& planner, TensorId id, const Dims& dims, Layout layout) {
-  if (planner.tensor(id).view.dims == dims) return planner.in_pixels(id, layout);
-  const View view = planner.converted(id).broadcast(dims);
-  return view.pixels(layout) ? view : planner.copy_of({view}, layout);
 }
 
 }  // namespace
@@ -59,31 +52,6 @@ void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation)
                                    .dst = context.operands[1].buffer,
                                    .scratch = context.scratch->reserve(scratch_bytes)},
                                   bounds, context.executor);
-                   }));
-}
-
-void lower(Planner& planner, const op::Sum& sum, const Operation& operation) {
-  const std::vector<TensorId>& inputs = operation.inputs;
-  const Dims dims = broadcast_dims(planner.tensor(inputs[0]).view.dims, planner.tensor(inputs[1]).view.dims);
-  const auto is_row_major = [&](TensorId id) { return planner.tensor(id).view.nearest_layout() == Layout::row_major; };
-  const Layout layout = std::ranges::all_of(inputs, is_row_major) ? Layout::row_major : Layout::channels_last;
-  const View a = broadcast_operand(planner, inputs[0], dims, layout);
-  const View b = broadcast_operand(planner, inputs[1], dims, layout);
-  const View dst = planner.place_result(operation.outputs[0], a.type, dims, layout);
-  if (dst.is_empty()) return;
-
-  const Pixels pixels = *dst.pixels(layout);
-  const Add add({.type = dst.type,
-                 .pixels = pixels.count,
-                 .channels = pixels.channels,
-                 .a_pixel_stride = a.pixels(layout)->stride,
-                 .b_pixel_stride = b.pixels(layout)->stride,
-                 .dst_pixel_stride = pixels.stride},
-                planner.engine());
-  planner.add_step({a, b, dst}, make_step([add, sum](const StepContext& context) {
-                     const std::span<const Operand> operands = context.operands;
-                     add.run({.a = operands[0].buffer, .b = operands[1].buffer, .dst = operands[2].buffer},
-                             {.a = sum.a, .b = sum.b, .dst = sum.dst, .fused_constant = true}, context.executor);
                    }));
 }
 

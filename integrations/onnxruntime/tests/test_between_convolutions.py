@@ -81,6 +81,16 @@ def test_add(harness, layout, dtype, other):
     harness.check(model.output(y, model.in_floats("Relu", y)))
 
 
+@both_types
+@pytest.mark.parametrize("scales", [(0.047, 0.029, 0.09), (0.3285, 0.4933, 0.5795), (0.02, 0.03, 0.04)])
+def test_add_of_every_pair(harness, dtype, scales):
+    model = Model()
+    a, b = model.input([256, 256], dtype, scales[0], 11), model.input([256, 256], dtype, scales[1], 77)
+    model.output(model.quantize(model.node("Add", model.dequantize(a), model.dequantize(b)), dtype, scales[2], 13))
+    feeds = dict(zip((a.name, b.name), np.mgrid[:256, :256].astype(dtype), strict=True))
+    harness.assert_exact(model, feeds, harness.open(model).run(None, feeds))
+
+
 def test_qlinear_add_of_a_constant_row(harness):
     model = Model()
     x, row = model.input(["n", 100]), model.weights((100,), U8, scale=0.017)
