@@ -5,7 +5,8 @@ BUILD_PACKAGES=(g++ cmake ninja-build libxbyak-dev libcpu-features-dev libcli11-
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libzydis-dev libgemmlowp-dev libpthreadpool-dev libtbb-dev)
 SANITIZER_PACKAGES=(clang-19 libclang-rt-19-dev libomp-19-dev llvm-19)
 PACKAGING_PACKAGES=(git pkgconf file dpkg-dev)
-LINT_PACKAGES=(git clang-19 clang-format-19 clang-tidy-19 libclang-19-dev llvm-19-dev libomp-19-dev shellcheck python3-venv)
+LINT_PACKAGES=(git clang-19 clang-format-19 clang-tidy-19 libclang-19-dev llvm-19-dev libomp-19-dev libgtest-dev
+  shellcheck python3-venv)
 EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios busybox-static cpio genisoimage isolinux syslinux-common)
 
 as_root() {

@@ -25,9 +25,12 @@ AddBuffers to_buffers(const qkiln_add_buffers* buffers) {
   return {.a = {a, a_bytes}, .b = {b, b_bytes}, .dst = {dst, dst_bytes}};
 }
 
-AddValues to_values(const qkiln_add_values* values) {
-  const auto& [a, b, dst] = required(values, "values");
-  return {.a = to_affine(a), .b = to_affine(b), .dst = to_affine(dst)};
+AddValues to_values(const qkiln_add_values* given) {
+  const auto values = read(given, "values");
+  return {.a = to_affine(values.a),
+          .b = to_affine(values.b),
+          .dst = to_affine(values.dst),
+          .fused_constant = to_bool(values.fused_constant, "values.fused_constant")};
 }
 
 const Add& unwrap(const qkiln_add* add) { return required(add, "add").object; }
@@ -49,6 +52,12 @@ void qkiln_add_destroy(qkiln_add* add) { delete add; }
 
 const char* qkiln_add_kernel_name(const qkiln_add* add) {
   return value_of([&] { return unwrap(add).kernel_name().c_str(); });
+}
+
+void qkiln_add_values_init(qkiln_add_values* values, size_t struct_size) {
+  qkiln_add_values defaults{};
+  defaults.a.scale = defaults.b.scale = defaults.dst.scale = 1;
+  initialize(values, struct_size, defaults);
 }
 
 qkiln_status qkiln_add_run(const qkiln_add* add, const qkiln_add_buffers* buffers, const qkiln_add_values* values,

@@ -89,14 +89,14 @@ Struct read(const Struct* theirs, const char* name) {
 
 /// C's enumerators have the values of their C++ twins, which count from 0 to `Last`.
 template <auto Last, int LastInC>
-auto to_enum(std::int32_t value, const char* name) {
+auto to_enum(std::int64_t value, const char* name) {
   static_assert(static_cast<int>(Last) == LastInC);
   check_range(value, 0, LastInC, name);
   return static_cast<decltype(Last)>(value);
 }
 
 inline DataType to_type(qkiln_data_type type, const char* name) { return to_enum<DataType::u8, QKILN_U8>(type, name); }
-inline bool to_bool(std::int32_t flag, const char* name) { return to_enum<true, 1>(flag, name); }
+inline bool to_bool(std::int64_t flag, const char* name) { return to_enum<true, 1>(flag, name); }
 inline Affine to_affine(qkiln_affine affine) { return {.scale = affine.scale, .zero_point = affine.zero_point}; }
 inline Part to_part(qkiln_part part) { return {.index = part.index, .count = part.count}; }
 inline const Engine& to_engine(const qkiln_engine* engine) {

@@ -33,9 +33,10 @@ PoolingBuffers to_buffers(const qkiln_pooling_buffers* buffers) {
   return {.src = {src, src_bytes}, .dst = {dst, dst_bytes}};
 }
 
-PoolingValues to_values(const qkiln_pooling_values* values) {
-  if (values == nullptr) return {};
-  return {.src = to_affine(values->src), .dst = to_affine(values->dst)};
+PoolingValues to_values(const qkiln_pooling_values* given) {
+  if (given == nullptr) return {};
+  const auto values = read(given, "values");
+  return {.src = to_affine(values.src), .dst = to_affine(values.dst)};
 }
 
 const Pooling& unwrap(const qkiln_pooling* pooling) { return required(pooling, "pooling").object; }
@@ -71,6 +72,12 @@ size_t qkiln_pooling_dst_bytes(const qkiln_pooling* pooling) {
 
 const char* qkiln_pooling_kernel_name(const qkiln_pooling* pooling) {
   return value_of([&] { return unwrap(pooling).kernel_name().c_str(); });
+}
+
+void qkiln_pooling_values_init(qkiln_pooling_values* values, size_t struct_size) {
+  qkiln_pooling_values defaults{};
+  defaults.src.scale = defaults.dst.scale = 1;
+  initialize(values, struct_size, defaults);
 }
 
 qkiln_status qkiln_pooling_run(const qkiln_pooling* pooling, const qkiln_pooling_buffers* buffers,

@@ -76,7 +76,8 @@ TEST(CStructs, AreNeverTouchedBeyondTheirSize) {
 static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 144 &&
               sizeof(qkiln_convolution_desc) == 120 && sizeof(qkiln_quantization_values) == 176 &&
               sizeof(qkiln_reorder_options) == 40 && sizeof(qkiln_reorder_values) == 80 &&
-              sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_add_desc) == 56);
+              sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_pooling_values) == 24 && sizeof(qkiln_add_desc) == 56 &&
+              sizeof(qkiln_add_values) == 40);
 
 TEST(CEngine, TakesItsOptions) {
   std::string log;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <functional>
 #include <random>
 #include <vector>
@@ -325,7 +324,8 @@ TEST_F(CReorder, ScalesAndSums) {
               scales);
 }
 
-void expect_same_pooling(const qkiln_pooling_desc& desc, const qkiln_pooling_values* values, const Pooling& in_cpp) {
+void expect_same_pooling(const qkiln_pooling_desc& desc, const qkiln_pooling_values* values, const Pooling& in_cpp,
+                         const PoolingValues& values_in_cpp = {}) {
   Owned pooling(qkiln_pooling_destroy);
   ASSERT_TRUE(ok(qkiln_pooling_create(nullptr, &desc, pooling.out())));
   EXPECT_EQ(dims_of(qkiln_pooling_output_shape(pooling), 2 + desc.spatial_rank), in_cpp.output_shape());
@@ -333,8 +333,7 @@ void expect_same_pooling(const qkiln_pooling_desc& desc, const qkiln_pooling_val
   const Bytes src = random_bytes(qkiln_pooling_src_bytes(pooling), 1);
   Bytes dst(qkiln_pooling_dst_bytes(pooling));
   Bytes expected = dst;
-  in_cpp.run({.src = src, .dst = expected},
-             values != nullptr ? std::bit_cast<PoolingValues>(*values) : PoolingValues());
+  in_cpp.run({.src = src, .dst = expected}, values_in_cpp);
   const qkiln_pooling_buffers buffers{src.data(), src.size(), dst.data(), dst.size()};
   expect_output(dst, expected, std::bind_front(qkiln_pooling_run, *pooling.out(), &buffers, values),
                 std::bind_front(qkiln_pooling_run_part, *pooling.out(), &buffers, values));
@@ -374,8 +373,11 @@ TEST(CPooling, GlobalAverage) {
   desc.channels = 5;
   desc.spatial_rank = 1;
   desc.input[0] = 9;
-  const qkiln_pooling_values values{.src = {0.5F, 100}, .dst = {0.25F, 60}};
-  expect_same_pooling(desc, &values, Pooling({.kind = PoolingKind::global_average, .channels = 5, .input = {9}}));
+  auto values = initialized(qkiln_pooling_values_init);
+  values.src = {0.5F, 100};
+  values.dst.zero_point = 60;
+  expect_same_pooling(desc, &values, Pooling({.kind = PoolingKind::global_average, .channels = 5, .input = {9}}),
+                      {.src = {0.5F, 100}, .dst = {1, 60}});
 }
 
 TEST(CAdd, MatchesCpp) {
@@ -399,8 +401,13 @@ TEST(CAdd, MatchesCpp) {
   const Bytes b = random_bytes(70, 2);
   Bytes dst(80);
   Bytes expected = dst;
-  const qkiln_add_values values{.a = {0.5F, 1}, .b = {0.25F, -2}, .dst = {0.75F, 3}};
-  in_cpp.run({.a = a, .b = b, .dst = expected}, std::bit_cast<AddValues>(values));
+  auto values = initialized(qkiln_add_values_init);
+  values.a = {0.5F, 1};
+  values.b = {0.25F, -2};
+  values.dst.zero_point = 3;
+  values.fused_constant = 1;
+  in_cpp.run({.a = a, .b = b, .dst = expected},
+             {.a = {0.5F, 1}, .b = {0.25F, -2}, .dst = {1, 3}, .fused_constant = true});
   const qkiln_add_buffers buffers{a.data(), a.size(), b.data(), b.size(), dst.data(), dst.size()};
   expect_output(dst, expected, std::bind_front(qkiln_add_run, *add.out(), &buffers, &values),
                 std::bind_front(qkiln_add_run_part, *add.out(), &buffers, &values));

@@ -26,7 +26,9 @@ typedef struct qkiln_add_buffers {
 } qkiln_add_buffers;
 
 typedef struct qkiln_add_values {
+  size_t struct_size;
   qkiln_affine a, b, dst;
+  int64_t fused_constant; /**< 0 or 1. */
 } qkiln_add_values;
 
 typedef struct qkiln_add qkiln_add;
@@ -37,6 +39,8 @@ QKILN_API qkiln_status qkiln_add_create(const qkiln_engine* engine, const qkiln_
 QKILN_API void qkiln_add_destroy(qkiln_add* add);
 QKILN_API const char* qkiln_add_kernel_name(const qkiln_add* add);
 
+/** Scales of 1, zero points of 0, and no fused constant. */
+QKILN_API void qkiln_add_values_init(qkiln_add_values* values, size_t struct_size);
 QKILN_API qkiln_status qkiln_add_run(const qkiln_add* add, const qkiln_add_buffers* buffers,
                                      const qkiln_add_values* values, const qkiln_executor* executor);
 QKILN_API qkiln_status qkiln_add_run_part(const qkiln_add* add, const qkiln_add_buffers* buffers,

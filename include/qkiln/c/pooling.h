@@ -32,6 +32,7 @@ typedef struct qkiln_pooling_buffers {
 } qkiln_pooling_buffers;
 
 typedef struct qkiln_pooling_values {
+  size_t struct_size;
   qkiln_affine src, dst;
 } qkiln_pooling_values;
 
@@ -48,6 +49,8 @@ QKILN_API size_t qkiln_pooling_src_bytes(const qkiln_pooling* pooling);
 QKILN_API size_t qkiln_pooling_dst_bytes(const qkiln_pooling* pooling);
 QKILN_API const char* qkiln_pooling_kernel_name(const qkiln_pooling* pooling);
 
+/** Scales of 1 and zero points of 0. */
+QKILN_API void qkiln_pooling_values_init(qkiln_pooling_values* values, size_t struct_size);
 /** `values` may be NULL, for no rescaling. */
 QKILN_API qkiln_status qkiln_pooling_run(const qkiln_pooling* pooling, const qkiln_pooling_buffers* buffers,
                                          const qkiln_pooling_values* values, const qkiln_executor* executor);
