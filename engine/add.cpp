@@ -55,7 +55,8 @@ struct Add::State {
                                       .a_pixel_stride = a.pitch,
                                       .b_pixel_stride = b.pitch,
                                       .dst_pixel_stride = dst.pitch};
-    plan = Access::state(engine).plan([&] { return join({"add ", type, " ", desc.pixels, "x", desc.channels}); }, problem);
+    plan =
+        Access::state(engine).plan([&] { return join({"add ", type, " ", desc.pixels, "x", desc.channels}); }, problem);
     most_tasks = engine::useful_threads(2 * static_cast<double>(dst.count * dst.length));
   }
 

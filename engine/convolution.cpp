@@ -25,7 +25,8 @@ struct PackedWeights::State {
 PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine)
     : state_(at_boundary([&] {
         const kernels::WeightsView view = engine::validate(desc, weights);
-        return std::make_shared<const State>(State{engine, desc, view.filter, Access::state(engine).factory->pack(view)});
+        return std::make_shared<const State>(
+            State{engine, desc, view.filter, Access::state(engine).factory->pack(view)});
       })) {}
 
 const WeightsDesc& PackedWeights::desc() const { return Access::state(*this).desc; }
@@ -118,7 +119,8 @@ void Convolution::run_part(const ConvolutionBuffers& buffers, const Quantization
 Quantization::Quantization(const Convolution& convolution, const QuantizationValues& values)
     : state_(at_boundary([&] {
         const auto& planned = Access::state(convolution);
-        return std::make_unique<State>(State{planned.weights, planned.valid.problem, planned.plan.kernel->make_values()});
+        return std::make_unique<State>(
+            State{planned.weights, planned.valid.problem, planned.plan.kernel->make_values()});
       })) {
   update(values);
 }

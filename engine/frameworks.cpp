@@ -42,7 +42,8 @@ DoubleRounding tflite_rescale(float src_scale, float weight_scale, float dst_sca
   return at_boundary([&] {
     constexpr const char* subject = "tflite_rescale: ";
     require_scales(subject, src_scale, weight_scale, dst_scale);
-    const double product = model_type == DataType::u8 ? double{src_scale * weight_scale} : double{src_scale} * weight_scale;
+    const double product =
+        model_type == DataType::u8 ? double{src_scale * weight_scale} : double{src_scale} * weight_scale;
     const double ratio = product / dst_scale;
     int exponent = 0;
     double multiplier = std::round(std::frexp(ratio, &exponent) * 0x1p31);
@@ -50,8 +51,9 @@ DoubleRounding tflite_rescale(float src_scale, float weight_scale, float dst_sca
       multiplier /= 2;
       ++exponent;
     }
-    require(ratio >= 0 && std::isfinite(ratio) && exponent <= 30,
-            {subject, "src_scale * weight_scale / dst_scale is ", static_cast<float>(ratio), ", not from 0 to below 2^30"});
+    require(
+        ratio >= 0 && std::isfinite(ratio) && exponent <= 30,
+        {subject, "src_scale * weight_scale / dst_scale is ", static_cast<float>(ratio), ", not from 0 to below 2^30"});
     if (exponent < -31) return DoubleRounding{};
     return DoubleRounding{.multiplier = static_cast<std::int32_t>(multiplier), .exponent = exponent};
   });

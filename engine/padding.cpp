@@ -10,7 +10,8 @@ Padding same_padding(const Dims& input, const Dims& kernel, const Dims& stride, 
   return at_boundary([&] {
     constexpr const char* subject = "same_padding: ";
     const kernels::Window window = engine::make_window(subject, "kernel", kernel, stride, dilation);
-    require(input.size() == kernel.size(), {subject, "input has ", input.size(), " axes, but kernel has ", kernel.size()});
+    require(input.size() == kernel.size(),
+            {subject, "input has ", input.size(), " axes, but kernel has ", kernel.size()});
     require(odd_pixel == OddPixel::end || odd_pixel == OddPixel::begin, {subject, "odd_pixel is not end or begin"});
     Padding padding;
     for (std::size_t axis = 0; axis < input.size(); ++axis) {

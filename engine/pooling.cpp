@@ -70,7 +70,8 @@ struct Pooling::State {
                    output_shape});
     };
     plan = Access::state(engine).plan(describe, problem);
-    most_tasks = engine::useful_threads(static_cast<double>(dst.count * dst.length) * static_cast<double>(window.taps()) / 2);
+    most_tasks =
+        engine::useful_threads(static_cast<double>(dst.count * dst.length) * static_cast<double>(window.taps()) / 2);
   }
 
   [[nodiscard]] float multiplier(const PoolingValues& values) const {

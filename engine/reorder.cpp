@@ -95,7 +95,8 @@ struct Reorder::State {
                              .dst = static_cast<std::byte*>(buffers.dst.data),
                              .compensation = static_cast<std::byte*>(buffers.compensation.data),
                              .values = given != nullptr ? given->values.get() : nullptr};
-    engine::spread(*plan.kernel, workers, most_tasks, [&](int /*task*/, Range tiles) { plan.kernel->run(call, tiles); });
+    engine::spread(*plan.kernel, workers, most_tasks,
+                   [&](int /*task*/, Range tiles) { plan.kernel->run(call, tiles); });
   }
 
   reorder::Problem problem;

@@ -35,7 +35,8 @@ constexpr auto isa_aliases = std::to_array<std::pair<std::string_view, Isa>>({
 });
 
 bool equal_in_any_case(std::string_view given, std::string_view lower) {
-  return std::ranges::equal(given, lower, [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
+  return std::ranges::equal(given, lower,
+                            [](char a, char b) { return (a >= 'A' && a <= 'Z' ? a - 'A' + 'a' : a) == b; });
 }
 
 }  // namespace

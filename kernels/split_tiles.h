@@ -7,8 +7,8 @@
 
 namespace qkiln::kernels {
 
-/// Walks a kernel's tiles where each box of a grid is split into `parts` of them, which are cheaper together than apart.
-/// Calls `body(box, range of parts)`.
+/// Walks a kernel's tiles where each box of a grid is split into `parts` of them, which are cheaper together than
+/// apart. Calls `body(box, range of parts)`.
 template <std::size_t Rank, class Body>
 void for_each_box(const TileGrid<Rank>& boxes, Index parts, Range tiles, const Body& body) {
   Index first = tiles.begin / parts * parts;

@@ -33,13 +33,15 @@ void Converter::with_stream(int stream, const Step& step) const {
   const auto operand = emit_.vector();
   for (std::size_t index = 0; index < values_.size(); ++index) {
     if (index == 0 || access.address_of(slots_[index]) != access.address_of(slots_[index - 1]) ||
-        slots_[index].count > slots_[index - 1].count) access.load_row(operand, slots_[index]);
+        slots_[index].count > slots_[index - 1].count)
+      access.load_row(operand, slots_[index]);
     step(index, operand);
   }
 }
 
 void Converter::apply_stream(Op op, int stream) const {
-  if (streams_[stream]) with_stream(stream, [&](std::size_t index, Vector operand) { emit_.apply(op, values_[index], operand); });
+  if (streams_[stream])
+    with_stream(stream, [&](std::size_t index, Vector operand) { emit_.apply(op, values_[index], operand); });
 }
 
 void Converter::add_old_values() const {
@@ -106,8 +108,9 @@ void Converter::round(Vector value, Unary to_even, Unary truncating) const {
 }
 
 void Converter::round_to_narrow_integers() const {
-  // Conversion turns NaN and any overflow into INT32_MIN. That is right for negative overflow, unless something is added
-  // to it, and for NaN in u8. The limit saturates with any zero point, and for bytes survives the estimate's shift.
+  // Conversion turns NaN and any overflow into INT32_MIN. That is right for negative overflow, unless something is
+  // added to it, and for NaN in u8. The limit saturates with any zero point, and for bytes survives the estimate's
+  // shift.
   const float limit = is_byte(conversion_.dst_type) ? 0x1p10F : 0x1p17F;
   const bool minimum_is_final = !conversion_.dst_zero_point && !conversion_.estimates();
   const auto tame = [&] {

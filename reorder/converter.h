@@ -13,7 +13,8 @@ using Streams = std::array<std::optional<TileAccess>, Stream::count>;
 /// Emits a reorder's arithmetic, on up to four vectors between `TileAccess`'s loads and its stores.
 class Converter {
  public:
-  Converter(isa::Emitter& emit, const Conversion& conversion, const Streams& streams, isa::VectorSpan values, Slots slots)
+  Converter(isa::Emitter& emit, const Conversion& conversion, const Streams& streams, isa::VectorSpan values,
+            Slots slots)
       : emit_(emit), conversion_(conversion), streams_(streams), values_(values), slots_(slots) {}
 
   void convert() const;

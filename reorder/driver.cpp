@@ -93,7 +93,8 @@ class Driver final : public Kernel {
     if (problem_.dst.type() == DataType::u8) add = add_up<std::uint8_t>;
     for (const Piece& piece : plan_.pieces) {
       const Nest& nest = piece.nest;
-      if (!nest.is_padding) add(call, compensation.factor, nest.loops, nest.origin[Stream::dst], nest.origin[Stream::compensation]);
+      if (!nest.is_padding)
+        add(call, compensation.factor, nest.loops, nest.origin[Stream::dst], nest.origin[Stream::compensation]);
     }
   }
 

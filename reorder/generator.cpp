@@ -59,7 +59,9 @@ class Generator {
   }
 
   void emit_tile(int rows, int columns) {
-    if (spec_.copies_bytes) {
+    if (spec_.copies_bytes && spec_.dst_access == Access::transposed) {
+      transpose_bytes(rows, columns);
+    } else if (spec_.copies_bytes) {
       copy_bytes(rows, columns * size_of(spec_.conversion.dst_type));
     } else if (spec_.src_access == Access::transposed) {
       transpose_then_convert(rows, columns);
@@ -83,12 +85,36 @@ class Generator {
     }
   }
 
+  /// Four rows interleave into four quarters, for the four runs of columns in each segment. There are registers for
+  /// half of them at a time.
+  void transpose_bytes(int rows, int columns) {
+    using isa::Op;
+    constexpr int half_segment = isa::segment_bytes / 2;
+    for (int first_column = 0; first_column < std::min(columns, isa::segment_bytes); first_column += half_segment) {
+      const std::array quarters{emit_.vectors(4), emit_.vectors(4)};
+      for (int first = 0; first < rows; first += 4) {
+        const isa::Vectors values = emit_.vectors(4);
+        for (int row = first; row < std::min(first + 4, rows); ++row) {
+          emit_.load_partial(values[row - first], src().address_of(row, 0), columns);
+        }
+        const Op pair_up = first_column == 0 ? Op::interleave_low_8 : Op::interleave_high_8;
+        emit_.apply(pair_up, values[0], values[1]);
+        emit_.apply(pair_up, values[2], values[3]);
+        emit_.apply(Op::interleave_low_16, quarters[0][first / 4], values[0], values[2]);
+        emit_.apply(Op::interleave_high_16, quarters[1][first / 4], values[0], values[2]);
+      }
+      dst().store_quarters(quarters[0], rows, columns, first_column, isa::segment_bytes);
+      dst().store_quarters(quarters[1], rows, columns, first_column + 4, isa::segment_bytes);
+    }
+  }
+
   void convert_group(int rows, int columns) {
     const std::vector<Slot> slots = slots_of(0, rows, columns);
     const isa::Vectors values = emit_.vectors(static_cast<int>(slots.size()));
     spec_.src_access == Access::interleaved ? src().load_interleaved(values, columns) : load_rows(values, slots);
     convert(values, slots);
-    spec_.dst_access == Access::interleaved ? dst().store_interleaved(values, columns) : dst().store_rows(values, slots);
+    spec_.dst_access == Access::interleaved ? dst().store_interleaved(values, columns)
+                                            : dst().store_rows(values, slots);
   }
 
   void transpose_then_convert(int rows, int columns) {
@@ -131,7 +157,9 @@ class Generator {
     for (int index = 0; index < values.size(); ++index) src().load_row(values[index], slots[index]);
   }
 
-  void convert(isa::VectorSpan values, Slots slots) { Converter(emit_, spec_.conversion, streams_, values, slots).convert(); }
+  void convert(isa::VectorSpan values, Slots slots) {
+    Converter(emit_, spec_.conversion, streams_, values, slots).convert();
+  }
 
   [[nodiscard]] const TileAccess& src() const { return *streams_[Stream::src]; }
   [[nodiscard]] const TileAccess& dst() const { return *streams_[Stream::dst]; }

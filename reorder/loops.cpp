@@ -12,7 +12,9 @@ namespace {
 class AxisSplitter {
  public:
   AxisSplitter(const Problem& problem, int axis, bool is_padding)
-      : src_bytes_(size_of(problem.src.type())), dst_bytes_(size_of(problem.dst.type())), dst_(digits_of(problem.dst, axis)) {
+      : src_bytes_(size_of(problem.src.type())),
+        dst_bytes_(size_of(problem.dst.type())),
+        dst_(digits_of(problem.dst, axis)) {
     if (is_padding) return;
     src_ = digits_of(problem.src, axis);
     const ReorderOptions& options = problem.options;

@@ -117,8 +117,9 @@ MemoryDesc MemoryDesc::view(const Dims& begin, const Dims& dims) const {
       require(begin[axis] >= 0 && dims[axis] >= 0 && dims[axis] <= dims_[axis] - begin[axis],
               {subject, "a view of dims ", dims, " that begins at ", begin, " does not fit in ", dims_});
       const Index block = block_of(blocks_, axis);
-      require(begin[axis] % block == 0 && (dims[axis] % block == 0 || begin[axis] + dims[axis] == dims_[axis]),
-              {subject, "a view of dims ", dims, " that begins at ", begin, " cuts a block of ", block, " on axis ", axis});
+      require(
+          begin[axis] % block == 0 && (dims[axis] % block == 0 || begin[axis] + dims[axis] == dims_[axis]),
+          {subject, "a view of dims ", dims, " that begins at ", begin, " cuts a block of ", block, " on axis ", axis});
     }
     MemoryDesc part = *this;
     part.dims_ = dims;

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "isa/emitter.h"
 
 namespace qkiln::reorder {
 namespace {
-Index knob(const char* n, Index d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 
 /// Vectors that are converted together, and that one vector of bytes holds.
 constexpr int group = 4;
@@ -64,6 +64,11 @@ class PiecePlanner {
     return loop;
   }
 
+  [[nodiscard]] bool is_copy() const {
+    const Conversion& conversion = piece_.spec.conversion;
+    return conversion.stays_integer() && conversion.src_type == conversion.dst_type;
+  }
+
   static bool is_pixel(const Loop& channels, const Loop& pixels, int stream) {
     return channels.extent <= group && pixels.steps[stream] == channels.extent * channels.steps[stream];
   }
@@ -97,7 +102,8 @@ class PiecePlanner {
       set_tile(src_inner, src_inner.extent, dst_inner, lanes);
     } else if (!spec.conversion.sum && dst_bytes_ < 4 && dst_bytes_ <= src_bytes_) {
       spec.dst_access = Access::transposed;
-      set_tile(dst_inner, isa::segment_bytes / dst_bytes_, src_inner, lanes);
+      spec.copies_bytes = is_copy() && dst_bytes_ == 1;
+      set_tile(dst_inner, isa::segment_bytes / dst_bytes_, src_inner, spec.copies_bytes ? target_.vector_bytes : lanes);
     } else {
       spec.src_access = Access::transposed;
       set_tile(src_inner, isa::segment_bytes / src_bytes_, dst_inner, lanes);
@@ -106,9 +112,8 @@ class PiecePlanner {
   }
 
   void plan_by_row(const Loop& columns) {
-    const Conversion& conversion = piece_.spec.conversion;
-    piece_.spec.copies_bytes = conversion.stays_integer() && conversion.src_type == conversion.dst_type &&
-                               columns.steps[Stream::src] == src_bytes_ && columns.steps[Stream::dst] == dst_bytes_;
+    piece_.spec.copies_bytes =
+        is_copy() && columns.steps[Stream::src] == src_bytes_ && columns.steps[Stream::dst] == dst_bytes_;
     const int per_vector = piece_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
     const Loop rows = take(std::ssize(piece_.outer) - 1);
     // Short rows fill a group together.
@@ -118,7 +123,8 @@ class PiecePlanner {
 
   void set_tile(const Loop& rows, Index tile_rows, const Loop& columns, Index tile_columns) {
     const auto axis_for = [&](const Loop& loop, Index tile) {
-      TileAxis axis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0, .tail = static_cast<int>(loop.extent % tile)};
+      TileAxis axis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0,
+                    .tail = static_cast<int>(loop.extent % tile)};
       for (int stream = 0; stream < Stream::count; ++stream) {
         if (piece_.spec.conversion.reads(stream)) axis.steps[stream] = loop.steps[stream];
       }
@@ -131,7 +137,8 @@ class PiecePlanner {
   }
 
   /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a block
-  /// must stay in L1. Otherwise blocks only have to be small enough to share out.
+  /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
+  /// Otherwise blocks only have to be small enough to share out.
   void choose_blocks() {
     const Spec& spec = piece_.spec;
     const auto& [planes, rows, columns] = piece_.inner;
@@ -139,20 +146,27 @@ class PiecePlanner {
       return axis.size == 0 ? loop.extent : even_block(loop.extent, most, axis.size);
     };
     constexpr Index block_elements = 16 * 1024;
+    constexpr Index page_bytes = 4096;
     Index block_rows = 0;
     Index block_columns = 0;
     if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) {
-      const int bytes = spec.src_access == Access::transposed ? src_bytes_ : dst_bytes_;
-      block_rows = block_of(rows, spec.rows, knob("R_R", 128) / bytes);
-      block_columns = block_of(columns, spec.columns, knob("R_B", target_.l1_bytes / 2) / (block_rows * bytes));
+      const bool reads = spec.src_access == Access::transposed;
+      const int bytes = reads ? src_bytes_ : dst_bytes_;
+      block_rows = block_of(rows, spec.rows, 512 / bytes);
+      const bool streams = !reads && rows.extent * columns.extent * src_bytes_ > target_.l2_bytes;
+      // Lines at a stride that is a multiple of a large power of two use only some of the cache's sets.
+      const Index footprint =
+          std::max(block_rows * bytes, std::gcd(columns.steps[reads ? Stream::src : Stream::dst], page_bytes));
+      block_columns = block_of(columns, spec.columns, (streams ? target_.l2_bytes : target_.l1_bytes) / 2 / footprint);
     } else {
       block_columns = block_of(columns, spec.columns, block_elements);
       block_rows = block_of(rows, spec.rows, block_elements / block_columns);
     }
     Index outer = 1;
     for (const Loop& loop : piece_.outer) outer *= loop.extent;
-    piece_.blocks = TileGrid<4>({outer, planes.extent, columns.extent, rows.extent},
-                                {1, even_block(planes.extent, block_elements / (block_rows * block_columns)), block_columns, block_rows});
+    piece_.blocks = TileGrid<4>(
+        {outer, planes.extent, columns.extent, rows.extent},
+        {1, even_block(planes.extent, block_elements / (block_rows * block_columns)), block_columns, block_rows});
   }
 
   const isa::Target& target_;
@@ -170,7 +184,8 @@ Plan make_plan(const Problem& problem, const isa::Target& target) {
     plan.pieces.push_back(PiecePlanner(std::move(nest), conversion, target).plan());
   }
   if (!plan.pieces.empty() && kind_of(plan.pieces.front().spec) == "general") {
-    plan.declined.emplace_back("stream, transpose and image: they need a contiguous axis in both tensors, and steps below 2^24 bytes");
+    plan.declined.emplace_back(
+        "stream, transpose and image: they need a contiguous axis in both tensors, and steps below 2^24 bytes");
   }
   return plan;
 }

@@ -35,8 +35,8 @@ struct Conversion {
 
   [[nodiscard]] bool reads(int stream) const {
     const bool adds_float = dst_zero_point && rounding == Rounding::reciprocal_zero_point_first;
-    return std::array<bool, Stream::count>{true,           true,        src_scale, src_zero_point, dst_scale,
-                                           dst_zero_point, estimates(), estimates() || adds_float}[stream];
+    return std::array<bool, Stream::count>{true,      true,           src_scale,   src_zero_point,
+                                           dst_scale, dst_zero_point, estimates(), estimates() || adds_float}[stream];
   }
 };
 
@@ -71,7 +71,7 @@ struct Spec {
   Conversion conversion{};
   Access src_access = Access::by_row;
   Access dst_access = Access::by_row;
-  bool copies_bytes = false;  ///< Whether rows are contiguous on both sides and need no conversion.
+  bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
   TileAxis rows{};
   TileAxis columns{};
 

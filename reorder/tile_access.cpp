@@ -127,7 +127,8 @@ void TileAccess::shuffle(Vector result, VectorSpan chunks, const std::function<i
     for (int byte = 0; byte < segment_bytes; ++byte) contributes = contributes || within_chunk(byte) >= 0;
     if (!contributes) continue;
     const auto part = emit_.vector();
-    emit_.apply(Op::shuffle_bytes, started ? Vector(part) : result, chunks[chunk], isa::byte_shuffle(emit_, within_chunk));
+    emit_.apply(Op::shuffle_bytes, started ? Vector(part) : result, chunks[chunk],
+                isa::byte_shuffle(emit_, within_chunk));
     if (std::exchange(started, true)) emit_.apply(Op::bit_or, result, part);
   }
 }
@@ -221,19 +222,29 @@ void TileAccess::take_row(Vector value, const std::array<Vector, 4>& quarters, i
 
 void TileAccess::make_quarter(Vector quarter, VectorSpan rows) const {
   narrow(rows);
-  shuffle(quarter, rows.first(1), [&](int byte) { return (byte % 4 / bytes_ * segment_lanes + byte / 4) * bytes_ + byte % bytes_; });
+  shuffle(quarter, rows.first(1),
+          [&](int byte) { return (byte % 4 / bytes_ * segment_lanes + byte / 4) * bytes_ + byte % bytes_; });
 }
 
-void TileAccess::store_quarters(const isa::Vectors& quarters, int rows, int columns) const {
+void TileAccess::store_quarters(const isa::Vectors& quarters, int rows, int columns, int first_column,
+                                int segment_columns) const {
+  const auto store_column = [&](isa::PieceWriter& writer, int segment, int lane, int offset) {
+    const int column = first_column + segment * segment_columns + lane;
+    if (column < columns) writer.store(address_of(0, column), segment * segment_bytes + offset, rows * bytes_);
+  };
   if (rows <= rows_per_quarter()) {
     isa::PieceWriter writer(emit_, quarters[0]);
-    for (int column = 0; column < columns; ++column) writer.store(address_of(0, column), column * 4, rows * bytes_);
+    for (int lane = 0; lane < emit_.lanes(); ++lane) {
+      store_column(writer, lane / segment_lanes, lane % segment_lanes, lane % segment_lanes * 4);
+    }
     return;
   }
   const auto lines = isa::transpose_lanes(emit_, {quarters[0], quarters[1], quarters[2], quarters[3]});
-  for (int column = 0; column < columns; ++column) {
-    isa::PieceWriter(emit_, lines[column % segment_lanes])
-        .store(address_of(0, column), column / segment_lanes * segment_bytes, rows * bytes_);
+  for (int segment = 0; segment < emit_.segments(); ++segment) {
+    for (int lane = 0; lane < segment_lanes; ++lane) {
+      isa::PieceWriter writer(emit_, lines[lane]);
+      store_column(writer, segment, lane, 0);
+    }
   }
 }
 

@@ -17,8 +17,8 @@ struct Slot {
 
 using Slots = std::span<const Slot>;
 
-/// Emits the loads and stores of one stream within a tile. In registers, each element has a lane: an f32 if its type is a
-/// floating-point one, else an s32. Stores saturate, and overwrite the registers.
+/// Emits the loads and stores of one stream within a tile. In registers, each element has a lane: an f32 if its type is
+/// a floating-point one, else an s32. Stores saturate, and overwrite the registers.
 class TileAccess {
  public:
   TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Scalar base);
@@ -43,7 +43,9 @@ class TileAccess {
   [[nodiscard]] std::array<isa::Vector, 4> load_quarters(const isa::Vectors& registers, int rows, int columns) const;
   void take_row(isa::Vector value, const std::array<isa::Vector, 4>& quarters, int row) const;
   void make_quarter(isa::Vector quarter, isa::VectorSpan rows) const;
-  void store_quarters(const isa::Vectors& quarters, int rows, int columns) const;
+  /// Each segment has four columns. They start at `first_column`, and `segment_columns` later in the next segment.
+  void store_quarters(const isa::Vectors& quarters, int rows, int columns, int first_column = 0,
+                      int segment_columns = 4) const;
 
   [[nodiscard]] int rows_per_quarter() const { return 4 / bytes_; }
 

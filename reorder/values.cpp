@@ -57,7 +57,8 @@ bool Values::may_overflow(const ReorderValues& values) const {
   double smallest_divisor = 1;
   for (const float scale : values.dst_scales) smallest_divisor = std::min<double>(smallest_divisor, std::abs(scale));
   const double span = static_cast<double>(highest(conversion_.src_type)) - lowest(conversion_.src_type);
-  const double largest = (conversion_.src_zero_point || is_byte(conversion_.src_type) ? span : span / 2) * largest_scale;
+  const double largest =
+      (conversion_.src_zero_point || is_byte(conversion_.src_type) ? span : span / 2) * largest_scale;
   // A reciprocal that overflows makes NaN of 0.
   return largest / smallest_divisor > 0x1.Fp30 || smallest_divisor < 0x1p-126;
 }

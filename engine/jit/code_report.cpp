@@ -38,8 +38,8 @@ void CodeReport::publish(const std::string& name, const isa::Code& code) const {
   if (!dump_dir.empty()) write_file(join({dump_dir, "/", full_name, ".bin"}), O_TRUNC, bytes);
   if (perf_map) {
     write_file(join({"/tmp/perf-", getpid(), ".map"}), O_APPEND,
-               join({hexadecimal(reinterpret_cast<std::uintptr_t>(bytes.data())), " ", hexadecimal(bytes.size()), " qkiln_",
-                     full_name, "\n"}));
+               join({hexadecimal(reinterpret_cast<std::uintptr_t>(bytes.data())), " ", hexadecimal(bytes.size()),
+                     " qkiln_", full_name, "\n"}));
   }
 }
 

@@ -37,7 +37,8 @@ struct PackedWeights final : Weights {
 
  private:
   Family pack(const kernels::WeightMatrix& matrix, const isa::Target& target) {
-    if (accepts("depthwise", depthwise::reason_to_decline(matrix.filter(), target))) return depthwise::Weights(matrix, target);
+    if (accepts("depthwise", depthwise::reason_to_decline(matrix.filter(), target)))
+      return depthwise::Weights(matrix, target);
     if (accepts("winograd", winograd::reason_to_decline(matrix, target))) return winograd::Weights(matrix, target);
     return dense::Weights(matrix, target, declined);
   }
@@ -80,7 +81,8 @@ class Factory final : public KernelFactory {
     return reorder::make_kernel(problem, std::move(plan), std::move(code));
   }
 
-  std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem, PlanReport& report) const override {
+  std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
+                                               PlanReport& report) const override {
     return pooling::make_kernel(problem, code_for(pooling::spec_for(problem), report));
   }
 

@@ -55,7 +55,9 @@ Index offset_in(const MemoryDesc& desc, Position position) {
 class PlainReorder final : public reorder::Kernel {
  public:
   explicit PlainReorder(reorder::Problem problem)
-      : problem_(std::move(problem)), src_bytes_(size_of(problem_.src.type())), dst_bytes_(size_of(problem_.dst.type())) {
+      : problem_(std::move(problem)),
+        src_bytes_(size_of(problem_.src.type())),
+        dst_bytes_(size_of(problem_.dst.type())) {
     for (const Index size : problem_.dst.padded_dims()) elements_ *= size;
   }
 
@@ -129,7 +131,8 @@ class PlainReorder final : public reorder::Kernel {
     if (options.rounding == Rounding::reciprocal_zero_point_first && !std::isnan(value)) {
       store_integer(type, dst, round_even(value + static_cast<float>(zero_point)));
     } else {
-      store_integer(type, dst, (options.rounding == Rounding::divide_away ? round_away : round_even)(value) + zero_point);
+      store_integer(type, dst,
+                    (options.rounding == Rounding::divide_away ? round_away : round_even)(value) + zero_point);
     }
   }
 

@@ -11,7 +11,8 @@ namespace {
 constexpr Index most_spatial = Index{1} << 40;
 
 /// One of the per-axis lists, where an empty list means `least` on each axis.
-Index per_axis(const char* subject, const char* name, const Dims& list, std::size_t rank, std::size_t axis, Index least) {
+Index per_axis(const char* subject, const char* name, const Dims& list, std::size_t rank, std::size_t axis,
+               Index least) {
   if (list.empty()) return least;
   require(list.size() == rank, {subject, name, " has ", list.size(), " values for ", rank, " spatial axes"});
   require_at_least(subject, name, list[axis], least);
@@ -43,8 +44,8 @@ void require_divisor(const char* subject, const char* name, float value) {
 
 void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type) {
   if (is_integer(type)) {
-    require(value >= lowest(type) && value <= highest(type),
-            {subject, name, " is ", value, ", outside the range of ", type, " (", lowest(type), " to ", highest(type), ")"});
+    require(value >= lowest(type) && value <= highest(type), {subject, name, " is ", value, ", outside the range of ",
+                                                              type, " (", lowest(type), " to ", highest(type), ")"});
   } else {
     require(value == 0, {subject, name, " is ", value, ", but ", type, " has no zero point"});
   }
@@ -88,7 +89,8 @@ void place_window(const char* subject, kernels::Window& window, std::size_t rank
     own.output = (padded - span) / own.stride + 1;
   }
   Checked(subject, "the size of the input").limit({window[0].input, window[1].input, window[2].input});
-  Checked(subject, "the size that input and padding give").limit({window[0].output, window[1].output, window[2].output});
+  Checked(subject, "the size that input and padding give")
+      .limit({window[0].output, window[1].output, window[2].output});
 }
 
 Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels) {
@@ -101,7 +103,8 @@ Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, 
 Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
                 Index pixel_stride, DataType type) {
   if (pixel_stride == 0) pixel_stride = channels;
-  require(pixel_stride >= channels, {subject, stride_name, " is ", pixel_stride, ", less than the ", channels, " channels"});
+  require(pixel_stride >= channels,
+          {subject, stride_name, " is ", pixel_stride, ", less than the ", channels, " channels"});
   Checked(subject, "the size that batch, input, channels and ", stride_name, " give")
       .limit({std::max<Index>(batch, 1), std::max<Index>(pixels, 1), pixel_stride, size_of(type)});
   return {.count = batch * pixels, .length = channels * size_of(type), .pitch = pixel_stride * size_of(type)};

@@ -33,7 +33,9 @@ struct Rows {
   Index length = 0;
   Index pitch = 0;
 
-  [[nodiscard]] static Rows single(Index bytes) { return {.count = bytes > 0 ? 1 : 0, .length = bytes, .pitch = bytes}; }
+  [[nodiscard]] static Rows single(Index bytes) {
+    return {.count = bytes > 0 ? 1 : 0, .length = bytes, .pitch = bytes};
+  }
   [[nodiscard]] Index bytes() const { return count == 0 ? 0 : (count - 1) * pitch + length; }
   bool operator==(const Rows&) const = default;
 };

@@ -209,11 +209,12 @@ void validate(const QuantizationValues& values, const kernels::ConvolutionProble
 }
 
 std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc) {
-  std::string text = join({"convolution ", desc.src_type, " ", desc.batch, "x", desc.input, "x", weights.in_channels,
-                           " to ", desc.dst_type, " ", weights.out_channels, " kernel ", weights.kernel, " groups ",
-                           weights.groups});
-  for (const auto& [name, list] : {std::pair(" stride ", &weights.stride), std::pair(" dilation ", &weights.dilation),
-                                   std::pair(" pad_begin ", &desc.padding.begin), std::pair(" pad_end ", &desc.padding.end)}) {
+  std::string text =
+      join({"convolution ", desc.src_type, " ", desc.batch, "x", desc.input, "x", weights.in_channels, " to ",
+            desc.dst_type, " ", weights.out_channels, " kernel ", weights.kernel, " groups ", weights.groups});
+  for (const auto& [name, list] :
+       {std::pair(" stride ", &weights.stride), std::pair(" dilation ", &weights.dilation),
+        std::pair(" pad_begin ", &desc.padding.begin), std::pair(" pad_end ", &desc.padding.end)}) {
     if (!list->empty()) text += join({name, *list});
   }
   return text + join({" rescale ", name_of(desc.rescale), " activation ", name_of(desc.activation)});

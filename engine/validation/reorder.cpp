@@ -40,8 +40,10 @@ void validate(const reorder::Problem& problem) {
   for (const ValueList& list : value_lists) {
     if (const auto& axes = options.*list.axes) require_axes(list.name, *axes, src.rank());
   }
-  require(!options.src_zero_points || is_integer(src.type()), {subject, "src_zero_points need integers, not ", src.type()});
-  require(!options.dst_zero_points || is_integer(dst.type()), {subject, "dst_zero_points need integers, not ", dst.type()});
+  require(!options.src_zero_points || is_integer(src.type()),
+          {subject, "src_zero_points need integers, not ", src.type()});
+  require(!options.dst_zero_points || is_integer(dst.type()),
+          {subject, "dst_zero_points need integers, not ", dst.type()});
   if (options.compensation) {
     require_axes("compensation", options.compensation->axes, src.rank());
     require(is_integer(dst.type()), {subject, "compensation needs an integer dst, not ", dst.type()});

@@ -13,8 +13,8 @@ namespace qkiln {
 
 /// Where each element of a tensor lies in a buffer.
 ///
-/// Dims are always in logical order (N, C, ... or G, O, I, ...), whatever the layout. A layout may cut axes into blocks,
-/// which lie innermost and dense; the axis is then padded to a whole number of them.
+/// Dims are always in logical order (N, C, ... or G, O, I, ...), whatever the layout. A layout may cut axes into
+/// blocks, which lie innermost and dense; the axis is then padded to a whole number of them.
 class QKILN_API MemoryDesc {
  public:
   static constexpr int max_rank = 8;

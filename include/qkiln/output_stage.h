@@ -54,7 +54,8 @@ struct QuantizationValues {
   std::span<const float> clip_max{};
   float leaky_slope = 0;               ///< For `Activation::leaky_relu` to f32.
   ShiftMultiplyShift leaky_rescale{};  ///< For `Activation::leaky_relu` to integers.
-  /// For `Activation::tanh` and `sigmoid` to 8 bits: the scale of the function's argument, and how its result is stored.
+  /// For `Activation::tanh` and `sigmoid` to 8 bits: the scale of the function's argument, and how its result is
+  /// stored.
   float scale_before_activation = 1;
   Affine after_activation{};
   /// For `Activation::table`: 256 values of the destination's type, the first for its lowest value.

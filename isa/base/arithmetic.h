@@ -35,7 +35,8 @@ constexpr Index even_block(Index total, Index most, Index unit = 1) {
 class Checked {
  public:
   /// The words, joined, say what overflows.
-  constexpr explicit Checked(const char* first, const char* second = "", const char* third = "", const char* fourth = "")
+  constexpr explicit Checked(const char* first, const char* second = "", const char* third = "",
+                             const char* fourth = "")
       : words_{first, second, third, fourth} {}
 
   [[nodiscard]] Index size(std::initializer_list<Index> factors) const {

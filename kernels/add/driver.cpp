@@ -19,7 +19,8 @@ class Driver final : public AddKernel {
   Driver(const AddProblem& problem, isa::SharedCode code)
       : problem_(with_longest_rows(problem)),
         code_(std::move(code)),
-        grid_({problem_.pixels, problem_.channels}, {std::max<Index>(tile_elements / problem_.channels, 1), tile_elements}) {}
+        grid_({problem_.pixels, problem_.channels},
+              {std::max<Index>(tile_elements / problem_.channels, 1), tile_elements}) {}
 
   std::string_view name() const override { return "add"; }
   Index tile_count() const override { return grid_.count(); }

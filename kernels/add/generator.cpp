@@ -31,7 +31,8 @@ class Generator {
     emit_.broadcast_32(offset_, call_field(offsetof(AddCall, offset)));
     emit_.repeat(Emitter::argument(&Arguments::rows), [&] {
       const auto remaining = emit_.scalar(&Arguments::length);
-      for (int count = emit_.vector_bytes(); count > 0; count /= 2) emit_.consume(remaining, count, [&] { emit_elements(count); });
+      for (int count = emit_.vector_bytes(); count > 0; count /= 2)
+        emit_.consume(remaining, count, [&] { emit_elements(count); });
       emit_.add(a_, Emitter::argument(&Arguments::a_gap));
       emit_.add(b_, Emitter::argument(&Arguments::b_gap));
       emit_.add(dst_, Emitter::argument(&Arguments::dst_gap));

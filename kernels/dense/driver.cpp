@@ -42,13 +42,16 @@ class Driver final : public ConvolutionKernel {
   }
 
  private:
-  static const OutputValues& values_of(const ConvolutionCall& call) { return static_cast<const OutputValues&>(*call.values); }
+  static const OutputValues& values_of(const ConvolutionCall& call) {
+    return static_cast<const OutputValues&>(*call.values);
+  }
   static Index pixels_in(const Box& box) { return box[0].size() * box[1].size() * box[2].size(); }
 
   void multiply(const ConvolutionCall& call, const Box& box, Range panels) const {
     const auto& [slices, rows, columns, groups] = box;
     const Index group = groups.begin;
-    const Index pixel = (slices.begin * filter_.window[1].output + rows.begin) * filter_.window[2].output + columns.begin;
+    const Index pixel =
+        (slices.begin * filter_.window[1].output + rows.begin) * filter_.window[2].output + columns.begin;
     const Index panel_channels = weights_.panels.panel_channels();
     const Index whole_panels = plan_.panels - (plan_.spec.tail_channels > 0 ? 1 : 0);
     const Index first_vector = group * ceil_div(filter_.group_outputs, target_.lanes());
@@ -67,7 +70,8 @@ class Driver final : public ConvolutionKernel {
                       (group * filter_.group_outputs + panel * panel_channels) * element_bytes;
       arguments.weights = weights_.panels.weights(group * plan_.panels + panel);
       arguments.steps = weights_.panels.steps(group * plan_.panels + panel);
-      arguments.channel_values = values_of(call).channels(first_vector + panel * weights_.panels.layout().panel_vectors);
+      arguments.channel_values =
+          values_of(call).channels(first_vector + panel * weights_.panels.layout().panel_vectors);
       code_->function<MultiplyArguments>(is_tail ? Spec::multiply_tail : Spec::multiply_panels)(&arguments);
     }
   }
@@ -91,7 +95,8 @@ class Driver final : public ConvolutionKernel {
         copy_windows(padding, 0, staged + real.end * row_bytes, {count - real.end, 0, row_bytes}, columns.size());
         if (real.size() == 0) continue;
         const Index src_row = (image * depth.input + z) * height.input + y + real.begin * height.stride;
-        stage_rows(call.src + src_row * src_row_bytes + groups.begin * filter_.group_inputs, staged + real.begin * row_bytes,
+        stage_rows(call.src + src_row * src_row_bytes + groups.begin * filter_.group_inputs,
+                   staged + real.begin * row_bytes,
                    {real.size(), real.size() > 1 ? height.stride * src_row_bytes : 0, row_bytes}, columns, padding);
       }
     }
@@ -102,7 +107,8 @@ class Driver final : public ConvolutionKernel {
   }
 
   /// Stages rows that lie inside the image. `src` is the start of the first.
-  void stage_rows(const std::byte* src, std::byte* staged, CopyLoop rows, Range columns, const std::byte* padding) const {
+  void stage_rows(const std::byte* src, std::byte* staged, CopyLoop rows, Range columns,
+                  const std::byte* padding) const {
     const WindowAxis& width = filter_.window[2];
     const Index src_pitch = plan_.problem.src_pitch;
     const Range whole{std::clamp(whole_windows_.begin, columns.begin, columns.end),
@@ -117,9 +123,12 @@ class Driver final : public ConvolutionKernel {
         std::byte* const window = staged + (column - columns.begin) * pitch_;
         const Range taps = width.taps_inside(column);
         copy(copy_taps_, {padding, window, padding_rows, {taps.begin, 0, tap_bytes_}});
-        copy(copy_taps_, {padding, window + taps.end * tap_bytes_, padding_rows, {width.kernel - taps.end, 0, tap_bytes_}});
+        copy(copy_taps_,
+             {padding, window + taps.end * tap_bytes_, padding_rows, {width.kernel - taps.end, 0, tap_bytes_}});
         if (taps.size() == 0) continue;
-        copy(copy_taps_, {src + width.position(column, taps.begin) * src_pitch, window + taps.begin * tap_bytes_, rows,
+        copy(copy_taps_, {src + width.position(column, taps.begin) * src_pitch,
+                          window + taps.begin * tap_bytes_,
+                          rows,
                           {taps.size(), taps.size() > 1 ? width.dilation * src_pitch : 0, tap_bytes_}});
       }
     }

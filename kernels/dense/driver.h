@@ -7,7 +7,7 @@
 namespace qkiln::kernels::dense {
 
 /// `code` is that of the plan's spec. The weights must outlive the kernel.
-[[nodiscard]] std::unique_ptr<ConvolutionKernel> make_kernel(Plan plan, const Weights& weights, const isa::Target& target,
-                                                             isa::SharedCode code);
+[[nodiscard]] std::unique_ptr<ConvolutionKernel> make_kernel(Plan plan, const Weights& weights,
+                                                             const isa::Target& target, isa::SharedCode code);
 
 }  // namespace qkiln::kernels::dense

@@ -100,7 +100,8 @@ class MultiplyGenerator {
     emit_steps(rounds * unroll, layout_.steps_per_run() - rounds * unroll);
   }
 
-  void emit_step(const SumTile& sums, const isa::DotProduct& dot, const isa::Address& source, const isa::Address& weights) {
+  void emit_step(const SumTile& sums, const isa::DotProduct& dot, const isa::Address& source,
+                 const isa::Address& weights) {
     const isa::Vectors panel = emit_.vectors(sums.vectors());
     const auto values = emit_.vector();
     for (int v = 0; v < panel.size(); ++v) emit_.load(panel[v], weights + v * emit_.vector_bytes());
@@ -114,7 +115,8 @@ class MultiplyGenerator {
     const SumTile sums(emit_, pixels, 1);
     clear(sums);
     emit_runs(sums, emit_.scalar(&Arguments::ones), emit_.scalar(&Arguments::run_offsets));
-    for (int pixel = 0; pixel < pixels; ++pixel) emit_.store_partial(window_sum(pixel), sums(pixel, 0), sizeof(std::int32_t));
+    for (int pixel = 0; pixel < pixels; ++pixel)
+      emit_.store_partial(window_sum(pixel), sums(pixel, 0), sizeof(std::int32_t));
   }
 
   void add_window_sums(const SumTile& sums, Scalar weights) {

@@ -1,12 +1,10 @@
 #include "kernels/dense/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 namespace qkiln::kernels::dense {
 namespace {
-Index knob(const char* n, Index d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 
 bool is_pointwise(const Window& window) {
   return std::ranges::all_of(window, [](const WindowAxis& axis) {
@@ -26,12 +24,14 @@ bool can_read_in_place(const ConvolutionProblem& problem, const Layout& layout, 
   constexpr Index longest_pitch = Index{1} << 24;
   constexpr int cache_ways = 8;
   return is_pointwise(problem.filter.window) && problem.src_type == DataType::u8 &&
-         layout.operands == isa::Operands::bytes && layout.mirror_offset == 0 && layout.run_bytes >= Layout::step_bytes &&
-         problem.src_pitch <= longest_pitch && (tile <= cache_ways || !crowds_cache(problem.src_pitch));
+         layout.operands == isa::Operands::bytes && layout.mirror_offset == 0 &&
+         layout.run_bytes >= Layout::step_bytes && problem.src_pitch <= longest_pitch &&
+         (tile <= cache_ways || !crowds_cache(problem.src_pitch));
 }
 
 Index staged_pitch(const Layout& layout) {
-  return spread_pitch(layout.mirror_offset != 0 ? 2 * layout.mirror_offset : round_up(layout.run_bytes, Layout::step_bytes));
+  return spread_pitch(layout.mirror_offset != 0 ? 2 * layout.mirror_offset
+                                                : round_up(layout.run_bytes, Layout::step_bytes));
 }
 
 /// Filter rows `period` apart read the same input rows, `shift` output rows apart.
@@ -116,14 +116,15 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
   plan.panels = ceil_div(filter.group_outputs, panel_channels);
 
   // If all weights fit in half of L1, the pixels take the other half. If not, the pixels stay in L2 while the panels
-  // pass over them: as many at a time as fit in L1, or failing that in a quarter of L2.
+  // pass over them: as many at a time as fit in L1, or failing that in a quarter of L2. Listed steps use so few
+  // bytes of weights per cycle that these can stream from anywhere.
   const Index panel_bytes = weights.panels.size_bytes() / weights.panels.count();
-  const Index for_panels = knob("K_W", panel_bytes <= target.l1_bytes / 2 ? target.l1_bytes / 2 : target.l2_bytes / 4);
-  plan.panels_per_pass = even_block(plan.panels, for_panels / panel_bytes);
+  const Index for_panels = panel_bytes <= target.l1_bytes / 2 ? target.l1_bytes / 2 : target.l2_bytes / 4;
+  plan.panels_per_pass = layout.listed ? plan.panels : even_block(plan.panels, for_panels / panel_bytes);
   const Index pixel_bytes = layout.runs * staged_pitch(layout);
   const bool one_pass = plan.panels_per_pass == plan.panels && layout.runs == 1;
-  const Index for_pixels = knob("K_P", one_pass ? target.l1_bytes / 2 : target.l2_bytes / 2);
-  const Index least_tiles = std::clamp<Index>(target.l2_bytes / 2 / pixel_bytes / tile, 1, knob("K_T", 8));
+  const Index for_pixels = one_pass ? target.l1_bytes / 2 : target.l2_bytes / 2;
+  const Index least_tiles = std::clamp<Index>(target.l2_bytes / 2 / pixel_bytes / tile, 1, 8);
   const Index pixels = std::clamp<Index>(for_pixels / pixel_bytes / tile, least_tiles, 64) * tile;
 
   const Box box = choose_box(plan.problem, layout, pixels, tile);
@@ -132,7 +133,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
                            {box.slices, box.rows, box.columns, 1});
   if (in_place) return plan;
 
-  plan.spec.taps = {.bytes = filter.group_inputs, .is_signed = problem.src_type == DataType::s8, .operands = layout.operands};
+  plan.spec.taps = {
+      .bytes = filter.group_inputs, .is_signed = problem.src_type == DataType::s8, .operands = layout.operands};
   if (window[2].kernel > 1 && window[2].dilation == 1 && problem.src_pitch == filter.group_inputs) {
     plan.spec.row_bytes = window[2].kernel * filter.group_inputs;
   }

@@ -19,8 +19,8 @@
 namespace qkiln::kernels::dense {
 
 struct SafeSteps {
-  std::vector<std::int32_t> offsets{};  ///< Of each step's four source bytes. There is at least one.
-  std::vector<std::int8_t> weights{};   ///< [step][lane][4].
+  std::vector<std::int32_t> offsets{};   ///< Of each step's four source bytes. There is at least one.
+  std::vector<std::int8_t> weights{};    ///< [step][lane][4].
   std::vector<std::uint32_t> missing{};  ///< What the mirror leaves out of each lane's sum.
 };
 

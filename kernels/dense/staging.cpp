@@ -16,7 +16,8 @@ constexpr int unroll = 4;
 /// the item is read or written.
 void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector sign_bits) {
   const int growth = element_bytes(spec.operands);
-  const auto piece = static_cast<int>(std::min<Index>(emit.vector_bytes() / growth, std::bit_floor<std::uint64_t>(spec.bytes)));
+  const auto piece =
+      static_cast<int>(std::min<Index>(emit.vector_bytes() / growth, std::bit_floor<std::uint64_t>(spec.bytes)));
   const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int bytes) {
     const auto values = emit.vector();
     if (growth == 1) {
@@ -30,7 +31,8 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
     for (Index offset = 0; offset + piece <= bytes; offset += piece) emit_move(src, dst, offset, piece);
     if (bytes % piece == 0) return;
-    const auto last = static_cast<int>(std::min<Index>(piece, std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
+    const auto last =
+        static_cast<int>(std::min<Index>(piece, std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
     emit_move(src, dst, bytes - last, last);
   };
 

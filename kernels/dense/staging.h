@@ -10,7 +10,7 @@
 namespace qkiln::kernels::dense {
 
 struct CopySpec {
-  Index bytes = 0;  ///< In each item of the source. With 0, the function is empty.
+  Index bytes = 0;         ///< In each item of the source. With 0, the function is empty.
   bool is_signed = false;  ///< Signed bytes have 128 added.
   isa::Operands operands = isa::Operands::bytes;
 

@@ -86,7 +86,8 @@ int best_panel_vectors(const isa::Target& target, Operands operands, Index outpu
   };
   int best = 1;
   // A tile of few pixels would stream weights faster than L2 delivers them.
-  for (int vectors = 2; vectors <= std::min<Index>(total, 4) && tile_pixels(target, operands, vectors) >= 4; ++vectors) {
+  for (int vectors = 2; vectors <= std::min<Index>(total, 4) && tile_pixels(target, operands, vectors) >= 4;
+       ++vectors) {
     if (total_cost(vectors) < total_cost(best)) best = vectors;
   }
   return best;
@@ -134,7 +135,9 @@ void Panels::append_listed(std::span<const std::int8_t> weights, std::span<const
 }
 
 Weights::Weights(const WeightMatrix& matrix, const isa::Target& target, std::vector<std::string>& declined)
-    : sums(matrix.sums()), panels(target, choose_layout(matrix, target, declined)), ones(target, one_vector_of(panels.layout())) {
+    : sums(matrix.sums()),
+      panels(target, choose_layout(matrix, target, declined)),
+      ones(target, one_vector_of(panels.layout())) {
   const Filter& filter = matrix.filter();
   const Layout& layout = panels.layout();
   for (Index group = 0; group < filter.outputs(); group += filter.group_outputs) {

@@ -70,7 +70,7 @@ class Driver final : public ConvolutionKernel {
     StagingArguments staging = make_tables(call, image, segments);
     staging.padding = values.padding();
 
-    const Index row_bytes = staging.cell_count * layout_.cell_vectors() * target_.vector_bytes;
+    const Index row_bytes = staging.cell_count * layout_.cell_bytes(target_);
     const Index plane_bytes = plan_.axes[1].staged_for(rows.outputs()) * row_bytes;
     MultiplyArguments product{.rows = rows.outputs(),
                               .pixels = columns.outputs(),
@@ -90,13 +90,15 @@ class Driver final : public ConvolutionKernel {
     for (Index block = blocks.begin; block < blocks.end; ++block) {
       const Index first = block * layout_.block_vectors;
       stage(staging, first);
-      for (Index vector = first; vector < first + layout_.block_vectors && channels_from(vector) > 0; vector += layout_.panel_vectors) {
+      for (Index vector = first; vector < first + layout_.block_vectors && channels_from(vector) > 0;
+           vector += layout_.panel_vectors) {
         const bool is_tail = channels_from(vector) < layout_.panel_vectors * target_.lanes();
         const auto multiply = code_->function<MultiplyArguments>(is_tail ? Spec::multiply_tail : Spec::multiply_panel);
         product.weights = &weights_.panels[vector * weight_bytes];
         product.channel_values = values.channels(vector);
         for (Index plane = 0; plane < plane_count; ++plane) {
-          product.staged = call.scratch + plane * plan_.axes[0].staged_stride * plane_bytes + (vector - first) * target_.vector_bytes;
+          product.staged = call.scratch + plane * plan_.axes[0].staged_stride * plane_bytes +
+                           layout_.offset_in_cell(target_, 0, vector - first);
           product.dst = dst + plane * dst_plane_step + vector * dst_vector_bytes;
           multiply(&product);
         }
@@ -109,14 +111,15 @@ class Driver final : public ConvolutionKernel {
     const auto& [planes, rows, columns] = segments;
     auto* const row_table = reinterpret_cast<Index*>(call.scratch + plan_.staged_bytes);
     Index* const column_table = row_table + plan_.most_rows;
-    const auto image_address =
-        reinterpret_cast<Index>(call.src + image * plan_.problem.filter.window.input_pixels() * plan_.problem.src_pitch);
+    const auto image_address = reinterpret_cast<Index>(call.src + image * plan_.problem.filter.window.input_pixels() *
+                                                                      plan_.problem.src_pitch);
     const Index plane_count = plan_.axes[0].staged_for(planes.outputs());
     const Index row_count = plan_.axes[1].staged_for(rows.outputs());
     const Index cell_count = layout_.cells_for(columns.outputs());
     for (Index plane = 0; plane < plane_count; ++plane) {
       const Index plane_address = image_address + planes.src_offset(plane);
-      for (Index row = 0; row < row_count; ++row) row_table[plane * row_count + row] = plane_address + rows.src_offset(row);
+      for (Index row = 0; row < row_count; ++row)
+        row_table[plane * row_count + row] = plane_address + rows.src_offset(row);
     }
     for (Index cell = 0; cell < cell_count; ++cell) {
       for (int pixel = 0; pixel < layout_.cell_pixels; ++pixel) {
@@ -137,13 +140,16 @@ class Driver final : public ConvolutionKernel {
       for (int v = 0; v < layout_.block_vectors && channels_from(first_vector + v) > 0; ++v) {
         arguments.window_offsets[v] = weights_.windows[first_vector + v] - arguments.first_channel;
       }
-      arguments.patterns = &weights_.patterns[first_vector * layout_.channel_steps * layout_.cell_pixels * target_.vector_bytes];
+      arguments.patterns =
+          &weights_.patterns[first_vector * layout_.channel_steps * layout_.cell_pixels * target_.vector_bytes];
     }
     const bool is_tail = channels_from(first_vector) < layout_.block_vectors * target_.lanes();
     code_->function<StagingArguments>(is_tail ? Spec::stage_tail : Spec::stage_block)(&arguments);
   }
 
-  [[nodiscard]] Index channels_from(Index vector) const { return plan_.problem.filter.outputs() - vector * target_.lanes(); }
+  [[nodiscard]] Index channels_from(Index vector) const {
+    return plan_.problem.filter.outputs() - vector * target_.lanes();
+  }
 
   Plan plan_;
   const Weights& weights_;

@@ -37,10 +37,15 @@ struct Layout {
 
   auto operator<=>(const Layout&) const = default;
 
+  /// Whether words are staged as bytes and widened by each load, which halves the stores and the cache that they take.
+  [[nodiscard]] bool is_compact() const { return !shuffled && operands == isa::Operands::words; }
+
   /// The shifts are the multiples of this, below `cell_step`.
   [[nodiscard]] int shift_unit() const { return static_cast<int>(std::gcd<Index>(cell_step, stride)); }
   [[nodiscard]] int phases() const { return cell_step / shift_unit(); }
-  [[nodiscard]] int phase_of(Index output) const { return static_cast<int>(output * stride % cell_step) / shift_unit(); }
+  [[nodiscard]] int phase_of(Index output) const {
+    return static_cast<int>(output * stride % cell_step) / shift_unit();
+  }
   /// Cells that an output reads in each row of the filter.
   [[nodiscard]] Index tap_steps() const { return ceil_div(taps + cell_step - shift_unit(), cell_pixels); }
   [[nodiscard]] Index cell_of(Index output, Index tap_step) const {
@@ -48,8 +53,18 @@ struct Layout {
   }
   [[nodiscard]] Index cells_for(Index outputs) const { return cell_of(outputs - 1, tap_steps() - 1) + 1; }
 
-  /// A cell is [channel step][vector of the block].
-  [[nodiscard]] Index cell_vectors() const { return channel_steps * block_vectors; }
+  /// A cell is [channel step][vector of the block]. Compact vectors take half the room, and lie in fours.
+  [[nodiscard]] Index cell_bytes(const isa::Target& target) const {
+    return is_compact() ? round_up(block_vectors, 4) * target.vector_bytes / 2
+                        : channel_steps * block_vectors * target.vector_bytes;
+  }
+  /// Interleaving works within segments, so with more than one it leaves compact vectors in the order 0, 2, 1, 3.
+  [[nodiscard]] Index offset_in_cell(const isa::Target& target, int channel_step, Index vector) const {
+    if (!is_compact()) return (channel_step * block_vectors + vector) * target.vector_bytes;
+    const Index place =
+        target.vector_bytes > isa::segment_bytes ? vector / 4 * 4 + vector % 2 * 2 + vector % 4 / 2 : vector;
+    return place * target.vector_bytes / 2;
+  }
   /// A panel's weights are [plane][row][tap step][channel step][phase][vector].
   [[nodiscard]] Index weight_index(Index tap_step, int channel_step, int phase) const {
     return (tap_step * channel_steps + channel_step) * phases() + phase;

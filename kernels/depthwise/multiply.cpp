@@ -18,7 +18,7 @@ class MultiplyGenerator {
       : emit_(emit),
         spec_(spec),
         layout_(spec.layout),
-        cell_bytes_(layout_.cell_vectors() * emit.vector_bytes()),
+        cell_bytes_(layout_.cell_bytes(emit.target())),
         staged_(emit.scalar(&Arguments::staged)),
         dst_(emit.scalar(&Arguments::dst)),
         dst_pitch_(emit.scalar(&Arguments::dst_pitch)),
@@ -94,7 +94,9 @@ class MultiplyGenerator {
     const int phases = layout_.phases();
     const isa::Vectors held = emit_.vectors(static_cast<int>(steps.size()) * phases);
     const auto values = emit_.vector();
-    const auto held_for = [&](Index step, int phase) { return held[static_cast<int>(step - steps.begin) * phases + phase]; };
+    const auto held_for = [&](Index step, int phase) {
+      return held[static_cast<int>(step - steps.begin) * phases + phase];
+    };
 
     struct Use {
       Index cell;
@@ -104,7 +106,8 @@ class MultiplyGenerator {
     };
     std::vector<Use> uses;
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
-      for (Index step = steps.begin; step < steps.end; ++step) uses.push_back({layout_.cell_of(pixel, step), pixel, step});
+      for (Index step = steps.begin; step < steps.end; ++step)
+        uses.push_back({layout_.cell_of(pixel, step), pixel, step});
     }
     std::ranges::sort(uses);
 
@@ -116,14 +119,20 @@ class MultiplyGenerator {
             emit_.load(held_for(step, layout_.phase_of(pixel)), at(weights, index * emit_.vector_bytes()));
           }
         }
-        const Index within_cell = (channel_step * layout_.block_vectors + v) * emit_.vector_bytes();
+        const Index within_cell = layout_.offset_in_cell(emit_.target(), channel_step, v);
         for (auto use = uses.begin(); use != uses.end(); ++use) {
-          if (use == uses.begin() || use[-1].cell != use->cell) emit_.load(values, at(cells, use->cell * cell_bytes_ + within_cell));
+          if (use == uses.begin() || use[-1].cell != use->cell)
+            load_cell(values, at(cells, use->cell * cell_bytes_ + within_cell));
           dot.accumulate(sums(use->pixel, v), values, held_for(use->step, layout_.phase_of(use->pixel)),
                          use + 1 == uses.end() || use[1].cell != use->cell);
         }
       }
     }
+  }
+
+  void load_cell(isa::Vector values, const isa::Address& from) {
+    layout_.is_compact() ? emit_.load_widened(values, from, DataType::u8, 2, 2 * emit_.lanes())
+                         : emit_.load(values, from);
   }
 
   Emitter& emit_;

@@ -19,9 +19,9 @@ struct MultiplySpec {
 struct MultiplyArguments {
   const std::byte* staged = nullptr;  ///< The panel's first vector in the first cell.
   Index rows = 0;
-  Index pixels = 0;  ///< In each row.
-  Index staged_row_step = 0;  ///< From one output row to the next.
-  Index filter_row_step = 0;  ///< From one row of the filter to the next.
+  Index pixels = 0;            ///< In each row.
+  Index staged_row_step = 0;   ///< From one output row to the next.
+  Index filter_row_step = 0;   ///< From one row of the filter to the next.
   Index filter_plane_gap = 0;  ///< From just after the last row of one of its planes, to the first of the next.
   std::byte* dst = nullptr;
   Index dst_pitch = 0;

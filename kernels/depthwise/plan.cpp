@@ -1,7 +1,6 @@
 #include "kernels/depthwise/plan.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
 #include "kernels/depthwise/multiply.h"
@@ -9,7 +8,6 @@
 
 namespace qkiln::kernels::depthwise {
 namespace {
-Index knob(const char* n, Index d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 
 std::array<Axis, 3> make_axes(const ConvolutionProblem& problem, const std::array<int, 3>& order) {
   std::array<Axis, 3> axes;
@@ -30,9 +28,9 @@ std::array<Axis, 3> make_axes(const ConvolutionProblem& problem, const std::arra
   return {axes[order[0]], axes[order[1]], axes[order[2]]};
 }
 
-/// Half of the registers hold sums; the others hold a row's weights.
+/// Three quarters of the registers hold sums. A tile starts at phase 0, so it has a whole number of phases.
 int choose_tile_pixels(const Layout& layout, const isa::Target& target) {
-  return std::min(target.registers / 2 / layout.panel_vectors, 8) / layout.phases() * layout.phases();
+  return std::min(target.registers * 3 / 4 / layout.panel_vectors, 8) / layout.phases() * layout.phases();
 }
 
 /// Chooses the box, of at most `most_cells`, that spends least on staging its halo and on starting rows and calls.
@@ -51,8 +49,9 @@ void choose_pieces(std::array<Axis, 3>& axes, const Layout& layout, int tile, In
       if (room < 0) break;
       const Index height = even_block(rows.longest_strand(), room / rows.staged_stride + 1);
       const auto staged_rows = static_cast<double>(planes.staged_for(depth) * rows.staged_for(height));
-      const double cost = (staged_rows * (static_cast<double>(cells) + row_cost) + call_cost * static_cast<double>(depth + 1)) /
-                          static_cast<double>(depth * height * std::min(width, columns.longest_strand()));
+      const double cost =
+          (staged_rows * (static_cast<double>(cells) + row_cost) + call_cost * static_cast<double>(depth + 1)) /
+          static_cast<double>(depth * height * std::min(width, columns.longest_strand()));
       if (cost >= least) continue;
       least = cost;
       planes.piece = depth;
@@ -65,7 +64,8 @@ void choose_pieces(std::array<Axis, 3>& axes, const Layout& layout, int tile, In
 /// Strands differ in length by at most one.
 std::uint32_t tile_widths(const Axis& columns, int tile) {
   std::uint32_t widths = columns.longest_strand() >= tile ? 1U << tile : 0;
-  for (const Index length : {columns.longest_strand(), columns.window.output / columns.spacing}) widths |= 1U << length % tile;
+  for (const Index length : {columns.longest_strand(), columns.window.output / columns.spacing})
+    widths |= 1U << length % tile;
   return widths & ~1U;
 }
 
@@ -76,18 +76,19 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
   const Index channels = problem.filter.outputs();
   const int block = layout.block_vectors * target.lanes();
   const int panel = layout.panel_vectors * target.lanes();
-  const int tile = static_cast<int>(knob("K_DP", choose_tile_pixels(layout, target)));
+  const int tile = choose_tile_pixels(layout, target);
 
   // The cells should stay in L1, beside the weights and the lines that they come from. Large filters need more room for
   // their halo, and have enough work per cell to read from L2.
-  const Index cell_bytes = layout.cell_vectors() * target.vector_bytes;
+  const Index cell_bytes = layout.cell_bytes(target);
   const Index least_cells = layout.plane_taps * layout.row_taps * layout.cells_for(tile);
-  const Index most_cells = std::max({knob("K_DB", target.l1_bytes * 5 / 8) / cell_bytes, least_cells,
-                                     std::min(knob("K_DM", 8) * least_cells, target.l2_bytes / 2 / cell_bytes)});
+  const Index most_cells = std::max({target.l1_bytes * 5 / 8 / cell_bytes, least_cells,
+                                     std::min(16 * least_cells, target.l2_bytes / 2 / cell_bytes)});
 
   Plan plan{.problem = problem, .axes = make_axes(problem, weights.axes), .blocks = ceil_div(channels, block)};
   choose_pieces(plan.axes, layout, tile, most_cells);
-  plan.boxes = TileGrid<4>({problem.batch, plan.axes[0].segments(), plan.axes[1].segments(), plan.axes[2].segments()}, {1, 1, 1, 1});
+  plan.boxes = TileGrid<4>({problem.batch, plan.axes[0].segments(), plan.axes[1].segments(), plan.axes[2].segments()},
+                           {1, 1, 1, 1});
   plan.staged_bytes = most_cells * cell_bytes;
   plan.most_rows = most_cells;
   plan.scratch_bytes = plan.staged_bytes + most_cells * (1 + layout.cell_pixels) * Index{sizeof(Index)};
@@ -96,7 +97,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
                .block_tail = static_cast<int>(channels % block),
                .panel_channels = channels >= panel ? panel : 0,
                .panel_tail = static_cast<int>(channels % panel),
-               .window_bytes = layout.shuffled ? static_cast<int>(std::min<Index>(problem.filter.inputs(), isa::segment_bytes)) : 0,
+               .window_bytes =
+                   layout.shuffled ? static_cast<int>(std::min<Index>(problem.filter.inputs(), isa::segment_bytes)) : 0,
                .is_signed = problem.src_type == DataType::s8,
                .tile_pixels = tile,
                .tile_widths = tile_widths(plan.axes[2], tile),
@@ -107,7 +109,9 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   isa::Emitter emit(target);
   for (const int channels : {spec.block_channels, spec.block_tail}) {
-    emit_staging(emit, {.layout = spec.layout, .channels = channels, .window_bytes = spec.window_bytes, .is_signed = spec.is_signed});
+    emit_staging(
+        emit,
+        {.layout = spec.layout, .channels = channels, .window_bytes = spec.window_bytes, .is_signed = spec.is_signed});
   }
   for (const int channels : {spec.panel_channels, spec.panel_tail}) {
     emit_multiply(emit, {.layout = spec.layout,
@@ -121,8 +125,8 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
 
 std::string name_of(const Spec& spec) {
   const Layout& layout = spec.layout;
-  return join({layout.shuffled ? "grouped_" : "depthwise_", layout.plane_taps, "x", layout.row_taps, "x", layout.taps, "_stride",
-               layout.stride, "_", spec.output.type});
+  return join({layout.shuffled ? "grouped_" : "depthwise_", layout.plane_taps, "x", layout.row_taps, "x", layout.taps,
+               "_stride", layout.stride, "_", spec.output.type});
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -1,8 +1,8 @@
 #include "kernels/depthwise/staging.h"
 
+#include <algorithm>
 #include <vector>
 
-#include "isa/base/aligned.h"
 #include "isa/lanes.h"
 
 namespace qkiln::kernels::depthwise {
@@ -23,11 +23,9 @@ class StagingGenerator {
         vectors_(ceil_div(spec.channels, emit.lanes())),
         staged_(emit.scalar(&Arguments::staged)),
         padding_(emit.scalar(&Arguments::padding)),
-        zero_(emit.vector()),
         sign_bits_(emit.vector()) {}
 
   void emit_rows() {
-    emit_.zero(zero_);
     if (spec_.is_signed) emit_.load(sign_bits_, emit_.constant<std::uint8_t>(0x80));
     const auto next_row = emit_.scalar(&Arguments::rows);
     emit_.repeat(Emitter::argument(&Arguments::row_count), [&] {
@@ -38,7 +36,7 @@ class StagingGenerator {
       emit_.repeat(Emitter::argument(&Arguments::cell_count), [&] {
         emit_cell(row, columns);
         emit_.add(columns, layout_.cell_pixels * Index{sizeof(Index)});
-        emit_.add(staged_, layout_.cell_vectors() * emit_.vector_bytes());
+        emit_.add(staged_, layout_.cell_bytes(emit_.target()));
       });
     });
   }
@@ -51,35 +49,58 @@ class StagingGenerator {
     for (int pixel = 0; pixel < layout_.cell_pixels; ++pixel) {
       pixels.push_back(emit_.scalar());
       emit_.add_or_replace(pixels.back(), row, at(columns, pixel * Index{sizeof(Index)}), padding_);
-      // A block reads only part of each pixel, so the hardware does not see a stream to prefetch.
-      if (pixel < layout_.cell_step) emit_.prefetch(at(pixels.back(), cache_line));
     }
-    layout_.shuffled ? shuffle(pixels) : interleave(pixels);
+    if (layout_.shuffled) {
+      shuffle(pixels);
+      return;
+    }
+    for (int first = 0; first < vectors_; first += 4) interleave(pixels, first);
   }
 
-  /// Two rounds of interleaving turn a vector of bytes from each pixel into four vectors of cells. For words, the
-  /// second round interleaves zeros.
-  void interleave(const Pointers& pointers) {
+  /// Turns a vector of bytes from each pixel into four vectors of cells.
+  void interleave(const Pointers& pointers, int first_vector) {
+    const int first_channel = first_vector * emit_.lanes();
+    const int channels = std::min(spec_.channels - first_channel, emit_.vector_bytes());
     const isa::Vectors pixels = emit_.vectors(layout_.cell_pixels);
     for (int pixel = 0; pixel < pixels.size(); ++pixel) {
-      emit_.load_partial(pixels[pixel], at(pointers[pixel]), spec_.channels);
+      emit_.load_partial(pixels[pixel], at(pointers[pixel], first_channel), channels);
       make_unsigned(pixels[pixel]);
-      isa::order_for_unpacking(emit_, pixels[pixel]);
     }
-    const isa::Vectors pairs = emit_.vectors(pixels.size() / 2);
+    layout_.is_compact() ? store_pairs(pixels, first_vector)
+                         : store_quads(pixels, first_vector, ceil_div(channels, emit_.lanes()));
+  }
+
+  void store_quads(const isa::Vectors& pixels, int first_vector, int vectors) {
+    for (const Vector pixel : pixels) isa::order_for_unpacking(emit_, pixel);
+    const isa::Vectors pairs = emit_.vectors(2);
     const auto cell = emit_.vector();
-    for (int v = 0; v < vectors_; ++v) {
+    for (int v = 0; v < vectors; ++v) {
       const bool low = v % 2 == 0;
       for (int pair = 0; low && pair < pairs.size(); ++pair) {
-        emit_.apply(v == 0 ? Op::interleave_low_8 : Op::interleave_high_8, pairs[pair], pixels[2 * pair], pixels[2 * pair + 1]);
+        emit_.apply(v == 0 ? Op::interleave_low_8 : Op::interleave_high_8, pairs[pair], pixels[2 * pair],
+                    pixels[2 * pair + 1]);
       }
-      if (layout_.operands == isa::Operands::words) {
-        emit_.apply(low ? Op::interleave_low_8 : Op::interleave_high_8, cell, pairs[0], zero_);
-      } else {
-        emit_.apply(low ? Op::interleave_low_16 : Op::interleave_high_16, cell, pairs[0], pairs[1]);
-      }
-      store(0, v, cell);
+      emit_.apply(low ? Op::interleave_low_16 : Op::interleave_high_16, cell, pairs[0], pairs[1]);
+      store(0, first_vector + v, cell);
     }
+  }
+
+  void store_pairs(const isa::Vectors& pixels, int first_vector) {
+    // Each half of the register must give its first vector to the low interleave, and its second to the high one.
+    const int quarter = emit_.lanes() / 4;
+    for (const Vector pixel : pixels) {
+      if (quarter == 1) break;
+      emit_.permute(pixel, [&](int lane) {
+        const int within = lane % (2 * quarter);
+        return lane - within + within % 4 / 2 * quarter + within / 4 * 2 + within % 2;
+      });
+    }
+    const isa::Address first = at(staged_, layout_.offset_in_cell(emit_.target(), 0, first_vector));
+    const auto low = emit_.vector();
+    emit_.apply(Op::interleave_low_8, low, pixels[0], pixels[1]);
+    emit_.apply(Op::interleave_high_8, pixels[0], pixels[1]);
+    emit_.store(first, low);
+    emit_.store(first + emit_.vector_bytes(), pixels[0]);
   }
 
   void shuffle(const Pointers& pointers) {
@@ -97,7 +118,8 @@ class StagingGenerator {
       }
       for (int step = 0; step < layout_.channel_steps; ++step) {
         for (int pixel = 0; pixel < pixels.size(); ++pixel) {
-          emit_.apply(Op::shuffle_bytes, pixel == 0 ? cell : part, pixels[pixel], at(patterns, pattern++ * emit_.vector_bytes()));
+          emit_.apply(Op::shuffle_bytes, pixel == 0 ? cell : part, pixels[pixel],
+                      at(patterns, pattern++ * emit_.vector_bytes()));
           if (pixel > 0) emit_.apply(Op::bit_or, cell, part);
         }
         store(step, v, cell);
@@ -110,7 +132,7 @@ class StagingGenerator {
   }
 
   void store(int channel_step, int vector, Vector cell) {
-    emit_.store(at(staged_, (channel_step * layout_.block_vectors + vector) * emit_.vector_bytes()), cell);
+    emit_.store(at(staged_, layout_.offset_in_cell(emit_.target(), channel_step, vector)), cell);
   }
 
   Emitter& emit_;
@@ -119,7 +141,6 @@ class StagingGenerator {
   int vectors_;
   isa::Scoped<Scalar> staged_;
   isa::Scoped<Scalar> padding_;
-  isa::Scoped<Vector> zero_;
   isa::Scoped<Vector> sign_bits_;
 };
 

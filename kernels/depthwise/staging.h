@@ -9,15 +9,16 @@ namespace qkiln::kernels::depthwise {
 
 struct StagingSpec {
   Layout layout{};
-  int channels = 0;  ///< Output channels in the block. With 0, the function is empty.
-  int window_bytes = 0;  ///< For a shuffled layout: 16, unless a pixel has fewer channels.
+  int channels = 0;        ///< Output channels in the block. With 0, the function is empty.
+  int window_bytes = 0;    ///< For a shuffled layout: 16, unless a pixel has fewer channels.
   bool is_signed = false;  ///< Signed bytes have 128 added.
 };
 
 /// Marks a row or a column that lies in the padding. Any sum of a row and a column with it is negative.
 inline constexpr Index outside = -(Index{1} << 61);
 
-/// A pixel's address is the sum of its row's, its column's offset and `first_channel`, so the function needs no geometry.
+/// A pixel's address is the sum of its row's, its column's offset and `first_channel`, so the function needs no
+/// geometry.
 struct StagingArguments {
   const Index* rows = nullptr;
   Index row_count = 0;

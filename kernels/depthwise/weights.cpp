@@ -22,8 +22,11 @@ Layout choose_layout(const WeightMatrix& matrix, const std::array<int, 3>& axes,
   const bool shuffled = filter.group_inputs > 1 || filter.group_outputs > 1;
   // Words also hold weights less their zero points, for less than the bytes and their window sums would cost.
   const bool fills_bytes = shuffled ? filter.group_inputs > 2 : inner.kernel > 2;
-  const Operands operands = target.fused_dot && fills_bytes && matrix.fits_in_bytes() ? Operands::bytes : Operands::words;
-  const auto vectors = static_cast<int>(std::min<Index>(ceil_div(filter.outputs(), target.lanes()), 4));
+  const Operands operands =
+      target.fused_dot && fills_bytes && matrix.fits_in_bytes() ? Operands::bytes : Operands::words;
+  // A block takes a cache line of each pixel, so that no line is fetched twice.
+  const auto vectors = static_cast<int>(
+      std::min<Index>(ceil_div(filter.outputs(), target.lanes()), shuffled ? 4 : cache_line / target.lanes()));
   Layout layout{.operands = operands,
                 .plane_taps = filter.window[axes[0]].kernel,
                 .row_taps = filter.window[axes[1]].kernel,
@@ -33,7 +36,7 @@ Layout choose_layout(const WeightMatrix& matrix, const std::array<int, 3>& axes,
                 .channel_steps = static_cast<int>(ceil_div(filter.group_inputs, dot_depth(operands))),
                 .shuffled = shuffled,
                 .block_vectors = vectors,
-                .panel_vectors = std::min(vectors, target.registers / 8)};
+                .panel_vectors = std::min<int>(vectors, target.registers / 8)};
   // Stage as few cells as possible without adding a step.
   layout.cell_step = layout.cell_pixels;
   while (layout.tap_steps() > ceil_div(layout.taps, layout.cell_pixels)) layout.cell_step /= 2;
@@ -59,10 +62,10 @@ std::vector<Place> places_in_panel(const Filter& filter, const std::array<int, 3
     const Index row = position[axes[0]] * layout.row_taps + position[axes[1]];
     for (int phase = 0; phase < layout.phases(); ++phase) {
       const Index pixel = position[axes[2]] + phase * layout.shift_unit();
-      places.push_back(
-          {.vectors_before = row * layout.weights_per_row() + layout.weight_index(pixel / layout.cell_pixels, input / depth, phase),
-           .element = static_cast<int>(pixel % layout.cell_pixels) + input % depth,
-           .weight = weight});
+      places.push_back({.vectors_before = row * layout.weights_per_row() +
+                                          layout.weight_index(pixel / layout.cell_pixels, input / depth, phase),
+                        .element = static_cast<int>(pixel % layout.cell_pixels) + input % depth,
+                        .weight = weight});
     }
   }
   return places;
@@ -104,8 +107,10 @@ std::string reason_to_decline(const Filter& filter, const isa::Target& target) {
   }
   // Where the dense kernels fill their lanes too, these win only by reusing what they load for neighbouring taps.
   const bool reuses_loads = filter.window[2].kernel > filter.window[2].stride;
-  const bool narrow = filter.group_inputs <= 8 || (target.fused_dot && filter.group_outputs == lanes && filter.window[2].stride == 1);
-  if (filter.group_outputs >= lanes && filter.group_inputs > 1 && !(reuses_loads && narrow)) return "a group fills a vector";
+  const bool narrow =
+      filter.group_inputs <= 8 || (target.fused_dot && filter.group_outputs == lanes && filter.window[2].stride == 1);
+  if (filter.group_outputs >= lanes && filter.group_inputs > 1 && !(reuses_loads && narrow))
+    return "a group fills a vector";
   return {};
 }
 

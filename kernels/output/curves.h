@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cstdint>
+#include <numbers>
 
 #include "kernels/convolution.h"
 
@@ -13,12 +14,12 @@ namespace qkiln::kernels {
 /// `(1 - e) / (1 + e)`. `e` is a polynomial of `t - even(t)` in Horner's form, with `even(t)` added to its exponent.
 namespace curve {
 
-inline constexpr float sigmoid_rate = -1.44269504F;
+inline constexpr float sigmoid_rate = -std::numbers::log2e_v<float>;
 inline constexpr float tanh_rate = 2 * sigmoid_rate;
 inline constexpr float limit = 125;
 /// The Taylor series of 2^x, highest power first: ln(2)^n / n!.
-inline constexpr std::array polynomial{1.54035304e-4F, 1.33335581e-3F, 9.61812911e-3F, 5.55041087e-2F,
-                                       2.40226507e-1F, 6.93147181e-1F, 1.0F};
+inline constexpr std::array polynomial{
+    1.54035304e-4F, 1.33335581e-3F, 9.61812911e-3F, 5.55041087e-2F, 2.40226507e-1F, std::numbers::ln2_v<float>, 1.0F};
 
 }  // namespace curve
 

@@ -47,7 +47,7 @@ struct SharedFields {
   /// Bounds for all channels: stored bytes, or for s16 the s32 before the zero point is added.
   static constexpr int min = 4;
   static constexpr int max = 5;
-  static constexpr int leaky = 6;  ///< The slope, or `WideFields`.
+  static constexpr int leaky = 6;                          ///< The slope, or `WideFields`.
   static constexpr int table = leaky + WideFields::count;  ///< 256 bytes.
 };
 

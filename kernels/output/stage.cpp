@@ -21,7 +21,8 @@ namespace {
 void emit_curve(isa::Emitter& emit, Vector value, Activation activation) {
   const auto whole = emit.vector();
   const auto power = emit.vector();
-  emit.apply(Op::multiply_f32, value, emit.constant(activation == Activation::tanh ? curve::tanh_rate : curve::sigmoid_rate));
+  emit.apply(Op::multiply_f32, value,
+             emit.constant(activation == Activation::tanh ? curve::tanh_rate : curve::sigmoid_rate));
   emit.apply(Op::max_f32, value, emit.constant(-curve::limit));
   emit.apply(Op::min_f32, value, emit.constant(curve::limit));
   emit.apply(Unary::round_f32, whole, value);
@@ -101,7 +102,8 @@ void OutputStage::store(const SumTile& sums, isa::Scalar dst, isa::Scalar pitch)
 
 void OutputStage::rescale_float(const SumTile& sums) const {
   for (const Vector value : sums.all()) emit_.apply(Unary::i32_to_f32, value);
-  emit_.if_set(shared(SharedFields::has_float_bias), [&] { apply_field(Op::add_f32, sums, ChannelFields::float_bias); });
+  emit_.if_set(shared(SharedFields::has_float_bias),
+               [&] { apply_field(Op::add_f32, sums, ChannelFields::float_bias); });
   apply_field(Op::multiply_f32, sums, ChannelFields::multiplier);
   if (spec_.type == DataType::f32) return;
   // The bounds are whole numbers, so they may come before the rounding.
@@ -121,7 +123,8 @@ void OutputStage::rescale_integer(const SumTile& sums) const {
   };
   const bool rounds_twice = spec_.rescale == Rescale::double_rounding;
   emit_.if_set(shared(SharedFields::has_first_step), [&] {
-    for_each_sum([&](const WideMultiplier& by, Vector sum) { rounds_twice ? by.shift_left(sum) : by.shift_right(sum); });
+    for_each_sum(
+        [&](const WideMultiplier& by, Vector sum) { rounds_twice ? by.shift_left(sum) : by.shift_right(sum); });
   });
   for_each_sum([&](const WideMultiplier& by, Vector sum) {
     rounds_twice ? by.multiply_rounding_twice(sum) : by.multiply(sum, spec_.activation == Activation::leaky_relu);

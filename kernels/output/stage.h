@@ -11,7 +11,10 @@ namespace qkiln::kernels {
 class SumTile {
  public:
   SumTile(isa::Emitter& emit, int pixels, int channels)
-      : pixels_(pixels), channels_(channels), vectors_(ceil_div(channels, emit.lanes())), sums_(emit.vectors(pixels * vectors_)) {}
+      : pixels_(pixels),
+        channels_(channels),
+        vectors_(ceil_div(channels, emit.lanes())),
+        sums_(emit.vectors(pixels * vectors_)) {}
 
   [[nodiscard]] int pixels() const { return pixels_; }
   [[nodiscard]] int channels() const { return channels_; }
@@ -27,7 +30,8 @@ class SumTile {
   isa::Vectors sums_;
 };
 
-/// Emits everything that follows a convolution's sums, for every family of kernels: bias, rescale, activation and store.
+/// Emits everything that follows a convolution's sums, for every family of kernels: bias, rescale, activation and
+/// store.
 class OutputStage {
  public:
   /// Vector registers that must be free beside the tile.

@@ -87,7 +87,8 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       record_bytes_(ChannelFields::count(spec_.rescale) * target.vector_bytes),
       channels_(problem.filter.outputs() / run_channels * ceil_div(run_channels, lanes_) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + 256),
-      padding_(std::max<Index>({problem.filter.window[2].kernel * problem.filter.group_inputs, problem.filter.inputs(), 256})) {}
+      padding_(std::max<Index>(
+          {problem.filter.window[2].kernel * problem.filter.group_inputs, problem.filter.inputs(), 256})) {}
 
 void OutputValues::fill(const QuantizationValues& values) {
   std::byte* record = channels_.data();

@@ -23,7 +23,8 @@ struct ChannelSums {
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
   /// Each `run_channels` consecutive channels start a new vector. `sums` must outlive this.
-  OutputValues(const ConvolutionProblem& problem, const isa::Target& target, const ChannelSums& sums, Index run_channels);
+  OutputValues(const ConvolutionProblem& problem, const isa::Target& target, const ChannelSums& sums,
+               Index run_channels);
 
   void fill(const QuantizationValues& values) override;
 

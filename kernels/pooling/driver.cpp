@@ -11,7 +11,8 @@ class Driver final : public PoolingKernel {
   Driver(const PoolingProblem& problem, isa::SharedCode code)
       : problem_(problem),
         code_(std::move(code)),
-        rows_({problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output}, {1, 1, 1, 256}),
+        rows_({problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output},
+              {1, 1, 1, 256}),
         whole_windows_(problem.window[2].whole_windows()) {}
 
   std::string_view name() const override { return "pooling"; }

@@ -62,7 +62,8 @@ class Generator {
     const auto start_of = [&](int v) { return std::min(v * per_vector_, channels - bytes); };
     const isa::Vectors largest = emit_.vectors(ceil_div(channels, per_vector_));
     const auto values = emit_.vector();
-    for (const Vector vector : largest) emit_.load(vector, emit_.constant(static_cast<std::uint8_t>(lowest(spec_.type))));
+    for (const Vector vector : largest)
+      emit_.load(vector, emit_.constant(static_cast<std::uint8_t>(lowest(spec_.type))));
     for_each_tap(src, 0, [&](Scalar tap) {
       for (int v = 0; v < largest.size(); ++v) {
         emit_.load_partial(values, at(tap, start_of(v)), bytes);
@@ -78,7 +79,8 @@ class Generator {
     for (const Vector sum : sums) emit_.broadcast_32(sum, Emitter::argument(&Arguments::initial_sum));
     for_each_tap(src, 0, [&](Scalar tap) {
       for (int v = 0; v < sums.size(); ++v) {
-        emit_.load_widened(values, at(tap, v * per_vector_), spec_.type, 4, std::min(per_vector_, channels - v * per_vector_));
+        emit_.load_widened(values, at(tap, v * per_vector_), spec_.type, 4,
+                           std::min(per_vector_, channels - v * per_vector_));
         emit_.apply(Op::add_i32, sums[v], values);
       }
     });
@@ -107,8 +109,8 @@ class Generator {
     }
   }
 
-  /// The truncated product with the reciprocal is the rounded quotient of the magnitude, or one less. The remainder tells
-  /// which.
+  /// The truncated product with the reciprocal is the rounded quotient of the magnitude, or one less. The remainder
+  /// tells which.
   void divide(const isa::Vectors& sums) {
     const auto reciprocal = broadcast(Emitter::argument(&Arguments::multiplier));
     const auto count = broadcast(Emitter::argument(&Arguments::tap_count));

@@ -1,14 +1,12 @@
 #include "kernels/winograd/driver.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "kernels/dense/multiply.h"
 #include "kernels/split_tiles.h"
 
 namespace qkiln::kernels::winograd {
 namespace {
-Index knob(const char* n, Index d) { const char* v = getenv(n); return v ? atoi(v) : d; }
 
 /// A tile is one pass over one box. The scratch holds the transformed patches, their products, and their addresses.
 class Driver final : public ConvolutionKernel {
@@ -24,7 +22,9 @@ class Driver final : public ConvolutionKernel {
 
   std::string_view name() const override { return "winograd"; }
   Index tile_count() const override { return plan_.boxes.count() * weights_.passes(); }
-  Index scratch_bytes() const override { return patches_offset_ + plan_.most_patches * Index{sizeof(Patch)}; }
+  Index scratch_bytes() const override {
+    return patches_offset_ + std::ssize(weights_.parts) * plan_.most_patches * Index{sizeof(Patch)};
+  }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
     return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, filter_.group_outputs);
@@ -39,13 +39,22 @@ class Driver final : public ConvolutionKernel {
       if (located != box[0]) {
         located = box[0];
         Patch* next = patches;
-        plan_.patches.for_each(located, [&](const TileGrid<3>::Tile& outputs) { locate(*next++, call, outputs, values.padding()); });
+        for (const FilterPart& part : weights_.parts) {
+          plan_.patches.for_each(located, [&](const TileGrid<3>::Tile& outputs) {
+            locate(*next++, call, outputs, part, values.padding());
+          });
+        }
       }
       const TransformArguments input{.patches = patches,
                                      .patch_count = located.size(),
                                      .channel_offset = group * filter_.group_inputs,
                                      .scratch = call.scratch};
-      code_->function<TransformArguments>(Spec::transform_input)(&input);
+      for (Index part = 0; part < std::ssize(weights_.parts); ++part) {
+        TransformArguments arguments = input;
+        arguments.patches += part * located.size();
+        arguments.scratch += part * 2 * filter_.group_inputs;
+        code_->function<TransformArguments>(Spec::transform_input)(&arguments);
+      }
       for (Index pass = passes.begin; pass < passes.end; ++pass) {
         multiply(call, located.size(), group, pass);
         transform_output(input, values, group, pass);
@@ -54,28 +63,32 @@ class Driver final : public ConvolutionKernel {
   }
 
  private:
-  void locate(Patch& patch, const ConvolutionCall& call, const TileGrid<3>::Tile& outputs, const std::byte* padding) const {
+  void locate(Patch& patch, const ConvolutionCall& call, const TileGrid<3>::Tile& outputs, const FilterPart& part,
+              const std::byte* padding) const {
     const auto& [slices, rows, columns] = outputs;
     const WindowAxis& depth = filter_.window[0];
     const WindowAxis& height = filter_.window[1];
     const WindowAxis& width = filter_.window[2];
-    const Index z = depth.position(slices.begin % depth.output, 0);
+    const Index z = depth.position(slices.begin % depth.output, part[0]);
     const Index first_row = (slices.begin / depth.output * depth.input + z) * height.input;
     for (int position = 0; position < positions; ++position) {
-      const Index y = height.position(rows.begin, position / patch_size);
-      const Index x = width.position(columns.begin, position % patch_size);
+      const Index y = height.position(rows.begin, part[1] + position / patch_size);
+      const Index x = width.position(columns.begin, part[2] + position % patch_size);
       const bool is_real = z >= 0 && z < depth.input && y >= 0 && y < height.input && x >= 0 && x < width.input;
-      patch.src[position] = is_real ? call.src + ((first_row + y) * width.input + x) * plan_.problem.src_pitch : padding;
+      patch.src[position] =
+          is_real ? call.src + ((first_row + y) * width.input + x) * plan_.problem.src_pitch : padding;
     }
     const auto last_of = [&](Index row) {
-      return call.dst + ((slices.begin * height.output + row) * width.output + columns.end - 1) * plan_.problem.dst_pitch;
+      return call.dst +
+             ((slices.begin * height.output + row) * width.output + columns.end - 1) * plan_.problem.dst_pitch;
     };
     patch.last_of_row = {last_of(rows.begin), last_of(rows.end - 1)};
     patch.step_back = (1 - columns.size()) * plan_.problem.dst_pitch;
   }
 
   void multiply(const ConvolutionCall& call, Index patch_count, Index group, Index pass) const {
-    dense::MultiplyArguments arguments{.pixels = patch_count, .dst_pitch = plan_.spec.product_pitch(), .panels = weights_.panels_in(pass)};
+    dense::MultiplyArguments arguments{
+        .pixels = patch_count, .dst_pitch = plan_.spec.product_pitch(), .panels = weights_.panels_in(pass)};
     for (int position = 0; position < positions; ++position) {
       arguments.src = call.scratch + position * plan_.spec.input_bytes();
       arguments.dst = call.scratch + products_offset_ + position * plan_.spec.product_bytes();
@@ -92,7 +105,8 @@ class Driver final : public ConvolutionKernel {
       arguments.channel_offset = (group * filter_.group_outputs + channel) * size_of(plan_.spec.output.type);
       arguments.scratch += products_offset_ + (channel - first) * Index{sizeof(std::int32_t)};
       arguments.panels = panels;
-      arguments.channel_values = values.channels(group * ceil_div(filter_.group_outputs, target_.lanes()) + channel / target_.lanes());
+      arguments.channel_values =
+          values.channels(group * ceil_div(filter_.group_outputs, target_.lanes()) + channel / target_.lanes());
       arguments.shared_values = values.shared();
       code_->function<TransformArguments>(function)(&arguments);
     };
@@ -117,6 +131,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
   const Window& window = problem.filter.window;
   const int panel_channels = weights.panels.panel_channels();
   Plan plan{.spec = {.layout = layout,
+                     .inputs = problem.filter.group_inputs,
                      .is_signed = problem.src_type == DataType::s8,
                      .pass_channels = static_cast<int>(weights.pass_panels) * panel_channels,
                      .tail_channels = static_cast<int>(problem.filter.group_outputs % panel_channels),
@@ -124,16 +139,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
             .problem = problem,
             .patches = TileGrid<3>({problem.batch * window[0].output, window[1].output, window[2].output}, {1, 2, 2})};
 
-  // A box stays in L1 if two tiles of it and a group's weights fit there, else in L2. It takes a few tiles in any case,
-  // since each box reads all the weights.
+  // A box should stay in L2. It takes a few tiles in any case, since each box reads all the weights, and half a tile
+  // more if that saves a box.
   const int tile = dense::tile_pixels(target, layout.operands, layout.panel_vectors);
   const Index tile_bytes = tile * (plan.spec.input_pitch() + plan.spec.product_pitch());
-  const Index beside_weights = target.l1_bytes - weights.size_bytes() / problem.filter.groups;
-  const Index tiles = beside_weights >= 2 * tile_bytes ? beside_weights / tile_bytes : std::clamp<Index>(target.l2_bytes / 2 / tile_bytes, 4, 8);
-  plan.most_patches = knob("W_T", tiles) * tile;
-  // A few patches more are better than a box of their own.
+  plan.most_patches = std::clamp<Index>(target.l2_bytes / 2 / tile_bytes, 4, 8) * tile + tile / 2;
   const Index count = plan.patches.count();
-  plan.most_patches += tile / 2;
   const Index box = count <= plan.most_patches ? count : even_block(count, plan.most_patches, tile);
   plan.boxes = TileGrid<2>({count, problem.filter.groups}, {box, 1});
   return plan;

@@ -9,8 +9,8 @@ namespace qkiln::kernels::winograd {
 struct Plan {
   Spec spec{};
   ConvolutionProblem problem{};
-  TileGrid<3> patches{};  ///< Slices (batch and depth), and the rows and columns of outputs two at a time.
-  TileGrid<2> boxes{};    ///< Runs of patches, and groups.
+  TileGrid<3> patches{};   ///< Slices (batch and depth), and the rows and columns of outputs two at a time.
+  TileGrid<2> boxes{};     ///< Runs of patches, and groups.
   Index most_patches = 0;  ///< In a box.
 };
 

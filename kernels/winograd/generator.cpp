@@ -58,7 +58,8 @@ void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar cha
   for (const Combination& rows : input_transform) {
     const isa::Vectors& first = row_of(rows.first);
     const isa::Vectors& second = row_of(rows.second);
-    for (int column = 0; column < patch_size; ++column) emit.apply(rows.op, mixed[column], first[column], second[column]);
+    for (int column = 0; column < patch_size; ++column)
+      emit.apply(rows.op, mixed[column], first[column], second[column]);
     for (const Combination& columns : input_transform) {
       emit.apply(columns.op, result, mixed[columns.first], mixed[columns.second]);
       emit.store(at(out, position++ * spec.input_bytes()), result);
@@ -67,7 +68,7 @@ void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar cha
 }
 
 void emit_input_transform(Emitter& emit, const Spec& spec) {
-  const Index channels = spec.layout.run_bytes / 2;
+  const Index channels = spec.inputs;
   const int per_vector = emit.vector_bytes() / 2;
   for_each_patch(emit, spec.input_pitch(), [&](Scalar patch, Scalar scratch) {
     const auto channel = emit.scalar(&Arguments::channel_offset);
@@ -77,12 +78,14 @@ void emit_input_transform(Emitter& emit, const Spec& spec) {
       emit.add(channel, per_vector);
       emit.add(out, emit.vector_bytes());
     });
-    if (const auto tail = static_cast<int>(channels % per_vector)) emit_input_vector(emit, spec, patch, channel, out, tail);
+    if (const auto tail = static_cast<int>(channels % per_vector))
+      emit_input_vector(emit, spec, patch, channel, out, tail);
   });
 }
 
 /// Each tile is a row of outputs, its right pixel first.
-void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& products, const std::array<SumTile, 2>& rows, int v) {
+void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& products,
+                        const std::array<SumTile, 2>& rows, int v) {
   const auto shared = emit.vector();
   const auto third = emit.vector();
   const isa::Vectors mixed = emit.vectors(2);
@@ -115,7 +118,8 @@ void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
     const OutputStage output(emit, spec.output, channel_values, shared_values);
     emit.repeat(Emitter::argument(&Arguments::panels), [&] {
       const std::array rows{SumTile(emit, 2, channels), SumTile(emit, 2, channels)};
-      for (int v = 0; v < rows[0].vectors(); ++v) emit_output_vector(emit, spec, at(products, v * emit.vector_bytes()), rows, v);
+      for (int v = 0; v < rows[0].vectors(); ++v)
+        emit_output_vector(emit, spec, at(products, v * emit.vector_bytes()), rows, v);
       for (const int row : {1, 0}) {
         for (const Vector sum : rows[row].all()) emit.apply(isa::Shift::right_i32, sum, 2);
         output.add_bias(rows[row]);
@@ -136,7 +140,8 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   const int panel_channels = spec.layout.panel_vectors * target.lanes();
   Emitter emit(target);
   emit.function([&] { emit_input_transform(emit, spec); });
-  dense::emit_multiply(emit, {.layout = spec.layout, .pixel_pitch = spec.input_pitch(), .channels = panel_channels, .has_bias = false});
+  dense::emit_multiply(
+      emit, {.layout = spec.layout, .pixel_pitch = spec.input_pitch(), .channels = panel_channels, .has_bias = false});
   for (const int channels : {panel_channels, spec.tail_channels}) {
     emit.function([&] {
       if (channels > 0) emit_output_transform(emit, spec, channels);
@@ -145,6 +150,6 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   return emit.finish();
 }
 
-std::string name_of(const Spec& spec) { return join({"winograd_", spec.layout.run_bytes / 2, "_", spec.output.type}); }
+std::string name_of(const Spec& spec) { return join({"winograd_", spec.inputs, "_", spec.output.type}); }
 
 }  // namespace qkiln::kernels::winograd

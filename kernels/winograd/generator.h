@@ -15,6 +15,7 @@ struct Spec {
   enum Function { transform_input, multiply, transform_panels, transform_tail };
 
   dense::Layout layout{};
+  Index inputs = 0;  ///< Channels in a group.
   bool is_signed = false;
   int pass_channels = 0;
   int tail_channels = 0;
@@ -22,8 +23,12 @@ struct Spec {
 
   auto operator<=>(const Spec&) const = default;
 
-  // In the scratch, a patch is [position][channel]: words before the product, s32 after it.
-  [[nodiscard]] Index input_bytes() const { return round_up(layout.run_bytes, cache_line / 2); }
+  // In the scratch, a patch is [position][part][channel] in words, and after the product [position][channel] in s32.
+  // The transform stores whole vectors, so each part spills into the next before that is written.
+  [[nodiscard]] Index input_bytes() const {
+    constexpr Index alignment = cache_line / 2;
+    return round_up(layout.run_bytes - 2 * inputs + round_up(2 * inputs, alignment), alignment);
+  }
   [[nodiscard]] Index input_pitch() const { return dense::spread_pitch(positions * input_bytes()); }
   [[nodiscard]] Index product_bytes() const { return pass_channels * Index{sizeof(std::int32_t)}; }
   [[nodiscard]] Index product_pitch() const { return dense::spread_pitch(positions * product_bytes()); }

@@ -9,8 +9,12 @@
 //
 // G is twice the usual matrix, so that it has no halves. Both transforms fit in 16 bits, and everything is exact modulo
 // 2^32, so the final shift is exact whenever four times the sum fits in s32. The packer checks that.
+//
+// A larger or deeper filter is a sum of 3x3 parts, whose transforms line up as further input channels of one product.
 
+#include <array>
 #include <string>
+#include <vector>
 
 #include "kernels/dense/weights.h"
 
@@ -18,6 +22,9 @@ namespace qkiln::kernels::winograd {
 
 inline constexpr int patch_size = 4;
 inline constexpr int positions = patch_size * patch_size;
+
+/// The first tap of a 3x3 part, on each axis.
+using FilterPart = std::array<Index, 3>;
 
 /// Why this kernel does not suit the weights; empty if it does.
 [[nodiscard]] std::string reason_to_decline(const WeightMatrix& matrix, const isa::Target& target);
@@ -34,6 +41,7 @@ struct Weights {
   [[nodiscard]] Index passes() const { return ceil_div(group_panels, pass_panels); }
 
   ChannelSums sums;
+  std::vector<FilterPart> parts;
   dense::Panels panels;  ///< All whole: the last of a group is padded with zeros.
   Index group_panels;
   Index pass_panels;  ///< Those that are multiplied and transformed back together.
