@@ -23,7 +23,10 @@ Assembler::Assembler(const Target& target)
     : target_(target),
       encoder_(std::make_unique<Encoder>(target)),
       scalars_(0xFFFFU & ~(1U << arguments_register.number) & ~(1U << stack_register.number)),
-      vectors_(~0U >> (32 - target.registers)) {}
+      vectors_(~0U >> (32 - target.registers)) {
+  // UBSan reads the bytes before a function that is called through a pointer, so they must be mapped.
+  x86().nop();
+}
 
 Assembler::~Assembler() = default;
 

@@ -117,10 +117,10 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
 
   // If all weights fit in half of L1, the pixels take the other half. If not, the pixels stay in L2 while the panels
   // pass over them: as many at a time as fit in L1, or failing that in a quarter of L2. Listed steps use so few
-  // bytes of weights per cycle that these can stream from anywhere.
+  // bytes of weights per cycle that these are best streamed from L2, half of it at a time.
   const Index panel_bytes = weights.panels.size_bytes() / weights.panels.count();
   const Index for_panels = panel_bytes <= target.l1_bytes / 2 ? target.l1_bytes / 2 : target.l2_bytes / 4;
-  plan.panels_per_pass = layout.listed ? plan.panels : even_block(plan.panels, for_panels / panel_bytes);
+  plan.panels_per_pass = even_block(plan.panels, (layout.listed ? target.l2_bytes / 2 : for_panels) / panel_bytes);
   const Index pixel_bytes = layout.runs * staged_pitch(layout);
   const bool one_pass = plan.panels_per_pass == plan.panels && layout.runs == 1;
   const Index for_pixels = one_pass ? target.l1_bytes / 2 : target.l2_bytes / 2;

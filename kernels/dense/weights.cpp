@@ -48,8 +48,8 @@ Layout choose_layout(const WeightMatrix& matrix, const isa::Target& target, std:
   if (target.fused_dot) return regular_layout(matrix, target);
   const Filter& filter = matrix.filter();
   const Index mirror_offset = round_up(filter.depth(), target.vector_bytes);
-  // Staging a copy of a byte costs about as much as its products with three output channels.
-  const double mirror_cost = 3 / static_cast<double>(round_up(filter.group_outputs, listed_lanes));
+  // Staging a copy of a byte costs about as much as its products with six output channels.
+  const double mirror_cost = 6 / static_cast<double>(round_up(filter.group_outputs, listed_lanes));
   const double plain = step_ratio(matrix, 0);
   const double mirrored = step_ratio(matrix, mirror_offset) + mirror_cost;
   if (std::min(plain, mirrored) > cost_of_words + mirror_cost) {
