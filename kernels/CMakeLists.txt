@@ -21,5 +21,6 @@ qkiln_add_layer(kernels USES isa SOURCES
   weight_matrix.cpp
   winograd/driver.cpp
   winograd/generator.cpp
+  winograd/plan.cpp
   winograd/weights.cpp
 )

@@ -65,25 +65,26 @@ class Driver final : public ConvolutionKernel {
  private:
   void locate(Patch& patch, const ConvolutionCall& call, const TileGrid<3>::Tile& outputs, const FilterPart& part,
               const std::byte* padding) const {
-    const auto& [slices, rows, columns] = outputs;
     const WindowAxis& depth = filter_.window[0];
     const WindowAxis& height = filter_.window[1];
     const WindowAxis& width = filter_.window[2];
-    const Index z = depth.position(slices.begin % depth.output, part[0]);
-    const Index first_row = (slices.begin / depth.output * depth.input + z) * height.input;
+    const Index slice = outputs[0].begin;
+    const Pair rows(height, outputs[1].begin);
+    const Pair columns(width, outputs[2].begin);
+    const Index z = depth.position(slice % depth.output, part[0]);
+    const Index first_row = (slice / depth.output * depth.input + z) * height.input;
     for (int position = 0; position < positions; ++position) {
-      const Index y = height.position(rows.begin, part[1] + position / patch_size);
-      const Index x = width.position(columns.begin, part[2] + position % patch_size);
+      const Index y = height.position(rows.first, part[1] + position / patch_size);
+      const Index x = width.position(columns.first, part[2] + position % patch_size);
       const bool is_real = z >= 0 && z < depth.input && y >= 0 && y < height.input && x >= 0 && x < width.input;
       patch.src[position] =
           is_real ? call.src + ((first_row + y) * width.input + x) * plan_.problem.src_pitch : padding;
     }
     const auto last_of = [&](Index row) {
-      return call.dst +
-             ((slices.begin * height.output + row) * width.output + columns.end - 1) * plan_.problem.dst_pitch;
+      return call.dst + ((slice * height.output + row) * width.output + columns.last) * plan_.problem.dst_pitch;
     };
-    patch.last_of_row = {last_of(rows.begin), last_of(rows.end - 1)};
-    patch.step_back = (1 - columns.size()) * plan_.problem.dst_pitch;
+    patch.last_of_row = {last_of(rows.first), last_of(rows.last)};
+    patch.step_back = (columns.first - columns.last) * plan_.problem.dst_pitch;
   }
 
   void multiply(const ConvolutionCall& call, Index patch_count, Index group, Index pass) const {
@@ -125,30 +126,6 @@ class Driver final : public ConvolutionKernel {
 };
 
 }  // namespace
-
-Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const isa::Target& target) {
-  const dense::Layout& layout = weights.panels.layout();
-  const Window& window = problem.filter.window;
-  const int panel_channels = weights.panels.panel_channels();
-  Plan plan{.spec = {.layout = layout,
-                     .inputs = problem.filter.group_inputs,
-                     .is_signed = problem.src_type == DataType::s8,
-                     .pass_channels = static_cast<int>(weights.pass_panels) * panel_channels,
-                     .tail_channels = static_cast<int>(problem.filter.group_outputs % panel_channels),
-                     .output = problem.output},
-            .problem = problem,
-            .patches = TileGrid<3>({problem.batch * window[0].output, window[1].output, window[2].output}, {1, 2, 2})};
-
-  // A box should stay in L2. It takes a few tiles in any case, since each box reads all the weights, and half a tile
-  // more if that saves a box.
-  const int tile = dense::tile_pixels(target, layout.operands, layout.panel_vectors);
-  const Index tile_bytes = tile * (plan.spec.input_pitch() + plan.spec.product_pitch());
-  plan.most_patches = std::clamp<Index>(target.l2_bytes / 2 / tile_bytes, 4, 8) * tile + tile / 2;
-  const Index count = plan.patches.count();
-  const Index box = count <= plan.most_patches ? count : even_block(count, plan.most_patches, tile);
-  plan.boxes = TileGrid<2>({count, problem.filter.groups}, {box, 1});
-  return plan;
-}
 
 std::unique_ptr<ConvolutionKernel> make_kernel(const Plan& plan, const Weights& weights, const isa::Target& target,
                                                isa::SharedCode code) {

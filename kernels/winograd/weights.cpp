@@ -44,9 +44,10 @@ void transform(std::span<const std::int16_t> weights, const Window& window, cons
 
 std::string reason_to_decline(const WeightMatrix& matrix, const isa::Target& target) {
   const Filter& filter = matrix.filter();
-  const auto suits = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation == 1; };
+  // With a dilation near the size of the image, few outputs would have a partner.
+  const auto suits = [](const WindowAxis& axis) { return axis.stride == 1 && axis.dilation <= 8; };
   if (target.fused_dot) return "it needs words, and bytes are twice as fast here";
-  if (!suits(filter.window[1]) || !suits(filter.window[2])) return "stride or dilation is not 1";
+  if (!suits(filter.window[1]) || !suits(filter.window[2])) return "the stride is not 1, or the dilation is above 8";
   // A part takes 4 products per output, and each costs about 11/8 of one in bytes, transforms included.
   if (count_parts(filter.window) * 4 * 11 >= filter.window.taps() * 8) return "3x3 parts fit the filter too badly";
   constexpr Index least_channels = 16;

@@ -162,6 +162,23 @@ TEST(Dense, ThreeByThreeWithManyChannels) {
   expect_match(padded(dense(64, 32, {9, 10}, {3, 3}), {}));
 }
 
+TEST(Dense, FiltersMadeOfThreeByThreeParts) {
+  for (const int inputs : {16, 19, 40}) {
+    for (const Dims& kernel : {Dims{5, 5}, Dims{3, 5}, Dims{6, 3}, Dims{2, 3}}) {
+      expect_match(grouped(2, inputs, 21, {7, 9}, kernel));
+    }
+    expect_match(dense(inputs, 21, {3, 5, 6}, {3, 3, 3}, {2, 1, 1}, {2, 1, 1}));
+  }
+}
+
+TEST(Dense, DilatedThreeByThreeWithManyChannels) {
+  for (const int dilation : {2, 3, 8, 9}) {
+    for (int size = 1; size <= 19; ++size) {
+      expect_match_once(dense(16, 17, {20 - size, size}, {3, 3}, {}, {dilation, 1 + (dilation % 4)}));
+    }
+  }
+}
+
 TEST(Dense, Stems) {
   for (int channels = 1; channels <= 4; ++channels) {
     expect_match(dense(channels, 32, {15, 33}, {3, 3}, {2, 2}));
@@ -254,6 +271,8 @@ TEST(Weights, WorstCasesStayExact) {
   std::vector<ConvolutionShape> shapes = shape_of_each_family();
   shapes.push_back(dense(2048, 17, {7}, {1}));
   shapes.push_back(dense(2048, 16, {4, 4}, {3, 3}));
+  // With weights of -128, these lie on either side of where four times a sum leaves s32, which Winograd must not reach.
+  for (const int channels : {1827, 1828}) shapes.push_back(dense(channels, 16, {3, 3}, {3, 3}));
   for (const ConvolutionShape& shape : shapes) {
     for (const Fill weights : {Fill::highest, Fill::lowest, Fill::alternating}) {
       expect_match(shape, {.source = Fill::highest, .weights = weights, .stage = raw_sums});
