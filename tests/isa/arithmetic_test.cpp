@@ -1,0 +1,410 @@
+// The emitter's operations on registers, the dot product, and the ways to move lanes.
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "isa/dot_product.h"
+#include "isa/lanes.h"
+#include "models.h"
+#include "support/checks.h"
+#include "support/elements.h"
+
+namespace qkiln::testing {
+namespace {
+
+using isa::Address;
+using isa::Emitter;
+using isa::Op;
+using isa::Shift;
+using isa::Unary;
+using isa::VectorSpan;
+
+constexpr int most_lanes = 16;
+constexpr int in_memory = 3;
+
+/// Which of the state's registers two operands are. The result goes to the first, so 0 is an alias.
+struct Sources {
+  int a;
+  int b;
+
+  [[nodiscard]] std::string name() const {
+    return qkiln::join({" of v", a, " and ", b == in_memory ? "memory" : "v", b});
+  }
+  [[nodiscard]] isa::Operand second(VectorSpan v, const Address& memory) const {
+    return b == in_memory ? isa::Operand(memory) : v[b];
+  }
+  [[nodiscard]] Bits second(const State& state) const {
+    Bits bits = state.v[b];
+    if (b == in_memory) std::ranges::copy(state.memory, bits.begin());
+    return bits;
+  }
+};
+
+constexpr auto all_sources =
+    std::to_array<Sources>({{1, 2}, {0, 1}, {1, 0}, {1, 1}, {0, 0}, {1, in_memory}, {0, in_memory}});
+
+float draw_float(Random& random) {
+  // The one NaN is that which arithmetic produces, so the order of operands does not decide a result's bits.
+  static constexpr auto edges =
+      std::to_array<float>({0, 0.5F, 1.5F, 2.5F, 0x1.fffffep-2F, 0x1p-149F, 0x1.fffffep22F, 0x1.fffffep30F, 0x1p31F,
+                            0x1p127F, 65504, 65520, 0x1p-24F, 0x1p-25F, 0x1.002p0F, 0x1.006p0F, HUGE_VALF});
+  if (random.one_in(16)) return std::bit_cast<float>(0xFFC00000);
+  const float size = random.one_in(2) ? random.one_of(edges) : std::ldexp(random.real(1, 2), random.int32(-27, 20));
+  return random.one_in(2) ? size : -size;
+}
+
+void draw_floats(State& state, Random& random) {
+  for (int lane = 0; lane < most_lanes; ++lane) {
+    for (int number = 0; number < in_memory; ++number) set_f32(state.v[number], lane, draw_float(random));
+    set_f32(state.memory, lane, draw_float(random));
+  }
+}
+
+/// Lane `i` takes lane `source_of(i)`.
+Bits moved(Lane type, const Bits& from, int lanes, const std::function<int(int)>& source_of) {
+  Bits bits{};
+  for (int lane = 0; lane < lanes; ++lane) type.set(bits, lane, type.get(from, source_of(lane)));
+  return bits;
+}
+
+TEST_P(EachTarget, OperationsOnTwoVectors) {
+  for (int number = 0; model_of(static_cast<Op>(number)).result; ++number) {
+    const auto op = static_cast<Op>(number);
+    const Model model = model_of(op);
+    for (const Sources from : all_sources) {
+      check({.name = qkiln::join({"Op ", number, from.name()}),
+             .emit = [&](Emitter& emit, VectorSpan v,
+                         const Address& memory) { emit.apply(op, v[0], v[from.a], from.second(v, memory)); },
+             .model = [&](State& state) { state.v[0] = model.result(state.v[from.a], from.second(state)); },
+             .prepare = model.takes_floats ? draw_floats : nullptr,
+             .borrowed = from.a != 0 && from.b == 0 ? 1 : 0,
+             .rounds = from.b == 2 ? 32 : 2});
+    }
+  }
+}
+
+TEST_P(EachTarget, OperationsOnOneVector) {
+  for (int number = 0; model_of(static_cast<Unary>(number)).result; ++number) {
+    const auto op = static_cast<Unary>(number);
+    const Model model = model_of(op);
+    for (const int from : {0, 1}) {
+      check({.name = qkiln::join({"Unary ", number, " of v", from}),
+             .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.apply(op, v[0], v[from]); },
+             .model = [&](State& state) { state.v[0] = model.result(state.v[from], {}); },
+             .prepare = model.takes_floats ? draw_floats : nullptr,
+             .borrowed = 0,
+             .rounds = 32});
+    }
+  }
+}
+
+void shift_lanes(Shift op, State& state, int from, const std::function<Index(int)>& count_of) {
+  const Lane type = *lane_of(op);
+  for (int lane = 0; lane < type.count(); ++lane) {
+    type.set(state.v[0], lane, shifted(op, type.get(state.v[from], lane), count_of(lane)));
+  }
+}
+
+TEST_P(EachTarget, Shifts) {
+  for (int number = 0; lane_of(static_cast<Shift>(number)); ++number) {
+    const auto op = static_cast<Shift>(number);
+    for (const int bits : {0, 1, 13, 8 * lane_of(op)->bytes - 1}) {
+      for (const int from : {0, 1}) {
+        check({.name = qkiln::join({"Shift ", number, " of v", from, " by ", bits}),
+               .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.apply(op, v[0], v[from], bits); },
+               .model = [&](State& state) { shift_lanes(op, state, from, [&](int) { return bits; }); },
+               .borrowed = 0});
+      }
+    }
+  }
+}
+
+TEST_P(EachTarget, ShiftsEachLaneByItsOwnCount) {
+  for (const Shift op : {Shift::right_i32, Shift::right_u64}) {
+    const Lane type = *lane_of(op);
+    const auto draw_counts = [&](State& state, Random& random) {
+      for (int lane = 0; lane < type.count(); ++lane)
+        type.set(state.memory, lane, random.between(0, 8 * type.bytes - 1));
+    };
+    check(
+        {.name = qkiln::join({"lanes of ", type.bytes}),
+         .emit = [&](Emitter& emit, VectorSpan v, const Address& memory) { emit.shift_each(op, v[0], memory); },
+         .model = [&](State& state) { shift_lanes(op, state, 0, [&](int at) { return type.get(state.memory, at); }); },
+         .prepare = draw_counts,
+         .rounds = 32});
+  }
+}
+
+TEST_P(EachTarget, ReplacesLanesWhereTheMaskIsSet) {
+  for (const Sources from : all_sources) {
+    const auto model = [&](State& state) {
+      for (int lane = 0; lane < most_lanes; ++lane) {
+        if (i32.get(state.v[from.a], lane) != 0) i32.set(state.v[0], lane, i32.get(from.second(state), lane));
+      }
+    };
+    const auto draw_mask = [&](State& state, Random& random) {
+      for (int lane = 0; lane < most_lanes; ++lane) i32.set(state.v[from.a], lane, random.between(-1, 0));
+    };
+    check({.name = "replace_where" + from.name(),
+           .emit = [&](Emitter& emit, VectorSpan v,
+                       const Address& memory) { emit.replace_where(v[from.a], v[0], from.second(v, memory)); },
+           .model = model,
+           .prepare = draw_mask});
+  }
+}
+
+TEST_P(EachTarget, MovesAndZeroes) {
+  for (const Sources from : all_sources) {
+    check({.name = "move" + from.name(),
+           .emit = [&](Emitter& emit, VectorSpan v, const Address& memory) { emit.move(v[0], from.second(v, memory)); },
+           .model = [&](State& state) { state.v[0] = from.second(state); }});
+  }
+  check({.name = "zero",
+         .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.zero(v[0]); },
+         .model = [](State& state) { state.v[0] = {}; }});
+}
+
+TEST_P(EachTarget, PermutesAcrossSegments) {
+  for (const int step : {0, 1, 3, 6, 15}) {
+    for (const int first : {0, 7}) {
+      const auto source_of = [&](int lane) { return (first + lane * step) % target_.lanes(); };
+      check({.name = qkiln::join({"from ", first, " in steps of ", step}),
+             .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.permute(v[0], source_of); },
+             .model = [&](State& state) { state.v[0] = moved(u32, state.v[0], most_lanes, source_of); }});
+    }
+  }
+}
+
+void multiply_add(State& state, int value, int factor, int addend) {
+  for (int lane = 0; lane < most_lanes; ++lane) {
+    const auto of = [&](int number) { return get_f32(state.v[number], lane); };
+    set_f32(state.v[0], lane, std::fma(of(value), of(factor), of(addend)));
+  }
+}
+
+TEST_P(EachTarget, FusedMultiplyAddRoundsOnce) {
+  // Three times a float is often a tie, which an addend too small even for f64 then decides.
+  const auto draw_ties = [](State& state, Random& random) {
+    for (int lane = 0; lane < most_lanes; ++lane) {
+      set_f32(state.v[0], lane, static_cast<float>(random.one_in(2) ? 3 : random.between(INT16_MIN, UINT16_MAX)));
+      set_f32(state.v[1], lane, random.real(-2, 2));
+      set_f32(state.v[2], lane, random.real(-300, 300) * (random.one_in(2) ? 0x1p-80F : 1));
+    }
+  };
+  for (const Sources from : std::span(all_sources).first(5)) {
+    check({.name = "fused_multiply_add" + from.name(),
+           .emit = [&](Emitter& emit, VectorSpan v,
+                       const Address&) { emit.fused_multiply_add(v[0], v[from.a], v[from.b]); },
+           .model = [&](State& state) { multiply_add(state, 0, from.a, from.b); },
+           .prepare = draw_ties,
+           .borrowed = 5,
+           .rounds = 32});
+  }
+}
+
+TEST_P(EachTarget, EstimatedMultiplyAddIsExactWithoutRounding) {
+  const auto draw_small = [](State& state, Random& random) {
+    for (Bits& bits : state.v) {
+      for (int lane = 0; lane < most_lanes; ++lane) set_f32(bits, lane, static_cast<float>(random.between(-999, 999)));
+    }
+  };
+  for (const int from : {0, 1, 2, 3}) {
+    check({.name = qkiln::join({"of v", from}),
+           .emit = [&](Emitter& emit, VectorSpan v,
+                       const Address&) { emit.estimate_multiply_add(v[0], v[from], v[1], v[2]); },
+           .model = [&](State& state) { multiply_add(state, from, 1, 2); },
+           .prepare = draw_small,
+           .borrowed = 0});
+  }
+}
+
+void add_products(State& state, Sources from, int element_bytes) {
+  const Bits weights = from.second(state);
+  for (int lane = 0; lane < most_lanes; ++lane) {
+    const Index sum =
+        dot({element_bytes, element_bytes == 2}, state.v[from.a], {element_bytes, true}, weights, 4, lane);
+    i32.set(state.v[0], lane, i32.get(state.v[0], lane) + sum);
+  }
+}
+
+TEST_P(EachTarget, FusedDotWrapsAroundOrIsRefused) {
+  if (!target_.fused_dot) {
+    EXPECT_TRUE(is_refused([&] { Emitter(target_).fused_dot(1, {}, {}, {}); }, "fused dot", Status::internal));
+    return;
+  }
+  for (const int bytes : {1, 2}) {
+    for (const Sources from : all_sources) {
+      check({.name = qkiln::join({"elements of ", bytes, from.name()}),
+             .emit = [&](Emitter& emit, VectorSpan v,
+                         const Address& memory) { emit.fused_dot(bytes, v[0], v[from.a], from.second(v, memory)); },
+             .model = [&](State& state) { add_products(state, from, bytes); },
+             .borrowed = 0,
+             .rounds = 8});
+    }
+  }
+}
+
+/// The largest sources, and pairs of weights that are only just safe.
+void draw_safe_extremes(State& state, Random& random) {
+  for (int byte = 0; byte < i8.count(); byte += 2) {
+    const int first = random.int32(INT8_MIN, INT8_MAX);
+    int second = first < 0 ? INT8_MIN : INT8_MAX;
+    while (!isa::is_safe_pair(first, second)) second -= first < 0 ? -1 : 1;
+    i8.set(state.v[2], byte, first);
+    i8.set(state.v[2], byte + 1, second);
+    if (random.one_in(2)) u16.set(state.v[1], byte / 2, UINT16_MAX);
+  }
+  state.memory.assign(state.v[2].begin(), state.v[2].end());
+}
+
+TEST_P(EachTarget, DotProductIsExactInTheRegistersThatItDeclares) {
+  for (const isa::Operands operands : {isa::Operands::words, isa::Operands::bytes}) {
+    for (const Sources from : {Sources{1, 2}, Sources{1, in_memory}}) {
+      for (const bool last_use : {false, true}) {
+        check(
+            {.name = qkiln::join({"elements of ", element_bytes(operands), from.name(), last_use ? ", last use" : ""}),
+             .emit =
+                 [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                   isa::DotProduct(emit, operands).accumulate(v[0], v[1], from.second(v, memory), last_use);
+                 },
+             .model = [&](State& state) { add_products(state, from, element_bytes(operands)); },
+             .prepare = operands == isa::Operands::bytes && !target_.fused_dot ? draw_safe_extremes : nullptr,
+             .borrowed = isa::DotProduct::registers(target_, operands),
+             .overwritten = last_use ? 1 : 0,
+             .rounds = 16});
+      }
+    }
+  }
+}
+
+void convert(State& state, DataType from, DataType to) {
+  const Bits before = state.v[0];
+  for (int lane = 0; lane < most_lanes; ++lane) store(state.v[0], to, lane, load(before, from, lane));
+}
+
+TEST_P(EachTarget, ConvertsHalves) {
+  check(
+      {.name = "f16_to_f32",
+       .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f16_to_f32(v[0]); },
+       .model = [](State& state) { convert(state, DataType::f16, DataType::f32); },
+       .prepare = [](State& state, Random& random) { u16.set(state.v[0], 0, random.one_of({0x7C00, 0xFC00, 0x3FF})); },
+       .any_nan = DataType::f32,
+       .rounds = 128});
+  check({.name = "f32_to_f16",
+         .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f32_to_f16(v[0]); },
+         .model = [](State& state) { convert(state, DataType::f32, DataType::f16); },
+         .prepare = draw_floats,
+         .specified_bytes = vector_bytes_ / 2,
+         .any_nan = DataType::f16,
+         .rounds = 128});
+}
+
+TEST_P(EachTarget, IfAnySeesEveryBit) {
+  int bit = 0;
+  const int bits = 8 * vector_bytes_;
+  const auto set_next_bit = [&](State& state, Random&) {
+    bit = (bit + 1) % (bits + 1);
+    state.v[1] = {};
+    if (bit < bits) state.v[1][bit / 8] = 1 << bit % 8;
+  };
+  check({.name = "if_any",
+         .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.if_any(v[1], [&] { emit.move(v[0], v[2]); }); },
+         .model = [&](State& state) { state.v[0] = state.v[bit < bits ? 2 : 0]; },
+         .prepare = set_next_bit,
+         .borrowed = 0,
+         .rounds = bits + 1});
+}
+
+TEST_P(EachTarget, PacksWithSaturationIntoNaturalOrder) {
+  for (const DataType type : {DataType::u8, DataType::s8, DataType::s16}) {
+    const Lane narrow{size_of(type), type != DataType::u8};
+    for (int count = 1; count <= 4 / narrow.bytes; ++count) {
+      for (const int addend : {0, narrow.bytes == 1 ? 100 : 0}) {
+        const auto emit_pack = [&](Emitter& emit, VectorSpan v, const Address&) {
+          const isa::Operand words = emit.constant(static_cast<std::int16_t>(addend));
+          pack(emit, v.first(count), type, addend != 0 ? std::optional(words) : std::nullopt);
+          order_packed(emit, v[0], narrow.bytes);
+        };
+        const auto model = [&](State& state) {
+          const auto before = state.v;
+          for (int index = 0; index < count * target_.lanes(); ++index) {
+            const Index value = i32.get(before[index / target_.lanes()], index % target_.lanes());
+            narrow.set(state.v[0], index, narrow.saturate(value + addend));
+          }
+        };
+        const auto draw_small = [](State& state, Random& random) {
+          for (int index = 0; index < 4 * most_lanes; ++index) {
+            if (!random.one_in(4)) i32.set(state.v[index % 4], index / 4, random.between(-300, 300));
+          }
+        };
+        check({.name = qkiln::join({count, " vectors plus ", addend, " to ", type}),
+               .emit = emit_pack,
+               .model = model,
+               .prepare = draw_small,
+               .specified_bytes = count * target_.lanes() * narrow.bytes,
+               .overwritten = count - 1});
+      }
+    }
+  }
+}
+
+TEST_P(EachTarget, OrderForUnpackingUndoesOrderPacked) {
+  check({.name = "there and back, then lanes that need no ordering",
+         .emit =
+             [](Emitter& emit, VectorSpan v, const Address&) {
+               order_packed(emit, v[0], 1);
+               order_for_unpacking(emit, v[0]);
+               order_packed(emit, v[1], 4);
+             },
+         .model = [](State&) {}});
+}
+
+TEST_P(EachTarget, TransposesLanesWithinSegments) {
+  const auto emit_transpose = [](Emitter& emit, VectorSpan v, const Address& memory) {
+    const auto rows = transpose_lanes(emit, {v[0], v[1], v[2], v[3]});
+    for (int row = 0; row < 4; ++row) emit.store(memory + row * emit.vector_bytes(), rows[row]);
+  };
+  const auto model = [&](State& state) {
+    for (int index = 0; index < 4 * target_.lanes(); ++index) {
+      const int lane = index % target_.lanes();
+      u32.set(state.memory, index, u32.get(state.v[lane % 4], lane / 4 * 4 + index / target_.lanes()));
+    }
+  };
+  check({.name = "transpose_lanes",
+         .emit = emit_transpose,
+         .model = model,
+         .memory_bytes = 4 * vector_bytes_,
+         .specified_bytes = 0,
+         .overwritten = 3});
+}
+
+TEST_P(EachTarget, ShufflesAndLooksUpBytes) {
+  // Any negative number means zero, even one that is positive as a byte.
+  const auto source_of = [](int byte) { return byte % 3 == 0 ? -200 : 15 - byte; };
+  check({.name = "byte_shuffle",
+         .emit = [&](Emitter& emit, VectorSpan v,
+                     const Address&) { emit.apply(Op::shuffle_bytes, v[0], v[1], byte_shuffle(emit, source_of)); },
+         .model =
+             [&](State& state) {
+               for (int byte = 0; byte < u8.count(); ++byte) {
+                 state.v[0][byte] = source_of(byte % 16) < 0 ? 0 : state.v[1][byte / 16 * 16 + source_of(byte % 16)];
+               }
+             }});
+  std::uint8_t next = 0;
+  check({.name = "look_up_bytes",
+         .emit = [](Emitter& emit, VectorSpan v, const Address& memory) { look_up_bytes(emit, v[0], memory); },
+         .model =
+             [](State& state) {
+               for (std::uint8_t& byte : state.v[0]) byte = state.memory[byte];
+             },
+         .prepare = [&](State& state,
+                        Random&) { std::generate_n(state.v[0].begin(), vector_bytes_, [&] { return next++; }); },
+         .memory_bytes = 256,
+         .borrowed = 3,
+         .rounds = 16});
+}
+
+}  // namespace
+}  // namespace qkiln::testing

@@ -1,0 +1,209 @@
+// Scalars, control flow, the pools of registers, and executable memory.
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "support/checks.h"
+#include "trial.h"
+
+namespace qkiln::testing {
+
+// The linker's --wrap sends this program's calls through the watched functions.
+void* real_mmap(void* start, std::size_t bytes, int protection, int flags, int file, off_t offset) asm("__real_mmap");
+void* watched_mmap(void* start, std::size_t bytes, int protection, int flags, int file,
+                   off_t offset) asm("__wrap_mmap");
+int real_mprotect(void* start, std::size_t bytes, int protection) asm("__real_mprotect");
+int watched_mprotect(void* start, std::size_t bytes, int protection) asm("__wrap_mprotect");
+
+namespace {
+
+using isa::Emitter;
+using isa::Scalar;
+
+std::vector<int>* requested_protections = nullptr;
+
+constexpr Index slot = sizeof(std::int32_t);
+using Tallies = std::array<std::int32_t, 6>;
+
+struct Arguments {
+  std::int32_t* tallies = nullptr;
+  Index value = 0;
+};
+
+/// No operation stores a scalar, so tests use it as an address, and count how often each one is reached.
+void tally(Emitter& emit, const isa::Address& address) {
+  const auto count = emit.vector();
+  emit.load_partial(count, address, slot);
+  emit.apply(isa::Op::add_i32, count, emit.constant(1));
+  emit.store_partial(address, count, slot);
+}
+
+using Program = std::function<void(Emitter& emit, Scalar tallies, const isa::Address& value)>;
+
+Tallies run(const isa::Target& target, Index value, const Program& program) {
+  Emitter emit(target);
+  emit.function([&] { program(emit, emit.scalar(&Arguments::tallies), Emitter::argument(&Arguments::value)); });
+  Tallies tallies{};
+  const Arguments arguments{.tallies = tallies.data(), .value = value};
+  isa::Code(emit.finish()).function<Arguments>()(&arguments);
+  return tallies;
+}
+
+TEST_P(EachTarget, AddsScalarsOfAllSizes) {
+  constexpr Index far = Index{1} << 40;
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto start = emit.copy_of(tallies);
+    emit.add(tallies, Index{0});
+    emit.prefetch(at(tallies, INT32_MIN));
+    tally(emit, at(tallies));
+    emit.add(tallies, far + slot);
+    emit.add(tallies, value);
+    tally(emit, at(tallies));
+    emit.add(tallies, Index{INT32_MIN});
+    emit.add(tallies, Index{INT32_MAX} + 1 + slot);
+    tally(emit, at(tallies));
+    const auto amount = emit.scalar(value);
+    emit.add_multiple(tallies, amount, -1);
+    emit.add(tallies, amount);
+    tally(emit, at(tallies, slot));
+    emit.add(amount, far + 6 * slot);
+    tally(emit, {.base = start, .index = amount, .offset = -slot});
+  };
+  EXPECT_EQ(run(target_, -far, program), (Tallies{1, 1, 1, 1, 0, 1}));
+}
+
+TEST_P(EachTarget, LoadOf32BitsExtendsTheSign) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto offset = emit.scalar();
+    emit.load_i32(offset, value);
+    tally(emit, {.base = tallies, .index = offset, .offset = 3 * slot});
+  };
+  EXPECT_EQ(run(target_, 0x1234'FFFFFFFC, program), (Tallies{0, 0, 1}));
+}
+
+TEST_P(EachTarget, ANegativeSumIsReplaced) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto sum = emit.scalar();
+    emit.add_or_replace(sum, tallies, value, tallies);
+    tally(emit, at(sum));
+  };
+  EXPECT_EQ(run(target_, 2 * slot, program), (Tallies{0, 0, 1}));
+  EXPECT_EQ(run(target_, INT64_MIN / 2, program), Tallies{1});
+}
+
+TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
+  for (const int count : {1, 2, 7, 9}) {
+    const Program program = [&](Emitter& emit, Scalar tallies, const isa::Address& value) {
+      const auto mark = [&](int number) -> Emitter::Body {
+        return [&, number] { tally(emit, at(tallies, number * slot)); };
+      };
+      emit.repeat(count - 1, mark(0));
+      emit.repeat(value, [&] { emit.repeat(count, mark(1)); });
+      const auto remaining = emit.scalar(value);
+      emit.consume(remaining, 3, mark(2));
+      emit.consume(remaining, 1, mark(3));
+      emit.if_equal(remaining, 0, mark(4));
+      emit.load(remaining, value);
+      emit.repeat_until_negative(remaining, [&] {
+        mark(5)();
+        emit.add(remaining, -2);
+      });
+    };
+    EXPECT_EQ(run(target_, count, program),
+              (Tallies{count - 1, count * count, count / 3, count % 3, 1, count / 2 + 1}));
+  }
+}
+
+TEST_P(EachTarget, ConditionsReadTheirOwnWidth) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    emit.if_equal(emit.scalar(value), -1, [&] { tally(emit, at(tallies)); });
+    emit.if_set(value, [&] { tally(emit, at(tallies, slot)); });
+  };
+  EXPECT_EQ(run(target_, -1, program), (Tallies{1, 1}));
+  EXPECT_EQ(run(target_, UINT32_MAX, program), (Tallies{0, 1}));
+  EXPECT_EQ(run(target_, 0x1000000, program), (Tallies{0, 1}));
+  EXPECT_EQ(run(target_, Index{1} << 32, program), Tallies{});
+}
+
+TEST_P(EachTarget, EveryScalarIsUsableAndCanBePreserved) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address&) {
+    std::vector<isa::Scoped<Scalar>> copies;
+    while (copies.size() < 13) copies.push_back(emit.copy_of(tallies));
+    emit.add(copies[0], slot);
+    emit.preserving(std::vector<Scalar>(copies.begin(), copies.end()), [&] {
+      for (const auto& copy : copies) {
+        emit.add(copy, 2 * slot);
+        tally(emit, at(copy));
+      }
+    });
+    for (const auto& copy : copies) tally(emit, at(copy));
+    tally(emit, at(copies[0], 3 * slot));
+    EXPECT_TRUE(is_refused([&] { static_cast<void>(emit.scalar()); }, "free register", Status::internal));
+  };
+  EXPECT_EQ(run(target_, 0, program), (Tallies{12, 1, 12, 1, 1}));
+}
+
+TEST_P(EachTarget, VectorsReturnToTheirPoolOnceAndRunOutWithAnError) {
+  Emitter emit(target_);
+  {
+    std::optional<isa::Scoped<isa::Vector>> moved_from(emit.vector());
+    const isa::Scoped<isa::Vector> one = std::move(*moved_from);
+    moved_from.reset();
+    const isa::Vectors rest = emit.vectors(target_.registers - 1);
+    EXPECT_EQ(std::count(rest.begin(), rest.end(), one), 0);
+    EXPECT_EQ(emit.free_vectors(), 0);
+    EXPECT_TRUE(is_refused([&] { static_cast<void>(emit.vector()); }, "free register", Status::internal));
+  }
+  EXPECT_EQ(emit.free_vectors(), target_.registers);
+  EXPECT_TRUE(is_refused([&] { static_cast<void>(emit.vectors(33)); }, "free register", Status::internal));
+}
+
+TEST_P(EachTarget, ADisplacementBeyond32BitsIsAnError) {
+  Emitter emit(target_);
+  EXPECT_TRUE(is_refused([&] { emit.prefetch(at(Scalar{}, Index{1} << 31)); }, "displacement", Status::internal));
+}
+
+TEST_P(EachTarget, LongFunctionsShareConstantsAndKeepTheirNumbers) {
+  Emitter emit(target_);
+  for (int number = 0; number < 3; ++number) {
+    emit.function([&] {
+      const auto tallies = emit.scalar(&Arguments::tallies);
+      emit.repeat(2, [&] {
+        for (int time = 0; time < 300; ++time) tally(emit, at(tallies, number * slot));
+      });
+    });
+  }
+  const isa::Assembly assembly = emit.finish();
+  EXPECT_LT(assembly.bytes.size() - assembly.instruction_bytes, 64 + vector_bytes_);
+  const isa::Code code(assembly);
+  Tallies tallies{};
+  const Arguments arguments{.tallies = tallies.data()};
+  for (const int number : {2, 0, 2}) code.function<Arguments>(number)(&arguments);
+  EXPECT_EQ(tallies, (Tallies{600, 0, 1200}));
+}
+
+TEST_P(EachTarget, PagesAreNeverWritableAndExecutable) {
+  std::vector<int> protections;
+  requested_protections = &protections;
+  run(target_, 0, [](Emitter& emit, Scalar tallies, const isa::Address&) {
+    for (int time = 0; time < 1000; ++time) tally(emit, at(tallies));  // Enough for Xbyak's buffer to grow.
+  });
+  requested_protections = nullptr;
+  EXPECT_EQ(protections, (std::vector{PROT_READ | PROT_WRITE, PROT_READ | PROT_EXEC}));
+}
+
+}  // namespace
+
+void* watched_mmap(void* start, std::size_t bytes, int protection, int flags, int file, off_t offset) {
+  if (requested_protections != nullptr) requested_protections->push_back(protection);
+  return real_mmap(start, bytes, protection, flags, file, offset);
+}
+
+int watched_mprotect(void* start, std::size_t bytes, int protection) {
+  if (requested_protections != nullptr) requested_protections->push_back(protection);
+  return real_mprotect(start, bytes, protection);
+}
+
+}  // namespace qkiln::testing
