@@ -13,6 +13,10 @@ namespace {
 int floor_power_of_two(int value) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(value))); }
 bool is_power_of_two(int value) { return floor_power_of_two(value) == value; }
 
+/// Bochs 2.7 misreads the displacement in the EVEX forms of vpinsrb and vpextrw. They are avoided everywhere, so that
+/// the code that is tested there is the code that ships.
+bool needs_evex(const xbyak::Xmm& vector) { return vector.getIdx() >= 16; }
+
 void extend(Encoder& x, const xbyak::Xmm& to, const xbyak::Operand& from, DataType type, int lane_bytes) {
   if (type == DataType::u8 && lane_bytes == 2) {
     x.legacy ? x.pmovzxbw(to, from) : x.vpmovzxbw(to, from);
@@ -36,6 +40,11 @@ void Emitter::insert(Vector to, int offset, const Address& from, int bytes) {
   Encoder& x = x86();
   const xbyak::Xmm low(to.number);
   const int element = offset / bytes;
+  if (bytes == 1 && needs_evex(low)) {
+    x.kmovq(x.k1, x.of(constant(std::uint64_t{1} << element)));
+    x.vpbroadcastb(low | x.k1, x.of(from));
+    return;
+  }
   if (bytes == 1) x.legacy ? x.pinsrb(low, x.of(from), element) : x.vpinsrb(low, low, x.of(from), element);
   if (bytes == 2) x.legacy ? x.pinsrw(low, x.of(from), element) : x.vpinsrw(low, low, x.of(from), element);
   if (bytes == 4) x.legacy ? x.pinsrd(low, x.of(from), element) : x.vpinsrd(low, low, x.of(from), element);
@@ -180,7 +189,7 @@ int PieceWriter::store_some(const Address& to, int offset, int bytes) {
     return bytes;
   }
 
-  const int size = std::min(floor_power_of_two(bytes), offset == 0 ? bytes : offset & -offset);
+  int size = std::min(floor_power_of_two(bytes), offset == 0 ? bytes : offset & -offset);
   if (size >= segment_bytes) {
     if (offset == 0) {
       x.legacy ? x.movups(x.of(to), x.of(from_)) : x.vmovups(x.of(to), Encoder::of(from_, size));
@@ -193,6 +202,7 @@ int PieceWriter::store_some(const Address& to, int offset, int bytes) {
   }
 
   const xbyak::Xmm low(segment(number).number);
+  if (size == 2 && needs_evex(low)) size = 1;
   const int element = within / size;
   if (size == 8 && element == 0) x.legacy ? x.movlps(x.of(to), low) : x.vmovlps(x.of(to), low);
   if (size == 8 && element == 1) x.legacy ? x.movhps(x.of(to), low) : x.vmovhps(x.of(to), low);
