@@ -1,9 +1,10 @@
 // The emitter's operations on registers, the dot product, and the ways to move lanes.
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 
 #include "isa/dot_product.h"
 #include "isa/lanes.h"
@@ -284,7 +285,19 @@ void convert(State& state, DataType from, DataType to) {
   for (int lane = 0; lane < most_lanes; ++lane) store(state.v[0], to, lane, load(before, from, lane));
 }
 
+/// Bochs 2.7 rounds them away from zero.
+[[gnu::target("f16c")]] bool processor_rounds_halves_to_even() {
+  const volatile float tie = 0x1.002p0F;
+  return _mm_extract_epi16(_mm_cvtps_ph(_mm_set1_ps(tie), 0), 0) == 0x3C00;
+}
+
 TEST_P(EachTarget, ConvertsHalves) {
+  const bool with_ties = target_.encoding == isa::Encoding::legacy || processor_rounds_halves_to_even();
+  const auto draw = [&](State& state, Random& random) {
+    draw_floats(state, random);
+    for (int lane = 0; !with_ties && lane < most_lanes; ++lane)
+      u32.set(state.v[0], lane, u32.get(state.v[0], lane) | 1);
+  };
   check(
       {.name = "f16_to_f32",
        .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f16_to_f32(v[0]); },
@@ -295,7 +308,7 @@ TEST_P(EachTarget, ConvertsHalves) {
   check({.name = "f32_to_f16",
          .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f32_to_f16(v[0]); },
          .model = [](State& state) { convert(state, DataType::f32, DataType::f16); },
-         .prepare = draw_floats,
+         .prepare = draw,
          .specified_bytes = vector_bytes_ / 2,
          .any_nan = DataType::f16,
          .rounds = 128});

@@ -35,7 +35,10 @@ isa::Assembly assemble(const isa::Target& target, const Trial& trial, bool highe
       emit.load(*vector, place(number));
       number < target.registers - trial.borrowed ? held.push_back(*vector) : vector.reset();
     }
-    trial.emit(emit, held, at(memory));
+    // EVEX scales a short displacement by a size that differs from instruction to instruction.
+    const Index displacement = highest ? 64 : -64;
+    emit.add(memory, -displacement);
+    trial.emit(emit, held, at(memory, displacement));
     for (std::size_t number = 0; number < held.size(); ++number) emit.store(place(number), held[number]);
   });
   return emit.finish();
@@ -59,6 +62,14 @@ std::string hexadecimal(std::span<const std::uint8_t> bytes) {
     text += {"0123456789abcdef"[bytes[byte] / 16], "0123456789abcdef"[bytes[byte] % 16]};
   }
   return text;
+}
+
+std::string describe(const std::string& what, std::span<const std::uint8_t> found,
+                     std::span<const std::uint8_t> wanted) {
+  const std::size_t start = (std::ranges::mismatch(found, wanted).in1 - found.begin()) / 16 * 16;
+  const std::size_t bytes = std::min<std::size_t>(16, found.size() - start);
+  return qkiln::join({"from byte ", start, ", ", what, " holds", hexadecimal(found.subspan(start, bytes)),
+                      " in place of", hexadecimal(wanted.subspan(start, bytes))});
 }
 
 /// Empty if the code does what the model does.
@@ -88,9 +99,6 @@ std::string run(const isa::Code& code, const isa::Target& target, const Trial& t
     unify_nans(state.v[0], *trial.any_nan);
     unify_nans(actual[0], *trial.any_nan);
   }
-  const auto describe = [](const std::string& what, auto found, auto wanted) {
-    return what + " holds\n" + hexadecimal(found) + "\nin place of\n" + hexadecimal(wanted);
-  };
   for (int number = 0; number < target.registers; ++number) {
     if (number > 0 && number <= trial.overwritten) continue;
     const Bits& expected = number < std::ssize(state.v) ? state.v[number] : bystanders[number];
