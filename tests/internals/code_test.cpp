@@ -1,0 +1,222 @@
+// What generated code may contain. Generating runs nothing, so every target is checked on every processor.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "audit.h"
+#include "kernels/add/generator.h"
+#include "kernels/pooling/generator.h"
+#include "plans.h"
+#include "reorder/plan.h"
+#include "support/elements.h"
+#include "support/reorder_case.h"
+
+namespace qkiln::testing {
+namespace {
+
+namespace dense = kernels::dense;
+namespace depthwise = kernels::depthwise;
+
+using Names = std::set<std::string>;
+
+class GeneratedCode : public ::testing::TestWithParam<Isa> {
+ protected:
+  /// Returns the code's size.
+  template <class Spec>
+  std::size_t check(const Spec& spec) {
+    const isa::Assembly assembly = generate(spec, target_);
+    Audit result = audit(assembly, GetParam());
+    EXPECT_EQ(result.fault, "") << name_of(spec);
+    instruction_sets_.merge(result.instruction_sets);
+    return assembly.bytes.size();
+  }
+
+  std::size_t check(const LayerPlan& plan) {
+    return std::visit([&](const auto& spec) { return check(spec); }, plan.spec);
+  }
+
+  const isa::Target target_ = isa::target_for(GetParam(), {});
+  Names instruction_sets_;
+};
+
+INSTANTIATE_TEST_SUITE_P(, GeneratedCode, ::testing::ValuesIn(jit_isas),
+                         [](const auto& isa) { return std::string(to_string(isa.param)); });
+
+std::string kind_of(const LayerPlan& plan) {
+  if (const auto* spec = std::get_if<depthwise::Spec>(&plan.spec)) {
+    return qkiln::join({spec->layout.shuffled ? "grouped" : "depthwise",
+                        spec->layout.operands == isa::Operands::bytes ? " bytes" : " words"});
+  }
+  if (!std::holds_alternative<dense::Spec>(plan.spec)) return "winograd";
+  const dense::Layout& layout = std::get<dense::Spec>(plan.spec).panels.layout;
+  if (layout.listed) return layout.mirror_offset != 0 ? "mirrored steps" : "listed steps";
+  if (layout.window_sums) return "window sums";
+  return layout.operands == isa::Operands::bytes ? "dense bytes" : "dense words";
+}
+
+TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
+  Names kinds;
+  for (const Layer& layer : varied_layers()) {
+    SCOPED_TRACE(to_string(layer));
+    for (const LayerPlan& plan : plans_for(layer, target_)) {
+      check(plan);
+      kinds.insert(kind_of(plan));
+    }
+  }
+  Names expected = target_.fused_dot ? Names{"dense bytes", "window sums", "depthwise bytes", "grouped bytes"}
+                                     : Names{"dense words", "listed steps", "mirrored steps", "winograd"};
+  expected.insert({"depthwise words", "grouped words"});
+  EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
+  // Zydis files the VEX encoding of the dot products under AVX_VNNI, and the EVEX one under AVX512_VNNI.
+  EXPECT_EQ(instruction_sets_.contains("AVX_VNNI"), GetParam() == Isa::avx_vnni);
+  EXPECT_EQ(instruction_sets_.contains("AVX512_VNNI_512"), GetParam() == Isa::avx512_vnni);
+}
+
+TEST_P(GeneratedCode, OfEveryOutputStageKeepsTheRules) {
+  for (Layer layer : {Layer{1, 16, 19, {1, 3, 3}}, Layer{19, 1, 1, {1, 1, 3}}}) {
+    for (const Stage& stage : all_stages()) {
+      SCOPED_TRACE(to_string(stage));
+      layer.output = {.type = stage.dst_type, .rescale = stage.rescale, .activation = stage.activation};
+      check(plans_for(layer, target_).back());
+    }
+  }
+}
+
+TEST_P(GeneratedCode, OfEveryKindOfReorderKeepsTheRules) {
+  struct Move {
+    Index channels;
+    const char* from;
+    const char* to;
+  };
+  Names kinds;
+  std::size_t turn = 0;
+  for (const DataType src : all_types) {
+    for (const DataType dst : all_types) {
+      std::vector<reorder::Problem> problems;
+      for (const auto& [channels, from, to] :
+           {Move{19, "nhwc", "nhwc"}, Move{19, "nchw", "nhwc"}, Move{3, "nchw", "nhwc"}, Move{3, "nhwc", "nchw"}}) {
+        problems.push_back({{{1, channels, 3, 7}, src, from}, {{1, channels, 3, 7}, dst, to}, {}});
+      }
+      problems.push_back({MemoryDesc::strided({21}, src, {3}), MemoryDesc::strided({21}, dst, {2}), {}});
+      for (reorder::Problem& problem : problems) {
+        // The options take turns, with periods that let each meet every layout.
+        if (++turn % 3 != 0) {
+          const Axes axes = turn % 3 == 1 ? Axes::per_tensor() : Axes::of({problem.src.rank() > 1 ? 1 : 0});
+          problem.options = {
+              .src_scales = axes, .dst_scales = axes, .rounding = all_roundings[turn % 4], .sum = turn % 7 < 2};
+          if (testing::is_integer(src)) problem.options.src_zero_points = axes;
+          if (testing::is_integer(dst)) problem.options.dst_zero_points = axes;
+        }
+        for (const reorder::Piece& piece : make_plan(problem, target_).pieces) {
+          check(piece.spec);
+          kinds.emplace(kind_of(piece.spec));
+        }
+      }
+    }
+  }
+  EXPECT_EQ(kinds, (Names{"general", "image", "stream", "transpose"}));
+}
+
+TEST_P(GeneratedCode, OfPoolingAndAddKeepsTheRules) {
+  for (const DataType type : byte_types) {
+    check(kernels::add::Spec{.type = type});
+    for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::global_average}) {
+      for (const Index channels : {3, 1003})
+        check(kernels::pooling::Spec{.kind = kind, .type = type, .channels = channels});
+    }
+  }
+}
+
+TEST_P(GeneratedCode, StaysSmallForHugeProblems) {
+  // Code that spent even one instruction on each tap or channel would take more.
+  constexpr std::size_t most_bytes = 64 * 1024;
+  for (Layer layer : std::initializer_list<Layer>{{1, 30001, 9},
+                                                  {1, 3, 30001},
+                                                  {1, 1, 9, {1, 1, 30001}},
+                                                  {1, 1, 9, {1, 30001, 1}},
+                                                  {1, 1, 9, {31, 31, 31}},
+                                                  {1, 2001, 17, {1, 3, 3}},
+                                                  {30001, 1, 1, {1, 3, 3}},
+                                                  {9, 1, 1, {1, 1, 30001}},
+                                                  {9, 1, 1, {1, 1, 30001}, 10001},
+                                                  {9, 1, 1, {1, 173, 173}},
+                                                  {3, 2, 2, {31, 31, 31}}}) {
+    for (const Spread spread : {Spread::small, Spread::off_centre}) {
+      layer.spread = spread;
+      layer.image = {1, 19, 1000003};
+      for (const LayerPlan& plan : plans_for(layer, target_)) {
+        EXPECT_LT(check(plan), most_bytes) << to_string(layer) << ": " << kind_of(plan);
+      }
+    }
+  }
+  EXPECT_LT(check(kernels::pooling::Spec{.kind = PoolingKind::average, .channels = 1000003}), most_bytes);
+  const Dims dims{1003, 1003, 1003, 1003};
+  const reorder::Problem problem{
+      {dims, DataType::f32, "nchw"}, {dims, DataType::u8, "nhwc"}, {.dst_scales = Axes::of({1})}};
+  for (const reorder::Piece& piece : make_plan(problem, target_).pieces) EXPECT_LT(check(piece.spec), most_bytes);
+}
+
+isa::Assembly function_of(const Bytes& bytes) {
+  return {.bytes = bytes, .instruction_bytes = bytes.size(), .entries = {0}};
+}
+
+TEST(Audit, FindsEachKindOfFault) {
+  struct Case {
+    Isa isa;
+    Bytes bytes;
+    const char* fault;
+  };
+  const std::vector<Case> cases{
+      {Isa::sse41, {0xC5, 0xF9, 0xFE, 0xC0}, "vpaddd (AVX)"},
+      {Isa::sse41, {0x66, 0x0F, 0x38, 0x37, 0xC0}, "pcmpgtq (SSE42)"},
+      {Isa::avx2, {0x66, 0x0F, 0xFE, 0xC0}, "paddd (SSE2)"},
+      {Isa::avx2, {0x62, 0xF1, 0x7D, 0x28, 0xFE, 0xC0}, "vpaddd (AVX512F_256)"},
+      {Isa::avx2, {0xC4, 0xE2, 0x7D, 0x50, 0xC0}, "vpdpbusd (AVX_VNNI)"},
+      {Isa::avx_vnni, {0x62, 0xF2, 0x7D, 0x28, 0x50, 0xC0}, "vpdpbusd (AVX512_VNNI_256)"},
+      {Isa::avx512_vnni, {0xC4, 0xE2, 0x7D, 0x50, 0xC0}, "vpdpbusd (AVX_VNNI)"},
+      {Isa::avx512_vnni, {0x62, 0xF2, 0x7D, 0x48, 0x8D, 0xC0}, "vpermb (AVX512_VBMI_512)"},
+      {Isa::avx2, {0xC3}, "vzeroupper"},
+      {Isa::sse41, {0x0F, 0xAE, 0x17}, "writes MXCSR"},
+      {Isa::avx2, {0xC5, 0xF8, 0xAE, 0x17}, "writes MXCSR"},
+      {Isa::sse41, {0x31, 0xDB}, "not saved"},              // xor ebx, ebx
+      {Isa::sse41, {0x53, 0x5B, 0x31, 0xDB}, "not saved"},  // Likewise, after its pop.
+      {Isa::sse41, {0x53, 0x55, 0x5B}, "twin"},
+      {Isa::sse41, {0x53, 0xC3}, "on the stack"},
+      {Isa::sse41, {0x90}, "one return"},
+      {Isa::sse41, {0x06}, "no instruction"},
+  };
+  for (const auto& [isa, bytes, fault] : cases) {
+    const std::string found = audit(function_of(bytes), isa).fault;
+    EXPECT_NE(found.find(fault), std::string::npos) << fault << " is not in: " << found;
+  }
+}
+
+/// Calls the function with 1 in each callee-saved register, and returns whether they all still hold it.
+bool keeps_callee_saved_registers(const isa::Code& code) {
+  auto function = reinterpret_cast<std::uintptr_t>(code.function<void>());
+  asm volatile(
+      "sub $128, %%rsp\n"  // The compiler may keep values below the stack pointer.
+      ".irp saved, rbx, rbp, r12, r13, r14, r15\n push %%\\saved\n mov $1, %%\\saved\n .endr\n"
+      "call *%%rax\n"
+      "xor %%eax, %%eax\n"
+      ".irp saved, r15, r14, r13, r12, rbp, rbx\n dec %%\\saved\n or %%\\saved, %%rax\n pop %%\\saved\n .endr\n"
+      "add $128, %%rsp"
+      : "+a"(function)
+      :
+      : "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "cc", "memory");
+  return function == 0;
+}
+
+TEST(CallFrame, RestoresRegistersWhenAFunctionUsesThemAll) {
+  isa::Emitter emit(isa::target_for(Isa::sse41, {}));
+  emit.function([&] {
+    std::vector<isa::Scoped<isa::Scalar>> all;
+    while (all.size() < 14) emit.add(all.emplace_back(emit.scalar()), 5);
+  });
+  EXPECT_TRUE(keeps_callee_saved_registers(isa::Code(emit.finish())));
+  EXPECT_FALSE(keeps_callee_saved_registers(isa::Code(function_of({0x31, 0xDB, 0xC3}))));
+}
+
+}  // namespace
+}  // namespace qkiln::testing

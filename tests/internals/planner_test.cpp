@@ -1,0 +1,168 @@
+// Properties that plans must have however they are tuned.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+
+#include "kernels/dense/safe_steps.h"
+#include "plans.h"
+#include "reorder/loops.h"
+#include "support/elements.h"
+#include "support/random.h"
+
+namespace qkiln::testing {
+namespace {
+
+using reorder::Stream;
+
+TEST(ConvolutionPlan, HeightAndBatchChangeNeitherCodeNorScratch) {
+  for (const Isa isa : jit_isas) {
+    const isa::Target target = isa::target_for(isa, {});
+    for (Layer layer : varied_layers()) {
+      const std::vector<LayerPlan> first = plans_for(layer, target);
+      for (const auto& [batch, height] : {std::pair(1, 1), std::pair(5, 2), std::pair(1000, 100003)}) {
+        layer.batch = batch;
+        layer.image[1] = height;
+        const auto same = [](const LayerPlan& a, const LayerPlan& b) {
+          return a.spec == b.spec && a.scratch_bytes == b.scratch_bytes;
+        };
+        EXPECT_TRUE(std::ranges::equal(plans_for(layer, target), first, same))
+            << to_string(isa) << ", " << to_string(layer);
+      }
+    }
+  }
+}
+
+/// A lane's sum as a linear function: the factor of each source byte, and then a constant.
+std::vector<Index> sum_of_steps(const kernels::dense::SafeSteps& steps, int lane, Index depth, Index mirror_offset) {
+  std::vector<Index> terms(depth + 1);
+  terms.back() = static_cast<std::int32_t>(steps.missing[lane]);
+  for (std::size_t step = 0; step < steps.offsets.size(); ++step) {
+    const auto weights = std::span(steps.weights).subspan((step * steps.missing.size() + lane) * 4, 4);
+    const bool mirrored = mirror_offset != 0 && steps.offsets[step] >= mirror_offset;
+    const Index start = steps.offsets[step] - (mirrored ? mirror_offset : 0);
+    EXPECT_TRUE(start >= 0 && start + 4 <= depth) << "step " << step << " reads beyond the run";
+    for (const int first : {0, 2}) {
+      // A product is most extreme with a source of 0 or 255.
+      const int sum = UINT8_MAX * (weights[first] + weights[first + 1]);
+      EXPECT_TRUE(sum >= INT16_MIN && sum <= INT16_MAX) << "step " << step << " can saturate";
+    }
+    for (int byte = 0; byte < 4; ++byte) {
+      const bool flipped = mirrored && (start + byte) % 2 != 0;
+      terms.at(start + byte) += flipped ? -weights[byte] : weights[byte];
+      if (flipped) terms.back() += UINT8_MAX * weights[byte];
+    }
+  }
+  return terms;
+}
+
+TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
+  constexpr int lanes = 8;
+  for (const Spread spread : all_spreads) {
+    for (const Index depth : {1, 3, 4, 5, 27, 64, 301}) {
+      const Layer layer{.group_inputs = depth, .group_outputs = 11, .spread = spread};
+      const kernels::WeightMatrix matrix = weights_of(layer);
+      const Index read = std::max<Index>(depth, 4);
+      for (const Index mirror_offset : {Index{0}, round_up(depth, 32)}) {
+        for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
+          SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
+          const auto steps = kernels::dense::find_safe_steps(matrix, outputs, lanes, mirror_offset);
+          ASSERT_EQ(steps.weights.size(), steps.offsets.size() * lanes * 4);
+          if (spread == Spread::small) {
+            EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));
+          }
+          for (int lane = 0; lane < lanes; ++lane) {
+            std::vector<Index> expected(read + 1);
+            if (lane < outputs.size()) std::ranges::copy(matrix.row(outputs.begin + lane), expected.begin());
+            EXPECT_EQ(sum_of_steps(steps, lane, read, mirror_offset), expected) << "lane " << lane;
+          }
+        }
+      }
+    }
+  }
+}
+
+/// The offsets of an element's source and scale, or nothing for padding.
+using Origin = std::optional<std::array<Index, 2>>;
+/// By the destination's offset.
+using Writes = std::multimap<Index, Origin>;
+
+void walk(const reorder::Nest& nest, std::size_t level, reorder::Offsets offsets, Writes& writes) {
+  if (level == nest.loops.size()) {
+    const Origin origin = std::array{offsets[Stream::src], offsets[Stream::dst_scale]};
+    writes.emplace(offsets[Stream::dst], nest.is_padding ? std::nullopt : origin);
+    return;
+  }
+  for (Index iteration = 0; iteration < nest.loops[level].extent; ++iteration) {
+    walk(nest, level + 1, offsets, writes);
+    reorder::advance(offsets, nest.loops[level], 1);
+  }
+}
+
+/// For a destination of bytes.
+Writes expected_writes(const reorder::Problem& problem, int scale_axis) {
+  Writes writes;
+  Dims index(problem.dst.rank());
+  do {
+    writes.emplace(problem.dst.offset_of(index),
+                   std::array{problem.src.offset_of(index) * size_of(problem.src.type()), index[scale_axis] * 4});
+  } while (advance(index, problem.dst.dims()));
+  for (Index offset = 0; !problem.dst.blocks().empty() && offset < product(problem.dst.padded_dims()); ++offset) {
+    if (!writes.contains(offset)) writes.emplace(offset, std::nullopt);
+  }
+  return writes;
+}
+
+MemoryDesc draw_layout(const Dims& dims, DataType type, Random& random) {
+  if (random.one_in(5)) {
+    // With gaps, and backwards along one axis.
+    return MemoryDesc::strided(dims, type, {2, 2 * dims[0] * dims[2] + 1, -2 * dims[0]}, 2 * dims[0] * dims[2]);
+  }
+  return {dims, type,
+          random.one_of({"abc", "acb", "cba", "aBc4b", "aBc8b", "aBc3b", "Abc6a", "ABc4b2a", "ABc2b4a2b", "bCa5c"})};
+}
+
+void expect_normal_form(const reorder::Nest& nest) {
+  for (std::size_t level = 0; level < nest.loops.size(); ++level) {
+    const reorder::Loop& loop = nest.loops[level];
+    EXPECT_GT(loop.extent, 1);
+    EXPECT_GT(loop.steps[Stream::dst], 0);
+    if (level == 0) continue;
+    reorder::Offsets end{};
+    reorder::advance(end, loop, loop.extent);
+    EXPECT_NE(nest.loops[level - 1].steps, end);
+    EXPECT_GT(nest.loops[level - 1].steps[Stream::dst], loop.steps[Stream::dst]);
+  }
+}
+
+TEST(ReorderNests, WriteEachElementOnceFromItsSource) {
+  Random random(1);
+  for (int round = 0; round < 300; ++round) {
+    const Dims dims{random.between(1, 9), random.between(1, 26), random.between(1, 6)};
+    const int scale_axis = random.int32(0, 2);
+    const reorder::Problem problem{draw_layout(dims, DataType::f32, random),
+                                   draw_layout(dims, DataType::u8, random),
+                                   {.dst_scales = Axes::of({scale_axis})}};
+    SCOPED_TRACE(to_string(problem.src) + " to " + to_string(problem.dst));
+    Writes writes;
+    for (const reorder::Nest& nest : reorder::make_nests(problem)) {
+      expect_normal_form(nest);
+      walk(nest, 0, nest.origin, writes);
+    }
+    ASSERT_TRUE(writes == expected_writes(problem, scale_axis));
+  }
+}
+
+TEST(ReorderNests, EqualLayoutsWithoutPaddingAreOneLoop) {
+  for (const char* layout : {"nchw", "nhwc", "nChw8c", "OIhw4i16o4i"}) {
+    const Dims dims{32, 48, 5, 7};
+    const auto nests = reorder::make_nests({{dims, DataType::f32, layout}, {dims, DataType::u8, layout}, {}});
+    ASSERT_EQ(nests.size(), 1) << layout;
+    ASSERT_EQ(nests[0].loops.size(), 1) << layout;
+    EXPECT_EQ(nests[0].loops[0].extent, product(dims));
+  }
+}
+
+}  // namespace
+}  // namespace qkiln::testing

@@ -1,0 +1,118 @@
+#include "plans.h"
+
+#include "kernels/dense/driver.h"
+#include "kernels/depthwise/driver.h"
+#include "support/random.h"
+
+namespace qkiln::testing {
+namespace {
+
+kernels::Filter filter_of(const Layer& layer) {
+  kernels::Filter filter{
+      .groups = layer.groups, .group_inputs = layer.group_inputs, .group_outputs = layer.group_outputs};
+  for (int axis = 0; axis < 3; ++axis) {
+    filter.window[axis] = {.kernel = layer.kernel[axis],
+                           .stride = layer.stride,
+                           .dilation = layer.dilation,
+                           .input = layer.image[axis],
+                           .output = ceil_div(layer.image[axis], layer.stride),
+                           .pad = layer.kernel[axis] / 2 * layer.dilation};
+  }
+  return filter;
+}
+
+}  // namespace
+
+std::string to_string(const Layer& layer) {
+  return join({layer.groups,
+               " groups of ",
+               layer.group_inputs,
+               " to ",
+               layer.group_outputs,
+               ", kernel ",
+               layer.kernel[0],
+               "x",
+               layer.kernel[1],
+               "x",
+               layer.kernel[2],
+               ", stride ",
+               layer.stride,
+               ", dilation ",
+               layer.dilation,
+               ", spread ",
+               static_cast<int>(layer.spread),
+               ", ",
+               layer.batch,
+               " images of height ",
+               layer.image[1]});
+}
+
+kernels::WeightMatrix weights_of(const Layer& layer) {
+  const kernels::Filter filter = filter_of(layer);
+  std::vector<std::uint8_t> weights(filter.outputs() * filter.depth());
+  Random(1).fill(weights);
+  for (std::uint8_t& weight : weights) {
+    if (layer.spread == Spread::small) weight = weight % 64 - 32;
+    if (layer.spread == Spread::one_sign) weight = weight % 32 + 96;
+  }
+  const std::array zero_point{layer.spread == Spread::off_centre ? 100 : 0};
+  const Index row = layer.kernel[2] * layer.group_inputs;
+  return kernels::WeightMatrix({.filter = filter,
+                                .data = weights.data(),
+                                .output_stride = filter.depth(),
+                                .input_stride = 1,
+                                .tap_strides = {layer.kernel[1] * row, row, layer.group_inputs},
+                                .zero_points = zero_point});
+}
+
+std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target) {
+  const kernels::WeightMatrix matrix = weights_of(layer);
+  const kernels::Filter filter = filter_of(layer);
+  const kernels::ConvolutionProblem problem{.filter = filter,
+                                            .batch = layer.batch,
+                                            .src_type = layer.src_type,
+                                            .output = layer.output,
+                                            .src_pitch = filter.inputs(),
+                                            .dst_pitch = filter.outputs() * size_of(layer.output.type)};
+  // A driver only notes where its functions start, so it needs no real code until it runs.
+  static const auto no_code =
+      std::make_shared<const isa::Code>(isa::Assembly{.bytes = {0}, .entries = std::vector<std::size_t>(64)});
+  std::vector<LayerPlan> plans;
+  const auto add = [&](const auto& weights) {
+    const auto plan = make_plan(problem, weights, target);
+    plans.push_back({plan.spec, make_kernel(plan, weights, target, no_code)->scratch_bytes()});
+  };
+  std::vector<std::string> declined;
+  add(kernels::dense::Weights(matrix, target, declined));
+  if (kernels::depthwise::reason_to_decline(filter, target).empty()) add(kernels::depthwise::Weights(matrix, target));
+  if (kernels::winograd::reason_to_decline(matrix, target).empty()) add(kernels::winograd::Weights(matrix, target));
+  return plans;
+}
+
+const std::vector<Layer>& varied_layers() {
+  static const std::vector<Layer> layers = [] {
+    std::vector<Layer> all;
+    for (Layer layer : std::initializer_list<Layer>{
+             {1, 67, 83},
+             {1, 35, 83, {1, 3, 3}},
+             {1, 3, 21, {1, 7, 7}, 2},
+             {2, 19, 17, {3, 3, 3}, 1, 2},
+             {83, 1, 1, {1, 3, 3}},
+             {83, 1, 1, {1, 5, 5}, 2},
+             {19, 1, 1, {3, 3, 3}, 1, 2},
+             {13, 1, 3, {1, 3, 3}},
+             {21, 4, 4, {1, 3, 3}},
+             {3, 2, 2, {1, 1, 1}, 2},
+         }) {
+      for (const Spread spread : all_spreads) {
+        layer.spread = spread;
+        layer.src_type = all.size() % 3 == 1 ? DataType::s8 : DataType::u8;
+        all.push_back(layer);
+      }
+    }
+    return all;
+  }();
+  return layers;
+}
+
+}  // namespace qkiln::testing

@@ -1,0 +1,55 @@
+#pragma once
+
+// Plans and code for any target, whatever this processor runs.
+
+#include <variant>
+#include <vector>
+
+#include "kernels/dense/plan.h"
+#include "kernels/depthwise/plan.h"
+#include "kernels/winograd/driver.h"
+
+namespace qkiln::testing {
+
+inline constexpr std::array jit_isas{Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni};
+
+/// The weights decide which arithmetic a kernel can use.
+enum class Spread {
+  small,       ///< No pair can saturate.
+  one_sign,    ///< Every pair can, unless the source is mirrored.
+  full,        ///< All of s8.
+  off_centre,  ///< With a zero point that takes them beyond s8.
+};
+
+inline constexpr std::array all_spreads{Spread::small, Spread::one_sign, Spread::full, Spread::off_centre};
+
+/// A convolution, padded so that it has outputs at any size.
+struct Layer {
+  Index groups = 1;
+  Index group_inputs = 1;
+  Index group_outputs = 1;
+  std::array<Index, 3> kernel{1, 1, 1};
+  Index stride = 1;
+  Index dilation = 1;
+  Spread spread = Spread::small;
+  DataType src_type = DataType::u8;
+  kernels::OutputSpec output{.type = DataType::u8, .rescale = Rescale::floating};
+  Index batch = 1;
+  std::array<Index, 3> image{1, 19, 19};
+};
+
+std::string to_string(const Layer& layer);
+kernels::WeightMatrix weights_of(const Layer& layer);
+
+struct LayerPlan {
+  std::variant<kernels::dense::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
+  Index scratch_bytes = 0;
+};
+
+/// A plan from each family that accepts the layer, not only from the one that an engine would choose.
+std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target);
+
+/// Layers that between them reach every family, arithmetic and way of staging.
+const std::vector<Layer>& varied_layers();
+
+}  // namespace qkiln::testing
