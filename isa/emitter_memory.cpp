@@ -31,6 +31,16 @@ void extend(Encoder& x, const xbyak::Xmm& to, const xbyak::Operand& from, DataTy
   }
 }
 
+/// Stores one element of up to 8 bytes.
+void extract(Encoder& x, const xbyak::Address& to, const xbyak::Xmm& low, int size, int element) {
+  if (size == 8 && element == 0) x.legacy ? x.movlps(to, low) : x.vmovlps(to, low);
+  if (size == 8 && element == 1) x.legacy ? x.movhps(to, low) : x.vmovhps(to, low);
+  if (size == 4 && element == 0) x.legacy ? x.movd(to, low) : x.vmovd(to, low);
+  if (size == 4 && element > 0) x.legacy ? x.pextrd(to, low, element) : x.vpextrd(to, low, element);
+  if (size == 2) x.legacy ? x.pextrw(to, low, element) : x.vpextrw(to, low, element);
+  if (size == 1) x.legacy ? x.pextrb(to, low, element) : x.vpextrb(to, low, element);
+}
+
 }  // namespace
 
 void Emitter::set_byte_mask(int bytes) { x86().kmovq(x86().k1, x86().of(constant((std::uint64_t{1} << bytes) - 1))); }
@@ -203,13 +213,7 @@ int PieceWriter::store_some(const Address& to, int offset, int bytes) {
 
   const xbyak::Xmm low(segment(number).number);
   if (size == 2 && needs_evex(low)) size = 1;
-  const int element = within / size;
-  if (size == 8 && element == 0) x.legacy ? x.movlps(x.of(to), low) : x.vmovlps(x.of(to), low);
-  if (size == 8 && element == 1) x.legacy ? x.movhps(x.of(to), low) : x.vmovhps(x.of(to), low);
-  if (size == 4 && element == 0) x.legacy ? x.movd(x.of(to), low) : x.vmovd(x.of(to), low);
-  if (size == 4 && element > 0) x.legacy ? x.pextrd(x.of(to), low, element) : x.vpextrd(x.of(to), low, element);
-  if (size == 2) x.legacy ? x.pextrw(x.of(to), low, element) : x.vpextrw(x.of(to), low, element);
-  if (size == 1) x.legacy ? x.pextrb(x.of(to), low, element) : x.vpextrb(x.of(to), low, element);
+  extract(x, x.of(to), low, size, within / size);
   return size;
 }
 

@@ -33,7 +33,7 @@ class GeneratedCode : public ::testing::TestWithParam<Isa> {
   }
 
   std::size_t check(const LayerPlan& plan) {
-    return std::visit([&](const auto& spec) { return check(spec); }, plan.spec);
+    return std::visit([&](const auto& spec) { return this->check(spec); }, plan.spec);
   }
 
   const isa::Target target_ = isa::target_for(GetParam(), {});
@@ -83,6 +83,17 @@ TEST_P(GeneratedCode, OfEveryOutputStageKeepsTheRules) {
   }
 }
 
+/// The options take turns, with periods that let each meet every layout.
+ReorderOptions options_for(const reorder::Problem& problem, std::size_t turn) {
+  if (turn % 3 == 0) return {};
+  const Axes axes = turn % 3 == 1 ? Axes::per_tensor() : Axes::of({problem.src.rank() > 1 ? 1 : 0});
+  ReorderOptions options{
+      .src_scales = axes, .dst_scales = axes, .rounding = all_roundings[turn % 4], .sum = turn % 7 < 2};
+  if (testing::is_integer(problem.src.type())) options.src_zero_points = axes;
+  if (testing::is_integer(problem.dst.type())) options.dst_zero_points = axes;
+  return options;
+}
+
 TEST_P(GeneratedCode, OfEveryKindOfReorderKeepsTheRules) {
   struct Move {
     Index channels;
@@ -100,14 +111,7 @@ TEST_P(GeneratedCode, OfEveryKindOfReorderKeepsTheRules) {
       }
       problems.push_back({MemoryDesc::strided({21}, src, {3}), MemoryDesc::strided({21}, dst, {2}), {}});
       for (reorder::Problem& problem : problems) {
-        // The options take turns, with periods that let each meet every layout.
-        if (++turn % 3 != 0) {
-          const Axes axes = turn % 3 == 1 ? Axes::per_tensor() : Axes::of({problem.src.rank() > 1 ? 1 : 0});
-          problem.options = {
-              .src_scales = axes, .dst_scales = axes, .rounding = all_roundings[turn % 4], .sum = turn % 7 < 2};
-          if (testing::is_integer(src)) problem.options.src_zero_points = axes;
-          if (testing::is_integer(dst)) problem.options.dst_zero_points = axes;
-        }
+        problem.options = options_for(problem, ++turn);
         for (const reorder::Piece& piece : make_plan(problem, target_).pieces) {
           check(piece.spec);
           kinds.emplace(kind_of(piece.spec));

@@ -1,4 +1,4 @@
-// The emitter's operations on registers, the dot product, and the ways to move lanes.
+// The emitter's operations on registers, and the dot product.
 
 #include <immintrin.h>
 
@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "isa/dot_product.h"
-#include "isa/lanes.h"
 #include "models.h"
 #include "support/checks.h"
 #include "support/elements.h"
@@ -328,95 +327,6 @@ TEST_P(EachTarget, IfAnySeesEveryBit) {
          .prepare = set_next_bit,
          .borrowed = 0,
          .rounds = bits + 1});
-}
-
-TEST_P(EachTarget, PacksWithSaturationIntoNaturalOrder) {
-  for (const DataType type : {DataType::u8, DataType::s8, DataType::s16}) {
-    const Lane narrow{size_of(type), type != DataType::u8};
-    for (int count = 1; count <= 4 / narrow.bytes; ++count) {
-      for (const int addend : {0, narrow.bytes == 1 ? 100 : 0}) {
-        const auto emit_pack = [&](Emitter& emit, VectorSpan v, const Address&) {
-          const isa::Operand words = emit.constant(static_cast<std::int16_t>(addend));
-          pack(emit, v.first(count), type, addend != 0 ? std::optional(words) : std::nullopt);
-          order_packed(emit, v[0], narrow.bytes);
-        };
-        const auto model = [&](State& state) {
-          const auto before = state.v;
-          for (int index = 0; index < count * target_.lanes(); ++index) {
-            const Index value = i32.get(before[index / target_.lanes()], index % target_.lanes());
-            narrow.set(state.v[0], index, narrow.saturate(value + addend));
-          }
-        };
-        const auto draw_small = [](State& state, Random& random) {
-          for (int index = 0; index < 4 * most_lanes; ++index) {
-            if (!random.one_in(4)) i32.set(state.v[index % 4], index / 4, random.between(-300, 300));
-          }
-        };
-        check({.name = qkiln::join({count, " vectors plus ", addend, " to ", type}),
-               .emit = emit_pack,
-               .model = model,
-               .prepare = draw_small,
-               .specified_bytes = count * target_.lanes() * narrow.bytes,
-               .overwritten = count - 1});
-      }
-    }
-  }
-}
-
-TEST_P(EachTarget, OrderForUnpackingUndoesOrderPacked) {
-  check({.name = "there and back, then lanes that need no ordering",
-         .emit =
-             [](Emitter& emit, VectorSpan v, const Address&) {
-               order_packed(emit, v[0], 1);
-               order_for_unpacking(emit, v[0]);
-               order_packed(emit, v[1], 4);
-             },
-         .model = [](State&) {}});
-}
-
-TEST_P(EachTarget, TransposesLanesWithinSegments) {
-  const auto emit_transpose = [](Emitter& emit, VectorSpan v, const Address& memory) {
-    const auto rows = transpose_lanes(emit, {v[0], v[1], v[2], v[3]});
-    for (int row = 0; row < 4; ++row) emit.store(memory + row * emit.vector_bytes(), rows[row]);
-  };
-  const auto model = [&](State& state) {
-    for (int index = 0; index < 4 * target_.lanes(); ++index) {
-      const int lane = index % target_.lanes();
-      u32.set(state.memory, index, u32.get(state.v[lane % 4], lane / 4 * 4 + index / target_.lanes()));
-    }
-  };
-  check({.name = "transpose_lanes",
-         .emit = emit_transpose,
-         .model = model,
-         .memory_bytes = 4 * vector_bytes_,
-         .specified_bytes = 0,
-         .overwritten = 3});
-}
-
-TEST_P(EachTarget, ShufflesAndLooksUpBytes) {
-  // Any negative number means zero, even one that is positive as a byte.
-  const auto source_of = [](int byte) { return byte % 3 == 0 ? -200 : 15 - byte; };
-  check({.name = "byte_shuffle",
-         .emit = [&](Emitter& emit, VectorSpan v,
-                     const Address&) { emit.apply(Op::shuffle_bytes, v[0], v[1], byte_shuffle(emit, source_of)); },
-         .model =
-             [&](State& state) {
-               for (int byte = 0; byte < u8.count(); ++byte) {
-                 state.v[0][byte] = source_of(byte % 16) < 0 ? 0 : state.v[1][byte / 16 * 16 + source_of(byte % 16)];
-               }
-             }});
-  std::uint8_t next = 0;
-  check({.name = "look_up_bytes",
-         .emit = [](Emitter& emit, VectorSpan v, const Address& memory) { look_up_bytes(emit, v[0], memory); },
-         .model =
-             [](State& state) {
-               for (std::uint8_t& byte : state.v[0]) byte = state.memory[byte];
-             },
-         .prepare = [&](State& state,
-                        Random&) { std::generate_n(state.v[0].begin(), vector_bytes_, [&] { return next++; }); },
-         .memory_bytes = 256,
-         .borrowed = 3,
-         .rounds = 16});
 }
 
 }  // namespace

@@ -11,11 +11,13 @@
 namespace qkiln::testing {
 
 // The linker's --wrap sends this program's calls through the watched functions.
+// NOLINTBEGIN(misc-use-internal-linkage): the linker must see them.
 void* real_mmap(void* start, std::size_t bytes, int protection, int flags, int file, off_t offset) asm("__real_mmap");
 void* watched_mmap(void* start, std::size_t bytes, int protection, int flags, int file,
                    off_t offset) asm("__wrap_mmap");
 int real_mprotect(void* start, std::size_t bytes, int protection) asm("__real_mprotect");
 int watched_mprotect(void* start, std::size_t bytes, int protection) asm("__wrap_mprotect");
+// NOLINTEND(misc-use-internal-linkage)
 
 namespace {
 
