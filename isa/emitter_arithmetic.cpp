@@ -18,9 +18,9 @@ void encode(Encoder& x86, Op op, const xbyak::Xmm& result, const xbyak::Xmm& a, 
   case Op::name:                                                          \
     x86.legacy ? x86.mnemonic(result, b) : x86.v##mnemonic(result, a, b); \
     return
-#define QKILN_BITWISE(name, mnemonic)                                                                            \
-  case Op::name:                                                                                                 \
-    if (x86.evex) x86.v##mnemonic##d(result, a, b);                                                              \
+#define QKILN_BITWISE(name, mnemonic)                                                    \
+  case Op::name:                                                                         \
+    if (x86.evex) x86.v##mnemonic##d(result, a, b);                                      \
     if (!x86.evex) x86.legacy ? x86.mnemonic(result, b) : x86.v##mnemonic(result, a, b); \
     return
 #define QKILN_COMPARISON(name, mnemonic)                                                 \
@@ -104,7 +104,8 @@ void Emitter::apply(Op op, Vector result, Vector a, const Operand& b) {
     }
     move(result, a);
   }
-  with_operand(x86(), b, [&](const xbyak::Operand& second) { encode(x86(), op, x86().of(result), x86().of(a), second); });
+  with_operand(x86(), b,
+               [&](const xbyak::Operand& second) { encode(x86(), op, x86().of(result), x86().of(a), second); });
 }
 
 void Emitter::apply(Unary op, Vector result, Vector a) {

@@ -10,7 +10,8 @@ void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<O
     if (add_to_words) emit.apply(Op::add_saturating_i16, values[first], *add_to_words);
   }
   if (type == DataType::s16) return;
-  emit.apply(type == DataType::u8 ? Op::pack_i16_to_u8 : Op::pack_i16_to_i8, values[0], values[values.size() > 2 ? 2 : 0]);
+  emit.apply(type == DataType::u8 ? Op::pack_i16_to_u8 : Op::pack_i16_to_i8, values[0],
+             values[values.size() > 2 ? 2 : 0]);
 }
 
 void order_packed(Emitter& emit, Vector packed, int element_bytes) {
@@ -43,7 +44,8 @@ std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>
 
 Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of) {
   std::array<std::int8_t, segment_bytes> sources{};
-  for (int byte = 0; byte < segment_bytes; ++byte) sources[byte] = static_cast<std::int8_t>(std::max(source_of(byte), -1));
+  for (int byte = 0; byte < segment_bytes; ++byte)
+    sources[byte] = static_cast<std::int8_t>(std::max(source_of(byte), -1));
   return emit.constant(sources);
 }
 

@@ -3,6 +3,8 @@ find_package(CLI11 2.1 REQUIRED)
 add_library(qkiln_peers_driver OBJECT main.cpp race.cpp)
 target_include_directories(qkiln_peers_driver PUBLIC . ..)
 target_link_libraries(qkiln_peers_driver PUBLIC qkiln_tool_problems PRIVATE CLI11::CLI11)
+# CLI11 takes far longer to optimize fully than it ever runs.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 set(QKILN_PEERS_DIR "" CACHE PATH "Where scripts/compare-peers installed the peers; empty to build without them")
 if(NOT QKILN_PEERS_DIR)

@@ -80,7 +80,10 @@ class PlainReorder final : public reorder::Kernel {
     for (std::size_t axis = padded.size(); axis-- > 0; rest /= padded[axis]) position[axis] = rest % padded[axis];
     for (Index left = tiles.size(); left > 0; --left) {
       write(call, position);
-      for (std::size_t axis = padded.size(); axis-- > 0 && ++position[axis] == padded[axis];) position[axis] = 0;
+      for (std::size_t axis = padded.size(); axis-- > 0;) {
+        if (++position[axis] < padded[axis]) break;
+        position[axis] = 0;
+      }
     }
   }
 

@@ -12,6 +12,7 @@ class Task {
     requires(!std::same_as<Callable, Task>)
   Task(const Callable& callable)
       : callable_(&callable),
+        // NOLINTNEXTLINE(bugprone-exception-escape): a task that throws ends the program, as it would on any pool.
         call_([](const void* erased, int index) noexcept { (*static_cast<const Callable*>(erased))(index); }) {}
 
   /// The callable must not throw.

@@ -1,13 +1,12 @@
 // The emitter's operations on registers, and the dot product.
 
-#include <immintrin.h>
-
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
 #include "isa/dot_product.h"
 #include "models.h"
+#include "support/backends.h"
 #include "support/checks.h"
 #include "support/elements.h"
 
@@ -284,14 +283,8 @@ void convert(State& state, DataType from, DataType to) {
   for (int lane = 0; lane < most_lanes; ++lane) store(state.v[0], to, lane, load(before, from, lane));
 }
 
-/// Bochs 2.7 rounds them away from zero.
-[[gnu::target("f16c")]] bool processor_rounds_halves_to_even() {
-  const volatile float tie = 0x1.002p0F;
-  return _mm_extract_epi16(_mm_cvtps_ph(_mm_set1_ps(tie), 0), 0) == 0x3C00;
-}
-
 TEST_P(EachTarget, ConvertsHalves) {
-  const bool with_ties = target_.encoding == isa::Encoding::legacy || processor_rounds_halves_to_even();
+  const bool with_ties = target_.encoding == isa::Encoding::legacy || !misrounds_f16_ties();
   const auto draw = [&](State& state, Random& random) {
     draw_floats(state, random);
     for (int lane = 0; !with_ties && lane < most_lanes; ++lane)

@@ -1,5 +1,7 @@
 #include "support/backends.h"
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -16,6 +18,11 @@ constexpr std::array jit_isas{Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_
 bool contains(const std::vector<Isa>& isas, Isa isa) { return std::ranges::find(isas, isa) != isas.end(); }
 
 bool is_available(Isa isa) { return contains(engine_for(Isa::portable).available_isas(), isa); }
+
+[[gnu::target("f16c")]] int f16_of_a_tie() {
+  const volatile float tie = 0x1.002p0F;
+  return _mm_extract_epi16(_mm_cvtps_ph(_mm_set1_ps(tie), 0), 0);
+}
 
 std::vector<Isa> choose_isas() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): tests change the environment only while no other thread runs.
@@ -62,6 +69,8 @@ std::optional<std::string> reason_to_skip(Isa isa) {
   if (contains(tested_isas(), isa)) return std::nullopt;
   return is_available(isa) ? "it is not in QKILN_TEST_ISAS" : "this processor cannot run it";
 }
+
+bool misrounds_f16_ties() { return is_available(Isa::avx2) && f16_of_a_tie() != 0x3C00; }
 
 std::string backend_report() {
   std::string report;

@@ -21,6 +21,9 @@ const Engine& engine_for(Isa isa);
 /// Why a JIT backend is not among `tested_isas()`, if it is not.
 std::optional<std::string> reason_to_skip(Isa isa);
 
+/// Whether the processor's own conversion to f16 rounds ties away from zero, as that of the emulator Bochs 2.7 does.
+bool misrounds_f16_ties();
+
 /// A line for each JIT backend that says whether it is tested.
 std::string backend_report();
 
