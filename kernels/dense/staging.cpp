@@ -17,22 +17,22 @@ constexpr int unroll = 4;
 void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector sign_bits) {
   const int growth = element_bytes(spec.operands);
   const auto piece =
-      static_cast<int>(std::min<Index>(emit.vector_bytes() / growth, std::bit_floor<std::uint64_t>(spec.bytes)));
-  const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int bytes) {
+      static_cast<int>(std::bit_floor<std::uint64_t>(std::min<Index>(emit.vector_bytes() / growth, spec.bytes)));
+  const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int count) {
     const auto values = emit.vector();
     if (growth == 1) {
-      emit.load_partial(values, at(src, offset), bytes);
+      emit.load_partial(values, at(src, offset), count);
     } else {
-      emit.load_widened(values, at(src, offset), DataType::u8, growth, bytes);
+      emit.load_widened(values, at(src, offset), DataType::u8, growth, count);
     }
     if (spec.is_signed) emit.apply(Op::bit_xor, values, sign_bits);
-    emit.store_partial(at(dst, offset * growth), values, bytes * growth);
+    emit.store_partial(at(dst, offset * growth), values, count * growth);
   };
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
     for (Index offset = 0; offset + piece <= bytes; offset += piece) emit_move(src, dst, offset, piece);
     if (bytes % piece == 0) return;
     const auto last =
-        static_cast<int>(std::min<Index>(piece, std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
+        std::min(piece, static_cast<int>(std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
     emit_move(src, dst, bytes - last, last);
   };
 

@@ -19,8 +19,25 @@ std::int32_t stored_bound(float bound, DataType type) {
   return static_cast<std::int32_t>(std::clamp<double>(bound, lowest(type), highest(type)));
 }
 
+Index padding_bytes(const Filter& filter) {
+  constexpr Index for_a_block = 256;
+  return std::max({filter.window[2].kernel * filter.group_inputs, filter.inputs(), for_a_block});
+}
+
 bool clips_per_channel(const QuantizationValues& values) {
   return values.clip_min.size() > 1 || values.clip_max.size() > 1;
+}
+
+/// Besides a clip per channel, bounds keep a float from overflowing s32, which would saturate the wrong way.
+bool needs_bounds(const QuantizationValues& values) {
+  const auto largest = [](std::span<const float> list) {
+    double magnitude = 0;
+    for (const float value : list) magnitude = std::max<double>(magnitude, std::abs(value));
+    return magnitude;
+  };
+  constexpr double safely_below_overflow = 0x1.FFp30;
+  return clips_per_channel(values) ||
+         (0x1p31 + largest(values.float_bias)) * largest(values.multipliers) > safely_below_overflow;
 }
 
 }  // namespace
@@ -87,8 +104,7 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       record_bytes_(ChannelFields::count(spec_.rescale) * target.vector_bytes),
       channels_(problem.filter.outputs() / run_channels * ceil_div(run_channels, lanes_) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + 256),
-      padding_(std::max<Index>(
-          {problem.filter.window[2].kernel * problem.filter.group_inputs, problem.filter.inputs(), 256})) {}
+      padding_(padding_bytes(problem.filter)) {}
 
 void OutputValues::fill(const QuantizationValues& values) {
   std::byte* record = channels_.data();
@@ -169,18 +185,6 @@ void OutputValues::fill_shared(Lane& lane, const QuantizationValues& values) con
     lane.set(SharedFields::min, min - zero_point);
     lane.set(SharedFields::max, max - zero_point);
   }
-}
-
-/// Besides a clip per channel, bounds keep a float from overflowing s32, which would saturate the wrong way.
-bool OutputValues::needs_bounds(const QuantizationValues& values) const {
-  const auto largest = [](std::span<const float> list) {
-    double magnitude = 0;
-    for (const float value : list) magnitude = std::max<double>(magnitude, std::abs(value));
-    return magnitude;
-  };
-  constexpr double safely_below_overflow = 0x1.FFp30;
-  return clips_per_channel(values) ||
-         (0x1p31 + largest(values.float_bias)) * largest(values.multipliers) > safely_below_overflow;
 }
 
 }  // namespace qkiln::kernels

@@ -39,7 +39,6 @@ class OutputValues final : public Prepared<QuantizationValues> {
 
   void fill_channel(Lane& lane, const QuantizationValues& values, Index channel) const;
   void fill_shared(Lane& lane, const QuantizationValues& values) const;
-  [[nodiscard]] bool needs_bounds(const QuantizationValues& values) const;
 
   OutputSpec spec_;
   DataType src_type_;
