@@ -60,10 +60,15 @@ class MultiplyGenerator {
     const isa::DotProduct dot(emit_, layout_.operands);
     const auto cells = emit_.copy_of(staged_);
     const auto weights = emit_.scalar(&Arguments::weights);
+    // Two nested loops over short rows spend too much on their own branches.
+    const bool unrolls = layout_.plane_taps > 1 && layout_.row_taps * layout_.tap_steps() * layout_.channel_steps <= 6;
+    const Index unroll = unrolls ? layout_.row_taps : 1;
     emit_.repeat(layout_.plane_taps, [&] {
-      emit_.repeat(layout_.row_taps, [&] {
-        emit_filter_row(sums, dot, cells, weights);
-        emit_.add(cells, Emitter::argument(&Arguments::filter_row_step));
+      emit_.repeat(layout_.row_taps / unroll, [&] {
+        for (Index row = 0; row < unroll; ++row) {
+          emit_filter_row(sums, dot, cells, weights);
+          emit_.add(cells, Emitter::argument(&Arguments::filter_row_step));
+        }
       });
       if (layout_.plane_taps > 1) emit_.add(cells, Emitter::argument(&Arguments::filter_plane_gap));
     });

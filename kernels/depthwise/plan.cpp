@@ -29,8 +29,18 @@ std::array<Axis, 3> make_axes(const ConvolutionProblem& problem, const std::arra
 }
 
 /// Three quarters of the registers hold sums. A tile starts at phase 0, so it has a whole number of phases.
-int choose_tile_pixels(const Layout& layout, const isa::Target& target) {
+int widest_tile(const Layout& layout, const isa::Target& target) {
   return std::min(target.registers * 3 / 4 / layout.panel_vectors, 8) / layout.phases() * layout.phases();
+}
+
+/// Each tile loads all the weights, so a row should have few, and no straggler of a single pixel.
+int choose_tile(const Layout& layout, int widest, Index width) {
+  const auto cost = [&](int tile) { return ceil_div(width, tile) + (width % tile == 1 ? 1 : 0); };
+  int best = widest;
+  for (int tile = widest - layout.phases(); tile >= 4; tile -= layout.phases()) {
+    if (cost(tile) < cost(best) || (cost(tile) == cost(best) && width % best != 0 && width > widest)) best = tile;
+  }
+  return best;
 }
 
 /// Chooses the box, of at most `most_cells`, that spends least on staging its halo and on starting rows and calls.
@@ -76,16 +86,17 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
   const Index channels = problem.filter.outputs();
   const int block = layout.block_vectors * target.lanes();
   const int panel = layout.panel_vectors * target.lanes();
-  const int tile = choose_tile_pixels(layout, target);
+  const int widest = widest_tile(layout, target);
 
   // The cells should stay in L1, beside the weights and the lines that they come from. Large filters need more room for
   // their halo, and have enough work per cell to read from L2.
   const Index cell_bytes = layout.cell_bytes(target);
-  const Index least_cells = layout.plane_taps * layout.row_taps * layout.cells_for(tile);
+  const Index least_cells = layout.plane_taps * layout.row_taps * layout.cells_for(widest);
   const Index most_cells = std::max({target.l1_bytes * 5 / 8 / cell_bytes, least_cells,
                                      std::min(16 * least_cells, target.l2_bytes / 2 / cell_bytes)});
 
   Plan plan{.problem = problem, .axes = make_axes(problem, weights.axes), .blocks = ceil_div(channels, block)};
+  const int tile = choose_tile(layout, widest, plan.axes[2].longest_strand());
   choose_pieces(plan.axes, layout, tile, most_cells);
   plan.boxes = TileGrid<4>({problem.batch, plan.axes[0].segments(), plan.axes[1].segments(), plan.axes[2].segments()},
                            {1, 1, 1, 1});
