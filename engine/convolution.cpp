@@ -49,7 +49,7 @@ struct Convolution::State {
                .plan([&] { return engine::describe(packed.desc, desc); }, valid.problem, *packed.weights);
     scratch_per_task = round_up(plan.kernel->scratch_bytes(), cache_line);
     const double outputs = static_cast<double>(valid.dst.count) * static_cast<double>(filter.outputs());
-    most_tasks = std::min(engine::useful_threads(outputs * (2 + static_cast<double>(filter.depth()) / 8)),
+    most_tasks = std::min(engine::useful_threads(outputs * (8 + static_cast<double>(filter.depth()) / 8)),
                           plan.kernel->tile_count());
   }
 

@@ -9,7 +9,7 @@ namespace {
 
 using Box = TileGrid<4>::Tile;
 
-/// A tile is one panel of one box.
+/// Work is shared out in panels of boxes, weighted by their pixels.
 class Driver final : public ConvolutionKernel {
  public:
   Driver(Plan plan, const Weights& weights, const isa::Target& target, isa::SharedCode code)
@@ -27,7 +27,7 @@ class Driver final : public ConvolutionKernel {
   std::string_view name() const override {
     return weights_.panels.layout().operands == isa::Operands::bytes ? "dense_bytes" : "dense_words";
   }
-  Index tile_count() const override { return plan_.boxes.count() * plan_.panels; }
+  Index tile_count() const override { return plan_.problem.output_pixels() * filter_.groups * plan_.panels; }
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
@@ -35,7 +35,11 @@ class Driver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, Range tiles) const override {
-    for_each_box(plan_.boxes, plan_.panels, tiles, [&](const Box& box, Range panels) {
+    const Range parts = round_to_parts(plan_.boxes, plan_.panels, tiles, [&](const Box& box) {
+      const Index first = first_pixel(box) * filter_.groups + box[3].begin * pixels_in(box);
+      return Range{first, first + pixels_in(box)};
+    });
+    for_each_box(plan_.boxes, plan_.panels, parts, [&](const Box& box, Range panels) {
       if (!plan_.planes.empty()) stage(call, box);
       multiply(call, box, panels);
     });
@@ -47,11 +51,13 @@ class Driver final : public ConvolutionKernel {
   }
   static Index pixels_in(const Box& box) { return box[0].size() * box[1].size() * box[2].size(); }
 
+  [[nodiscard]] Index first_pixel(const Box& box) const {
+    return (box[0].begin * filter_.window[1].output + box[1].begin) * filter_.window[2].output + box[2].begin;
+  }
+
   void multiply(const ConvolutionCall& call, const Box& box, Range panels) const {
-    const auto& [slices, rows, columns, groups] = box;
-    const Index group = groups.begin;
-    const Index pixel =
-        (slices.begin * filter_.window[1].output + rows.begin) * filter_.window[2].output + columns.begin;
+    const Index group = box[3].begin;
+    const Index pixel = first_pixel(box);
     const Index panel_channels = weights_.panels.panel_channels();
     const Index whole_panels = plan_.panels - (plan_.spec.tail_channels > 0 ? 1 : 0);
     const Index first_vector = group * ceil_div(filter_.group_outputs, target_.lanes());

@@ -36,14 +36,14 @@ class Segment {
   Index first_;
 };
 
-/// A tile is one block of channels of one box.
+/// A tile is one panel of channels of one box.
 class Driver final : public ConvolutionKernel {
  public:
   Driver(const Plan& plan, const Weights& weights, const isa::Target& target, isa::SharedCode code)
       : plan_(plan), weights_(weights), layout_(weights.layout), target_(target), code_(std::move(code)) {}
 
   std::string_view name() const override { return plan_.problem.filter.group_inputs > 1 ? "grouped" : "depthwise"; }
-  Index tile_count() const override { return plan_.boxes.count() * plan_.blocks; }
+  Index tile_count() const override { return plan_.boxes.count() * plan_.panels; }
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
@@ -51,11 +51,11 @@ class Driver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, Range tiles) const override {
-    for_each_box(plan_.boxes, plan_.blocks, tiles, [&](const TileGrid<4>::Tile& box, Range blocks) {
+    for_each_box(plan_.boxes, plan_.panels, tiles, [&](const TileGrid<4>::Tile& box, Range panels) {
       const Segments segments{Segment(plan_.axes[0], box[1].begin), Segment(plan_.axes[1], box[2].begin),
                               Segment(plan_.axes[2], box[3].begin)};
       if (std::ranges::none_of(segments, [](const Segment& segment) { return segment.outputs() == 0; })) {
-        run_box(call, box[0].begin, segments, blocks);
+        run_box(call, box[0].begin, segments, panels);
       }
     });
   }
@@ -63,7 +63,7 @@ class Driver final : public ConvolutionKernel {
  private:
   using Segments = std::array<Segment, 3>;
 
-  void run_box(const ConvolutionCall& call, Index image, const Segments& segments, Range blocks) const {
+  void run_box(const ConvolutionCall& call, Index image, const Segments& segments, Range panels) const {
     const auto& values = static_cast<const OutputValues&>(*call.values);
     const ConvolutionProblem& problem = plan_.problem;
     const auto& [planes, rows, columns] = segments;
@@ -87,21 +87,19 @@ class Driver final : public ConvolutionKernel {
     const Index dst_vector_bytes = target_.lanes() * size_of(problem.output.type);
     const Index weight_bytes = layout_.plane_taps * layout_.row_taps * layout_.weights_per_row() * target_.vector_bytes;
 
-    for (Index block = blocks.begin; block < blocks.end; ++block) {
-      const Index first = block * layout_.block_vectors;
-      stage(staging, first);
-      for (Index vector = first; vector < first + layout_.block_vectors && channels_from(vector) > 0;
-           vector += layout_.panel_vectors) {
-        const bool is_tail = channels_from(vector) < layout_.panel_vectors * target_.lanes();
-        const auto multiply = code_->function<MultiplyArguments>(is_tail ? Spec::multiply_tail : Spec::multiply_panel);
-        product.weights = &weights_.panels[vector * weight_bytes];
-        product.channel_values = values.channels(vector);
-        for (Index plane = 0; plane < plane_count; ++plane) {
-          product.staged = call.scratch + plane * plan_.axes[0].staged_stride * plane_bytes +
-                           layout_.offset_in_cell(target_, 0, vector - first);
-          product.dst = dst + plane * dst_plane_step + vector * dst_vector_bytes;
-          multiply(&product);
-        }
+    for (Index panel = panels.begin; panel < panels.end; ++panel) {
+      const Index vector = panel * layout_.panel_vectors;
+      const Index within_block = vector % layout_.block_vectors;
+      if (panel == panels.begin || within_block == 0) stage(staging, vector - within_block);
+      const bool is_tail = channels_from(vector) < layout_.panel_vectors * target_.lanes();
+      const auto multiply = code_->function<MultiplyArguments>(is_tail ? Spec::multiply_tail : Spec::multiply_panel);
+      const std::byte* const staged = call.scratch + layout_.offset_in_cell(target_, 0, within_block);
+      product.weights = &weights_.panels[vector * weight_bytes];
+      product.channel_values = values.channels(vector);
+      for (Index plane = 0; plane < plane_count; ++plane) {
+        product.staged = staged + plane * plan_.axes[0].staged_stride * plane_bytes;
+        product.dst = dst + plane * dst_plane_step + vector * dst_vector_bytes;
+        multiply(&product);
       }
     }
   }

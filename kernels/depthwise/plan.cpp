@@ -95,7 +95,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const 
   const Index most_cells = std::max({target.l1_bytes * 5 / 8 / cell_bytes, least_cells,
                                      std::min(16 * least_cells, target.l2_bytes / 2 / cell_bytes)});
 
-  Plan plan{.problem = problem, .axes = make_axes(problem, weights.axes), .blocks = ceil_div(channels, block)};
+  Plan plan{.problem = problem, .axes = make_axes(problem, weights.axes), .panels = ceil_div(channels, panel)};
   const int tile = choose_tile(layout, widest, plan.axes[2].longest_strand());
   choose_pieces(plan.axes, layout, tile, most_cells);
   plan.boxes = TileGrid<4>({problem.batch, plan.axes[0].segments(), plan.axes[1].segments(), plan.axes[2].segments()},

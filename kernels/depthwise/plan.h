@@ -53,7 +53,7 @@ struct Plan {
   ConvolutionProblem problem{};
   std::array<Axis, 3> axes{};
   TileGrid<4> boxes{};  ///< Images, and the segments of each axis.
-  Index blocks = 0;
+  Index panels = 0;
   /// The scratch holds the staged cells, then the table of rows, then that of columns.
   Index staged_bytes = 0;
   Index most_rows = 0;

@@ -8,7 +8,8 @@
 namespace qkiln::kernels::winograd {
 namespace {
 
-/// A tile is one pass over one box. The scratch holds the transformed patches, their products, and their addresses.
+/// Work is shared out in passes over boxes, weighted by their patches. The scratch holds the transformed patches, their
+/// products, and their addresses.
 class Driver final : public ConvolutionKernel {
  public:
   Driver(const Plan& plan, const Weights& weights, const isa::Target& target, isa::SharedCode code)
@@ -21,7 +22,7 @@ class Driver final : public ConvolutionKernel {
         patches_offset_(products_offset_ + plan.most_patches * plan.spec.product_pitch()) {}
 
   std::string_view name() const override { return "winograd"; }
-  Index tile_count() const override { return plan_.boxes.count() * weights_.passes(); }
+  Index tile_count() const override { return plan_.patches.count() * filter_.groups * weights_.passes(); }
   Index scratch_bytes() const override {
     return patches_offset_ + std::ssize(weights_.parts) * plan_.most_patches * Index{sizeof(Patch)};
   }
@@ -34,7 +35,11 @@ class Driver final : public ConvolutionKernel {
     const auto& values = static_cast<const OutputValues&>(*call.values);
     auto* const patches = reinterpret_cast<Patch*>(call.scratch + patches_offset_);
     Range located;
-    for_each_box(plan_.boxes, weights_.passes(), tiles, [&](const TileGrid<2>::Tile& box, Range passes) {
+    const Range parts = round_to_parts(plan_.boxes, weights_.passes(), tiles, [&](const TileGrid<2>::Tile& box) {
+      const Index first = box[0].begin * filter_.groups + box[1].begin * box[0].size();
+      return Range{first, first + box[0].size()};
+    });
+    for_each_box(plan_.boxes, weights_.passes(), parts, [&](const TileGrid<2>::Tile& box, Range passes) {
       const Index group = box[1].begin;
       if (located != box[0]) {
         located = box[0];
