@@ -1,5 +1,7 @@
 #include "qkiln/convolution.h"
 
+#include <array>
+
 #include "engine/engine_state.h"
 #include "engine/spread.h"
 #include "engine/validation/convolution.h"
@@ -64,8 +66,7 @@ struct Convolution::State {
     require(Access::pointer(given.weights) == Access::pointer(weights) &&
                 given.problem.src_type == valid.problem.src_type && given.problem.output == valid.problem.output,
             {subject, "the quantization was made for other weights, other types or another output stage"});
-    const int concurrency = workers.concurrency();
-    const Index scratch_needed = scratch_bytes(concurrency);
+    const Index scratch_needed = scratch_bytes(workers.concurrency);
     engine::require_buffer(subject, "src", buffers.src, valid.src.bytes());
     engine::require_buffer(subject, "dst", buffers.dst, valid.dst.bytes());
     engine::require_buffer(subject, "scratch", buffers.scratch, scratch_needed);
@@ -77,13 +78,17 @@ struct Convolution::State {
     engine::require_apart(subject, dst, scratch);
 
     std::byte* const first_scratch = next_line(static_cast<std::byte*>(buffers.scratch.data));
-    engine::spread(*plan.kernel, workers, std::min<Index>(concurrency, most_tasks), [&](int task, Range tiles) {
+    std::array<Index, engine::Leftovers::most_owners> staged{};
+    engine::spread(*plan.kernel, workers, most_tasks, [&](int task, Range tiles) {
       if (valid.dst.count == 0) return;
+      Index own = task < std::ssize(staged) ? staged[task] : 0;
       plan.kernel->run({.src = static_cast<const std::byte*>(buffers.src.data),
                         .dst = static_cast<std::byte*>(buffers.dst.data),
                         .scratch = first_scratch + task * scratch_per_task,
-                        .values = given.values.get()},
+                        .values = given.values.get(),
+                        .staged = &own},
                        tiles);
+      if (task < std::ssize(staged)) staged[task] = own;
     });
   }
 

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "isa/base/tiled_kernel.h"
 #include "kernels/window.h"
@@ -69,6 +70,11 @@ struct ConvolutionCall {
   std::byte* dst = nullptr;
   std::byte* scratch = nullptr;  ///< Starts at a cache line.
   const Prepared<QuantizationValues>* values = nullptr;
+  /// What a task's earlier ranges of this run left in the scratch, in the kernel's own numbering; 0 for nothing.
+  Index* staged = nullptr;
+
+  /// Whether the scratch still has to be filled for this box. It then counts as filled.
+  [[nodiscard]] bool must_stage(Index box) const { return std::exchange(*staged, box + 1) != box + 1; }
 };
 
 class ConvolutionKernel : public TiledKernel {

@@ -40,7 +40,7 @@ class Driver final : public ConvolutionKernel {
       return Range{first, first + pixels_in(box)};
     });
     for_each_box(plan_.boxes, plan_.panels, parts, [&](const Box& box, Range panels) {
-      if (!plan_.planes.empty()) stage(call, box);
+      if (!plan_.planes.empty() && call.must_stage(first_pixel(box) * filter_.groups + box[3].begin)) stage(call, box);
       multiply(call, box, panels);
     });
   }

@@ -1,6 +1,7 @@
 #include "kernels/winograd/driver.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/dense/multiply.h"
 #include "kernels/split_tiles.h"
@@ -41,33 +42,38 @@ class Driver final : public ConvolutionKernel {
     });
     for_each_box(plan_.boxes, weights_.passes(), parts, [&](const TileGrid<2>::Tile& box, Range passes) {
       const Index group = box[1].begin;
-      if (located != box[0]) {
-        located = box[0];
-        Patch* next = patches;
-        for (const FilterPart& part : weights_.parts) {
-          plan_.patches.for_each(located, [&](const TileGrid<3>::Tile& outputs) {
-            locate(*next++, call, outputs, part, values.padding());
-          });
-        }
-      }
       const TransformArguments input{.patches = patches,
-                                     .patch_count = located.size(),
+                                     .patch_count = box[0].size(),
                                      .channel_offset = group * filter_.group_inputs,
                                      .scratch = call.scratch};
-      for (Index part = 0; part < std::ssize(weights_.parts); ++part) {
-        TransformArguments arguments = input;
-        arguments.patches += part * located.size();
-        arguments.scratch += part * 2 * filter_.group_inputs;
-        code_->function<TransformArguments>(Spec::transform_input)(&arguments);
+      if (call.must_stage(box[0].begin * filter_.groups + group)) {
+        // All groups share the addresses.
+        if (std::exchange(located, box[0]) != box[0]) locate_all(patches, call, box[0], values.padding());
+        transform_input(input);
       }
       for (Index pass = passes.begin; pass < passes.end; ++pass) {
-        multiply(call, located.size(), group, pass);
+        multiply(call, input.patch_count, group, pass);
         transform_output(input, values, group, pass);
       }
     });
   }
 
  private:
+  void transform_input(TransformArguments arguments) const {
+    for (std::size_t part = 0; part < weights_.parts.size(); ++part) {
+      code_->function<TransformArguments>(Spec::transform_input)(&arguments);
+      arguments.patches += arguments.patch_count;
+      arguments.scratch += 2 * filter_.group_inputs;
+    }
+  }
+
+  void locate_all(Patch* next, const ConvolutionCall& call, Range patches, const std::byte* padding) const {
+    for (const FilterPart& part : weights_.parts) {
+      plan_.patches.for_each(patches,
+                             [&](const TileGrid<3>::Tile& outputs) { locate(*next++, call, outputs, part, padding); });
+    }
+  }
+
   void locate(Patch& patch, const ConvolutionCall& call, const TileGrid<3>::Tile& outputs, const FilterPart& part,
               const std::byte* padding) const {
     const WindowAxis& depth = filter_.window[0];
