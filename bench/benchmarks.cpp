@@ -99,7 +99,7 @@ class Suite {
     std::vector<std::pair<PackedWeights, ConvolutionDesc>> layers;
     for (const ListRow& row : tools::mobilenet_v2_layers()) {
       const auto layer = tools::make_layer(std::get<tools::LayerShape>(row.shape), random);
-      layers.emplace_back(PackedWeights(layer.weights_desc, layer.weights.bytes, engine_), layer.desc);
+      layers.emplace_back(PackedWeights(layer.weights_desc, layer.weights.bytes, layer.hint(), engine_), layer.desc);
     }
     const auto plan_all = [&] {
       for (const auto& [weights, desc] : layers) benchmark::DoNotOptimize(Convolution(weights, desc));

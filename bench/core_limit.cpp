@@ -34,6 +34,17 @@ struct Avx2 {
   }
 };
 
+struct Avx512 {
+  static constexpr int multiply_adds = 32;
+  __m512i sum;
+
+  [[gnu::target("avx512f,avx512bw")]] void step(__m512i& operand) {
+    asm volatile("" : "+v"(operand));
+    sum = _mm512_add_epi32(sum, _mm512_madd_epi16(operand, operand));
+    asm volatile("" : "+v"(sum));
+  }
+};
+
 struct AvxVnni {
   static constexpr int multiply_adds = 32;
   __m256i sum;
@@ -73,6 +84,7 @@ template <class Chain>
 
 [[gnu::flatten]] double spin_sse() { return spin<Sse>(); }
 [[gnu::flatten, gnu::target("avx2")]] double spin_avx2() { return spin<Avx2>(); }
+[[gnu::flatten, gnu::target("avx512f,avx512bw")]] double spin_avx512() { return spin<Avx512>(); }
 [[gnu::flatten, gnu::target("avx2,avxvnni")]] double spin_avx_vnni() { return spin<AvxVnni>(); }
 [[gnu::flatten, gnu::target("avx512f,avx512vnni")]] double spin_avx512_vnni() { return spin<Avx512Vnni>(); }
 
@@ -81,6 +93,7 @@ template <class Chain>
 double measure_core_limit(Isa isa) {
   double (*loop)() = spin_sse;
   if (isa == Isa::avx2) loop = spin_avx2;
+  if (isa == Isa::avx512) loop = spin_avx512;
   if (isa == Isa::avx_vnni) loop = spin_avx_vnni;
   if (isa == Isa::avx512_vnni) loop = spin_avx512_vnni;
   double multiply_adds = 0;

@@ -16,6 +16,9 @@ endif()
 # Turns cpu_features' archive into one object whose symbols are hidden and renamed, and points qkiln_cpu_features' users
 # at the new names. An installed qkiln then needs no cpu_features, and cannot get mixed up with a program's own copy,
 # whose structs differ from release to release.
+#
+# One object without CET's marking takes it from the whole program, and Debian builds cpu_features without. The marking
+# is true of the one function that qkiln calls, which branches only directly, so the object gets it here.
 function(qkiln_embed_cpu_features object)
   get_target_property(archive CpuFeatures::cpu_features LOCATION)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${archive})
@@ -33,7 +36,8 @@ function(qkiln_embed_cpu_features object)
   endforeach()
   file(CONFIGURE OUTPUT ${object}.s CONTENT "${hide}" @ONLY)
   add_custom_command(OUTPUT ${object} DEPENDS ${archive} ${object}.s VERBATIM
-    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ${object} ${object}.s -Wl,--whole-archive ${archive}
+    COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -Wl,-z,ibt,-z,shstk -o ${object} ${object}.s
+            -Wl,--whole-archive ${archive}
     COMMAND ${CMAKE_OBJCOPY} ${renames} ${object})
   add_custom_target(qkiln_cpu_features_object DEPENDS ${object})
   add_dependencies(qkiln_cpu_features qkiln_cpu_features_object)

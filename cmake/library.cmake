@@ -15,7 +15,7 @@ function(qkiln_add_layer name)
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
-set(qkiln_layers isa kernels reorder engine)
+set(qkiln_layers base isa kernels reorder engine)
 set(qkiln_objects ${qkiln_embedded_objects})
 foreach(layer IN LISTS qkiln_layers)
   add_subdirectory(${layer})

@@ -1,23 +1,25 @@
-qkiln_add_layer(engine USES isa kernels reorder SOURCES
-  add.cpp
+qkiln_add_layer(engine USES kernels reorder SOURCES
   convolution.cpp
+  elementwise.cpp
   engine.cpp
   frameworks.cpp
   jit/code_report.cpp
   jit/factory.cpp
   padding.cpp
   pooling.cpp
-  portable/add.cpp
   portable/convolution.cpp
   portable/elements.cpp
+  portable/elementwise.cpp
   portable/output_stage.cpp
   portable/pooling.cpp
   portable/reorder.cpp
   reorder.cpp
   selection.cpp
   settings.cpp
+  sharing.cpp
   validation/common.cpp
   validation/convolution.cpp
+  validation/elementwise.cpp
   validation/reorder.cpp
 )
 add_subdirectory(c)

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "isa/base/text.h"
+#include <memory>
+
+#include "base/text.h"
 
 namespace qkiln::detail {
 
@@ -14,6 +16,14 @@ struct Access {
   template <class Object>
   static auto& state(const Object& object) {
     return checked(object.state_);
+  }
+
+  /// Gives an object a new state, after `change` has seen it.
+  template <class Object, class Change, class... Arguments>
+  static void rebuild(Object& object, const Change& change, const Arguments&... arguments) {
+    auto state = std::make_shared<typename Object::State>(arguments...);
+    change(*state);
+    object.state_ = std::move(state);
   }
 
   template <class Pointer>

@@ -1,12 +1,8 @@
 #include "qkiln/convolution.h"
 
-#include <array>
-
-#include "engine/engine_state.h"
-#include "engine/spread.h"
+#include "base/aligned.h"
+#include "engine/operation.h"
 #include "engine/validation/convolution.h"
-#include "isa/base/aligned.h"
-#include "isa/base/boundary.h"
 
 namespace qkiln {
 namespace {
@@ -25,8 +21,11 @@ struct PackedWeights::State {
 };
 
 PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine)
+    : PackedWeights(desc, weights, InputHint{}, engine) {}
+
+PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint, const Engine& engine)
     : state_(at_boundary([&] {
-        const kernels::WeightsView view = engine::validate(desc, weights);
+        const kernels::WeightsView view = engine::validate(desc, weights, hint);
         return std::make_shared<const State>(
             State{engine, desc, view.filter, Access::state(engine).factory->pack(view)});
       })) {}
@@ -41,24 +40,21 @@ struct Quantization::State {
 };
 
 struct Convolution::State {
-  State(const PackedWeights& packed_weights, const ConvolutionDesc& desc) : weights(packed_weights) {
-    const auto& packed = Access::state(packed_weights);
-    const std::size_t rank = packed.desc.kernel.size();
-    valid = engine::validate(desc, packed.filter, rank);
-    const kernels::Filter& filter = valid.problem.filter;
-    output_shape = engine::output_shape(desc.batch, filter.window, rank, filter.outputs());
-    plan = Access::state(packed.engine)
-               .plan([&] { return engine::describe(packed.desc, desc); }, valid.problem, *packed.weights);
-    scratch_per_task = round_up(plan.kernel->scratch_bytes(), cache_line);
-    const double outputs = static_cast<double>(valid.dst.count) * static_cast<double>(filter.outputs());
-    most_tasks = std::min(engine::useful_threads(outputs * (8 + static_cast<double>(filter.depth()) / 8)),
-                          plan.kernel->tile_count());
-  }
+  State(const PackedWeights& packed_weights, const ConvolutionDesc& desc)
+      : weights(packed_weights),
+        valid(engine::validate(desc, Access::state(weights).filter, weights.desc().kernel.size())),
+        output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
+                                          valid.problem.filter.outputs())),
+        operation(
+            Access::state(weights).engine, [&] { return engine::describe(weights.desc(), desc); }, valid.problem,
+            *Access::state(weights).weights),
+        work(valid.dst.count == 0 ? Work{} : operation.kernel().work()),
+        scratch_per_task(round_up(operation.kernel().scratch_bytes(), cache_line)) {}
 
   /// With room to find the start of a cache line.
   [[nodiscard]] Index scratch_bytes(int concurrency) const {
     if (scratch_per_task == 0 || valid.dst.count == 0) return 0;
-    return std::min<Index>(concurrency, most_tasks) * scratch_per_task + cache_line - 1;
+    return std::min(concurrency, engine::useful_tasks(work)) * scratch_per_task + cache_line - 1;
   }
 
   void run(const ConvolutionBuffers& buffers, const Quantization& quantization, const engine::Workers& workers) const {
@@ -66,47 +62,37 @@ struct Convolution::State {
     require(Access::pointer(given.weights) == Access::pointer(weights) &&
                 given.problem.src_type == valid.problem.src_type && given.problem.output == valid.problem.output,
             {subject, "the quantization was made for other weights, other types or another output stage"});
-    const Index scratch_needed = scratch_bytes(workers.concurrency);
-    engine::require_buffer(subject, "src", buffers.src, valid.src.bytes());
-    engine::require_buffer(subject, "dst", buffers.dst, valid.dst.bytes());
-    engine::require_buffer(subject, "scratch", buffers.scratch, scratch_needed);
-    const engine::NamedRows src{"src", buffers.src.data, valid.src};
-    const engine::NamedRows dst{"dst", buffers.dst.data, valid.dst};
-    const engine::NamedRows scratch{"scratch", buffers.scratch.data, engine::Rows::single(scratch_needed)};
-    engine::require_apart(subject, src, dst);
-    engine::require_apart(subject, src, scratch);
-    engine::require_apart(subject, dst, scratch);
+    const engine::Tensor src{"src", buffers.src, valid.src};
+    const engine::Tensor dst{"dst", buffers.dst, valid.dst};
+    engine::require_tensors(subject, {src}, dst);
+    engine::require_tensors(subject, {src, dst},
+                            {"scratch", buffers.scratch, engine::Rows::single(scratch_bytes(workers.concurrency))});
 
     std::byte* const first_scratch = next_line(static_cast<std::byte*>(buffers.scratch.data));
-    std::array<Index, engine::Leftovers::most_owners> staged{};
-    engine::spread(*plan.kernel, workers, most_tasks, [&](int task, Range tiles) {
-      if (valid.dst.count == 0) return;
-      Index own = task < std::ssize(staged) ? staged[task] : 0;
-      plan.kernel->run({.src = static_cast<const std::byte*>(buffers.src.data),
-                        .dst = static_cast<std::byte*>(buffers.dst.data),
-                        .scratch = first_scratch + task * scratch_per_task,
-                        .values = given.values.get(),
-                        .staged = &own},
-                       tiles);
-      if (task < std::ssize(staged)) staged[task] = own;
+    engine::share_out(work, workers, [&](int task, const Share& share) {
+      operation.kernel().run({.src = static_cast<const std::byte*>(buffers.src.data),
+                              .dst = static_cast<std::byte*>(buffers.dst.data),
+                              .scratch = first_scratch + task * scratch_per_task,
+                              .values = given.values.get()},
+                             share);
     });
   }
 
   PackedWeights weights;
   engine::ValidConvolution valid;
   Dims output_shape;
-  engine::Plan<kernels::ConvolutionKernel> plan;
-  Index scratch_per_task = 0;
-  Index most_tasks = 1;
+  engine::Operation<kernels::ConvolutionKernel> operation;
+  Work work;
+  Index scratch_per_task;
 };
 
 Convolution::Convolution(const PackedWeights& weights, const ConvolutionDesc& desc)
-    : state_(at_boundary([&] { return std::make_shared<const State>(weights, desc); })) {}
+    : state_(engine::make_state<State>(weights, desc)) {}
 
 const Dims& Convolution::output_shape() const { return Access::state(*this).output_shape; }
 std::size_t Convolution::src_bytes() const { return Access::state(*this).valid.src.bytes(); }
 std::size_t Convolution::dst_bytes() const { return Access::state(*this).valid.dst.bytes(); }
-const std::string& Convolution::kernel_name() const { return Access::state(*this).plan.name; }
+const std::string& Convolution::kernel_name() const { return Access::state(*this).operation.kernel().name(); }
 
 std::size_t Convolution::scratch_bytes(int concurrency) const {
   engine::require_at_least(subject, "concurrency", concurrency, 1);
@@ -125,7 +111,7 @@ Quantization::Quantization(const Convolution& convolution, const QuantizationVal
     : state_(at_boundary([&] {
         const auto& planned = Access::state(convolution);
         return std::make_unique<State>(
-            State{planned.weights, planned.valid.problem, planned.plan.kernel->make_values()});
+            State{planned.weights, planned.valid.problem, planned.operation.kernel().make_values()});
       })) {
   update(values);
 }

@@ -1,16 +1,17 @@
 #include "qkiln/engine.h"
 
+#include "base/boundary.h"
 #include "engine/engine_state.h"
 #include "engine/jit/factory.h"
 #include "engine/portable/factory.h"
-#include "isa/base/boundary.h"
 #include "isa/code.h"
 
 namespace qkiln {
 namespace {
 
-std::unique_ptr<engine::KernelFactory> make_factory(Isa isa, const isa::Cpu& cpu, const engine::Settings& settings) {
-  if (isa != Isa::portable) return engine::jit::make_factory(isa::target_for(isa, cpu), settings);
+std::unique_ptr<engine::KernelFactory> make_factory(Isa isa, const engine::Settings& settings) {
+  const isa::Backend& backend = isa::backend_for(isa);
+  if (backend.generates_code()) return engine::jit::make_factory(backend.target_on(isa::host_cpu()), settings);
   return std::make_unique<engine::portable::Factory>(settings.cache_bytes);
 }
 
@@ -22,8 +23,8 @@ std::string_view version() { return QKILN_VERSION_STRING; }
 
 Engine::State::State(const EngineOptions& options)
     : settings(options),
-      selection(engine::select_backend(cpu, settings.max_isa, isa::executable_memory_denial())),
-      factory(make_factory(selection.isa, cpu, settings)) {}
+      selection(engine::select_backend(isa::host_cpu(), settings.max_isa, isa::executable_memory_denial())),
+      factory(make_factory(selection.isa, settings)) {}
 
 void Engine::State::log(const std::string& problem, const std::string& kernel, const engine::PlanReport& report,
                         std::chrono::nanoseconds time) const {
@@ -44,10 +45,16 @@ const Engine& Engine::default_engine() {
   return *engine;
 }
 
+Engine engine::engine_with(const isa::Target& target, const EngineOptions& options) {
+  Engine result(options);
+  Access::rebuild(result, [&](auto& state) { state.factory = jit::make_factory(target, state.settings); }, options);
+  return result;
+}
+
 Isa Engine::isa() const { return Access::state(*this).selection.isa; }
 const std::string& Engine::isa_reason() const { return Access::state(*this).selection.reason; }
 const std::vector<Isa>& Engine::available_isas() const { return Access::state(*this).selection.available; }
-const std::string& Engine::cpu_name() const { return Access::state(*this).cpu.name; }
+const std::string& Engine::cpu_name() const { return isa::host_cpu().name; }
 CacheStats Engine::cache_stats() const { return Access::state(*this).factory->cache_stats(); }
 
 }  // namespace qkiln

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/boundary.h"
 #include "engine/validation/common.h"
-#include "isa/base/boundary.h"
 #include "qkiln/output_stage.h"
 
 namespace qkiln {

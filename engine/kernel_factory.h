@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "kernels/add/problem.h"
 #include "kernels/convolution.h"
+#include "kernels/elementwise/problem.h"
 #include "kernels/pooling/problem.h"
 #include "reorder/problem.h"
 
@@ -16,7 +16,7 @@ namespace qkiln::engine {
 struct PlanReport {
   int cache_hits = 0;
   int cache_misses = 0;
-  std::vector<std::string> declined{};  ///< Each names a faster kernel, and says why it does not apply.
+  std::vector<std::string> declined{};  ///< Each names another kernel, and says why it was not chosen.
 };
 
 /// Weights in the form of the factory that packed them.
@@ -32,8 +32,8 @@ class Weights {
 
 /// A backend. It turns validated problems into kernels, and may be called from many threads.
 ///
-/// Every backend takes every legal problem, so none falls back to another. Within a backend, a kernel may decline in
-/// favour of a more general one; the report collects the reasons. Only reorders can be empty.
+/// Every backend takes every legal problem, so none falls back to another. Within a backend, the report says why other
+/// kernels were not chosen. Only reorders can be empty.
 class KernelFactory {
  public:
   KernelFactory() = default;
@@ -45,7 +45,7 @@ class KernelFactory {
 
   [[nodiscard]] virtual std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const = 0;
 
-  /// The weights come from `pack`, and outlive the kernel.
+  /// The weights come from `pack`. They and the factory outlive every kernel.
   [[nodiscard]] virtual std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem,
                                                                          const Weights& weights,
                                                                          PlanReport& report) const = 0;
@@ -53,8 +53,8 @@ class KernelFactory {
                                                               PlanReport& report) const = 0;
   [[nodiscard]] virtual std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
                                                                      PlanReport& report) const = 0;
-  [[nodiscard]] virtual std::unique_ptr<kernels::AddKernel> make(const kernels::AddProblem& problem,
-                                                                 PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,
+                                                                         PlanReport& report) const = 0;
 };
 
 }  // namespace qkiln::engine

@@ -1,7 +1,7 @@
 #include "qkiln/padding.h"
 
+#include "base/boundary.h"
 #include "engine/validation/common.h"
-#include "isa/base/boundary.h"
 
 namespace qkiln {
 

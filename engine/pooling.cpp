@@ -2,11 +2,9 @@
 
 #include <array>
 
-#include "engine/engine_state.h"
-#include "engine/spread.h"
+#include "base/names.h"
+#include "engine/operation.h"
 #include "engine/validation/common.h"
-#include "isa/base/boundary.h"
-#include "isa/base/names.h"
 
 namespace qkiln {
 namespace {
@@ -42,13 +40,8 @@ kernels::Window validated_window(const PoolingDesc& desc) {
   return window;
 }
 
-}  // namespace
-
-using detail::Access;
-
-struct Pooling::State {
-  State(const PoolingDesc& desc, const Engine& engine) {
-    const std::string_view kind = name_in(kind_names, desc.kind, "pooling: kind");
+struct ValidPooling {
+  explicit ValidPooling(const PoolingDesc& desc) : kind(name_in(kind_names, desc.kind, "pooling: kind")) {
     engine::require_byte_type(subject, "type", desc.type);
     engine::require_at_least(subject, "batch", desc.batch, 0);
     engine::require_at_least(subject, "channels", desc.channels, 1);
@@ -65,13 +58,26 @@ struct Pooling::State {
                .src_pitch = src.pitch,
                .dst_pitch = dst.pitch};
     output_shape = engine::output_shape(desc.batch, window, desc.input.size(), desc.channels);
-    const auto describe = [&] {
-      return join({"pooling ", kind, " ", desc.type, " ", desc.batch, "x", desc.input, "x", desc.channels, " to ",
-                   output_shape});
-    };
-    plan = Access::state(engine).plan(describe, problem);
-    most_tasks =
-        engine::useful_threads(static_cast<double>(dst.count * dst.length) * static_cast<double>(window.taps()) / 2);
+  }
+
+  std::string_view kind;
+  kernels::PoolingProblem problem;
+  engine::Rows src;
+  engine::Rows dst;
+  Dims output_shape;
+};
+
+}  // namespace
+
+using detail::Access;
+
+struct Pooling::State : ValidPooling {
+  State(const PoolingDesc& desc, const Engine& engine)
+      : ValidPooling(desc), operation(engine, [&] { return describe(desc); }, problem) {}
+
+  [[nodiscard]] std::string describe(const PoolingDesc& desc) const {
+    return join(
+        {"pooling ", kind, " ", desc.type, " ", desc.batch, "x", desc.input, "x", desc.channels, " to ", output_shape});
   }
 
   [[nodiscard]] float multiplier(const PoolingValues& values) const {
@@ -90,34 +96,24 @@ struct Pooling::State {
   }
 
   void run(const PoolingBuffers& buffers, const PoolingValues& values, const engine::Workers& workers) const {
-    engine::require_buffer(subject, "src", buffers.src, src.bytes());
-    engine::require_buffer(subject, "dst", buffers.dst, dst.bytes());
-    engine::require_apart(subject, {"src", buffers.src.data, src}, {"dst", buffers.dst.data, dst});
+    engine::require_tensors(subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
     const kernels::PoolingCall call{.src = static_cast<const std::byte*>(buffers.src.data),
                                     .dst = static_cast<std::byte*>(buffers.dst.data),
                                     .src_zero_point = values.src.zero_point,
                                     .dst_zero_point = values.dst.zero_point,
                                     .multiplier = at_boundary([&] { return multiplier(values); })};
-    engine::spread(*plan.kernel, workers, most_tasks, [&](int /*task*/, Range tiles) {
-      if (dst.count > 0) plan.kernel->run(call, tiles);
-    });
+    operation.run(call, workers, dst.count == 0);
   }
 
-  kernels::PoolingProblem problem;
-  engine::Rows src;
-  engine::Rows dst;
-  Dims output_shape;
-  engine::Plan<kernels::PoolingKernel> plan;
-  Index most_tasks = 1;
+  engine::Operation<kernels::PoolingKernel> operation;
 };
 
-Pooling::Pooling(const PoolingDesc& desc, const Engine& engine)
-    : state_(at_boundary([&] { return std::make_shared<const State>(desc, engine); })) {}
+Pooling::Pooling(const PoolingDesc& desc, const Engine& engine) : state_(engine::make_state<State>(desc, engine)) {}
 
 const Dims& Pooling::output_shape() const { return Access::state(*this).output_shape; }
 std::size_t Pooling::src_bytes() const { return Access::state(*this).src.bytes(); }
 std::size_t Pooling::dst_bytes() const { return Access::state(*this).dst.bytes(); }
-const std::string& Pooling::kernel_name() const { return Access::state(*this).plan.name; }
+const std::string& Pooling::kernel_name() const { return Access::state(*this).operation.kernel().name(); }
 
 void Pooling::run(const PoolingBuffers& buffers, const PoolingValues& values, Executor* executor) const {
   Access::state(*this).run(buffers, values, {.executor = executor});

@@ -2,12 +2,10 @@
 
 #include <array>
 
-#include "engine/engine_state.h"
-#include "engine/spread.h"
+#include "base/names.h"
+#include "engine/operation.h"
 #include "engine/validation/common.h"
 #include "engine/validation/reorder.h"
-#include "isa/base/boundary.h"
-#include "isa/base/names.h"
 #include "reorder/digits.h"
 #include "reorder/overlap.h"
 
@@ -57,13 +55,11 @@ struct Reorder::State {
   State(reorder::Problem valid, const Engine& engine)
       : problem(std::move(valid)),
         isa(engine.isa()),
-        plan(Access::state(engine).plan([&] { return engine::describe(problem); }, problem)),
+        operation(
+            engine, [&] { return engine::describe(problem); }, problem),
         src_footprint(problem.src),
         dst_footprint(problem.dst),
         in_place_is_safe(have_one_layout(problem.src, problem.dst)) {
-    double bytes = (size_of(problem.src.type()) + size_of(problem.dst.type())) / 2.0;
-    for (const Index size : problem.dst.padded_dims()) bytes *= static_cast<double>(size);
-    most_tasks = engine::useful_threads(bytes);
     if (problem.options.compensation) {
       compensation_bytes = problem.count_over(problem.options.compensation->axes) * size_of(DataType::s32);
     }
@@ -80,9 +76,9 @@ struct Reorder::State {
                   first_element(buffers.src.data, problem.src) == first_element(buffers.dst.data, problem.dst),
               {subject, "src and dst overlap, but are not one tensor with one layout and element size"});
     }
-    const engine::NamedRows sums{"compensation", buffers.compensation.data, engine::Rows::single(compensation_bytes)};
-    engine::require_apart(subject, {"src", buffers.src.data, engine::Rows::single(src_bytes)}, sums);
-    engine::require_apart(subject, {"dst", buffers.dst.data, engine::Rows::single(dst_bytes)}, sums);
+    const engine::Tensor sums{"compensation", buffers.compensation, engine::Rows::single(compensation_bytes)};
+    engine::require_apart(subject, {"src", buffers.src, engine::Rows::single(src_bytes)}, sums);
+    engine::require_apart(subject, {"dst", buffers.dst, engine::Rows::single(dst_bytes)}, sums);
   }
 
   void run(const ReorderBuffers& buffers, const ReorderScales& scales, const engine::Workers& workers) const {
@@ -95,17 +91,15 @@ struct Reorder::State {
                              .dst = static_cast<std::byte*>(buffers.dst.data),
                              .compensation = static_cast<std::byte*>(buffers.compensation.data),
                              .values = given != nullptr ? given->values.get() : nullptr};
-    engine::spread(*plan.kernel, workers, most_tasks,
-                   [&](int /*task*/, Range tiles) { plan.kernel->run(call, tiles); });
+    operation.run(call, workers, false);
   }
 
   reorder::Problem problem;
   Isa isa;
-  engine::Plan<reorder::Kernel> plan;
+  engine::Operation<reorder::Kernel> operation;
   reorder::Footprint src_footprint;
   reorder::Footprint dst_footprint;
   bool in_place_is_safe;
-  Index most_tasks = 1;
   Index compensation_bytes = 0;
 };
 
@@ -117,7 +111,7 @@ Reorder::Reorder(const MemoryDesc& src, const MemoryDesc& dst, const ReorderOpti
       })) {}
 
 std::size_t Reorder::compensation_bytes() const { return Access::state(*this).compensation_bytes; }
-const std::string& Reorder::kernel_name() const { return Access::state(*this).plan.name; }
+const std::string& Reorder::kernel_name() const { return Access::state(*this).operation.kernel().name(); }
 
 void Reorder::run(const ReorderBuffers& buffers, const ReorderScales& scales, Executor* executor) const {
   Access::state(*this).run(buffers, scales, {.executor = executor});
@@ -132,7 +126,8 @@ ReorderScales::ReorderScales(const Reorder& reorder, const ReorderValues& values
         const auto& planned = Access::state(reorder);
         // Before allocating, since a wrong mask can call for a huge number of values.
         engine::validate(values, planned.problem);
-        auto state = std::make_unique<State>(State{planned.isa, planned.problem, planned.plan.kernel->make_values()});
+        auto state =
+            std::make_unique<State>(State{planned.isa, planned.problem, planned.operation.kernel().make_values()});
         state->values->fill(values);
         return state;
       })) {}

@@ -4,8 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "isa/cpu.h"
-#include "qkiln/engine.h"
+#include "isa/backends.h"
 
 namespace qkiln::engine {
 
@@ -15,7 +14,7 @@ struct Selection {
   std::vector<Isa> available{};
 };
 
-/// The best backend at or below `limit`. `denial` says why there is no executable memory, if there is none.
+/// The best backend that `limit` allows. `denial` says why there is no executable memory, if there is none.
 [[nodiscard]] Selection select_backend(const isa::Cpu& cpu, Isa limit, std::string_view denial);
 
 }  // namespace qkiln::engine

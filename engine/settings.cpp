@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "isa/base/text.h"
+#include "base/text.h"
 
 namespace qkiln::engine {
 namespace {

@@ -1,12 +1,13 @@
-qkiln_add_layer(isa SOURCES
+qkiln_add_layer(isa USES base SOURCES
   assembler.cpp
-  base/data_type.cpp
-  base/text.cpp
+  backends.cpp
+  byte_table.cpp
   code.cpp
   cpu.cpp
   emitter_arithmetic.cpp
+  emitter_floats.cpp
+  emitter_masks.cpp
   emitter_memory.cpp
-  host_cpu.cpp
+  frame.cpp
   lanes.cpp
-  target.cpp
 )

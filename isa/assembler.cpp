@@ -3,44 +3,44 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <ranges>
 
-#include "isa/base/aligned.h"
+#include "base/aligned.h"
 #include "isa/encoder.h"
 
 namespace qkiln::isa {
 namespace {
 
-/// rbx, rbp and r12 to r15, in the System V convention.
-constexpr std::array callee_saved{Scalar{3}, Scalar{5}, Scalar{12}, Scalar{13}, Scalar{14}, Scalar{15}};
-
-/// With an instruction that does nothing, so that all of the code decodes.
-void pad_to(Encoder& x86, std::size_t alignment) { x86.nop(-x86.getSize() % alignment); }
+constexpr std::uint32_t all_scalars =
+    0xFFFFU & ~(1U << arguments_register.number | 1U << stack_register.number | 1U << frame_register.number);
+/// Register 0 cannot mask an operation.
+constexpr std::uint32_t variable_masks = (1U << Frame::first_constant_mask) - 2;
 
 }  // namespace
 
 Assembler::Assembler(const Target& target)
     : target_(target),
       encoder_(std::make_unique<Encoder>(target)),
-      scalars_(0xFFFFU & ~(1U << arguments_register.number) & ~(1U << stack_register.number)),
-      vectors_(~0U >> (32 - target.registers)) {
-  // UBSan reads the bytes before a function that is called through a pointer, so they must be mapped.
-  x86().nop();
-}
+      scalars_(all_scalars),
+      vectors_(~0U >> (32 - target.registers)),
+      masks_(variable_masks) {}
 
 Assembler::~Assembler() = default;
 
-void Assembler::function(const Body& body) {
-  pad_to(x86(), cache_line);
-  entries_.push_back(x86().getSize());
-  preserving(callee_saved, body);
-  if (!x86().legacy) x86().vzeroupper();
-  x86().ret();
+void Assembler::function(int number, const void* arguments_type, const Body& body) {
+  arguments_type_ = arguments_type;
+  scalars_ = RegisterPool(all_scalars);
+  frame_.emplace(x86());
+  body();
+  if (number >= std::ssize(entries_)) entries_.resize(number + 1);
+  entries_[number] = frame_->close(scalars_);
+  frame_.reset();
 }
+
+Scoped<Mask> Assembler::mask() { return Scoped<Mask>(x86().evex ? masks_ : vectors_); }
 
 Assembly Assembler::finish() {
   const std::size_t instruction_bytes = x86().getSize();
-  pad_to(x86(), cache_line);
+  x86().nop(-instruction_bytes % cache_line);
   x86().L(x86().constants);
   x86().ready();
   Assembly assembly{.instruction_bytes = instruction_bytes, .entries = entries_};
@@ -58,7 +58,7 @@ Scoped<Scalar> Assembler::scalar(const Address& from) {
 
 Scoped<Scalar> Assembler::copy_of(Scalar from) {
   Scoped<Scalar> result = scalar();
-  x86().mov(Encoder::of(result), Encoder::of(from));
+  move(result, from);
   return result;
 }
 
@@ -77,10 +77,12 @@ Address Assembler::constant_bytes(std::span<const std::byte> pattern) {
 }
 
 void Assembler::load(Scalar to, const Address& from) { x86().mov(Encoder::of(to), x86().of(from)); }
+void Assembler::store(const Address& to, Scalar from) { x86().mov(x86().of(to), Encoder::of(from)); }
 void Assembler::load_i32(Scalar to, const Address& from) { x86().movsxd(Encoder::of(to), x86().of(from, x86().dword)); }
+void Assembler::move(Scalar to, Scalar from) { x86().mov(Encoder::of(to), Encoder::of(from)); }
+void Assembler::subtract(Scalar from, Scalar amount) { x86().sub(Encoder::of(from), Encoder::of(amount)); }
 void Assembler::add(Scalar to, Scalar amount) { x86().add(Encoder::of(to), Encoder::of(amount)); }
 void Assembler::add(Scalar to, const Address& amount) { x86().add(Encoder::of(to), x86().of(amount)); }
-void Assembler::prefetch(const Address& address) { x86().prefetcht0(x86().of(address)); }
 
 void Assembler::add(Scalar to, Index amount) {
   if (amount != static_cast<std::int32_t>(amount)) {
@@ -90,9 +92,9 @@ void Assembler::add(Scalar to, Index amount) {
   }
 }
 
-void Assembler::add_multiple(Scalar to, Scalar amount, int times) {
+void Assembler::add_multiple(Scalar to, const Address& amount, int times) {
   const auto product = scalar();
-  x86().imul(Encoder::of(product), Encoder::of(amount), times);
+  x86().imul(Encoder::of(product), x86().of(amount), times);
   add(to, product);
 }
 
@@ -118,7 +120,23 @@ void Assembler::repeat(Index count, const Body& body) {
   count_down(counter, body);
 }
 
-void Assembler::repeat(const Address& count, const Body& body) { count_down(scalar(count), body); }
+void Assembler::repeat(const Address& count, const Body& body) {
+  const auto counter = scalar(count);
+  count_down(counter, body);
+}
+
+void Assembler::repeat_outer(const Address& count, const Body& body) {
+  const Address counter = local(sizeof(Index));
+  {
+    const auto initial = scalar(count);
+    store(counter, initial);
+  }
+  xbyak::Label again;
+  x86().L(again);
+  body();
+  x86().sub(x86().of(counter, x86().qword), 1);
+  x86().jnz(again);
+}
 
 void Assembler::consume(Scalar remaining, int step, const Body& body) {
   xbyak::Label again;
@@ -158,9 +176,10 @@ void Assembler::if_set(const Address& flag, const Body& body) {
 }
 
 void Assembler::preserving(std::span<const Scalar> registers, const Body& body) {
-  for (const Scalar saved : registers) x86().push(Encoder::of(saved));
+  std::vector<Address> places;
+  for (const Scalar saved : registers) store(places.emplace_back(local(sizeof(Index))), saved);
   body();
-  for (const Scalar saved : std::views::reverse(registers)) x86().pop(Encoder::of(saved));
+  for (std::size_t index = 0; index < registers.size(); ++index) load(registers[index], places[index]);
 }
 
 }  // namespace qkiln::isa

@@ -4,16 +4,16 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "isa/code.h"
+#include "isa/frame.h"
 #include "isa/registers.h"
 #include "isa/target.h"
 
 namespace qkiln::isa {
-
-class Encoder;
 
 /// The scalar half of code generation: functions, loops, pointers, registers and constants.
 ///
@@ -23,6 +23,7 @@ class Assembler {
  public:
   using Body = std::function<void()>;
 
+  /// The target must outlive this.
   explicit Assembler(const Target& target);
   Assembler(const Assembler&) = delete;
   Assembler& operator=(const Assembler&) = delete;
@@ -32,14 +33,21 @@ class Assembler {
   [[nodiscard]] int lanes() const { return target_.lanes(); }
   [[nodiscard]] int vector_bytes() const { return target_.vector_bytes; }
 
-  /// Emits a `Function`, with its call frame.
-  void function(const Body& body);
+  template <class Arguments>
+  void function(Entry<Arguments> entry, const Body& body) {
+    function(entry.number, &sample<Arguments>, body);
+  }
   /// A field of the current function's arguments.
   template <class Arguments, class Field>
-  [[nodiscard]] static Address argument(Field Arguments::* field) {
-    static const Arguments sample{};
-    return at(arguments_register,
-              reinterpret_cast<const std::byte*>(&(sample.*field)) - reinterpret_cast<const std::byte*>(&sample));
+  [[nodiscard]] Address argument(Field Arguments::* field) const {
+    ensure(arguments_type_ == &sample<Arguments>, "a field of this function's arguments");
+    return member(at(arguments_register), field);
+  }
+  /// A field of the struct at an address.
+  template <class Struct, class Field>
+  [[nodiscard]] static Address member(const Address& start, Field Struct::* field) {
+    const Struct& all = sample<Struct>;
+    return start + (reinterpret_cast<const std::byte*>(&(all.*field)) - reinterpret_cast<const std::byte*>(&all));
   }
   [[nodiscard]] Assembly finish();
 
@@ -56,6 +64,8 @@ class Assembler {
   [[nodiscard]] Vectors vectors(int count) { return {vectors_, count}; }
   [[nodiscard]] int free_vectors() const { return vectors_.free_count(); }
 
+  /// Memory on the stack that lasts until the function returns, aligned to its size rounded up to a power of two.
+  [[nodiscard]] Address local(int bytes) { return frame().local(bytes); }
   /// A vector in memory that repeats this pattern.
   [[nodiscard]] Address constant_bytes(std::span<const std::byte> pattern);
   template <class Pattern>
@@ -64,20 +74,24 @@ class Assembler {
   }
 
   void load(Scalar to, const Address& from);
+  void store(const Address& to, Scalar from);
   /// Sign-extends 32 bits.
   void load_i32(Scalar to, const Address& from);
+  void move(Scalar to, Scalar from);
+  void subtract(Scalar from, Scalar amount);
   void add(Scalar to, Index amount);
   void add(Scalar to, Scalar amount);
   void add(Scalar to, const Address& amount);
-  void add_multiple(Scalar to, Scalar amount, int times);
+  void add_multiple(Scalar to, const Address& amount, int times);
   /// `to = a + b`, or `otherwise` if that is negative.
   void add_or_replace(Scalar to, Scalar a, const Address& b, Scalar otherwise);
-  void prefetch(const Address& address);
 
   /// Runs the body `count` times; with no loop if that is 1.
   void repeat(Index count, const Body& body);
   /// Runs the body as often as the 64-bit count in memory says, which is at least 1.
   void repeat(const Address& count, const Body& body);
+  /// Likewise, with the counter in the frame. That saves a register, and an outer loop does not notice the delay.
+  void repeat_outer(const Address& count, const Body& body);
   /// Runs the body while `remaining` is at least `step`, which it takes off each time.
   void consume(Scalar remaining, int step, const Body& body);
   /// Runs the body, and again while it leaves `value` not negative.
@@ -90,17 +104,24 @@ class Assembler {
 
  protected:
   [[nodiscard]] Encoder& x86() const { return *encoder_; }
+  [[nodiscard]] Frame& frame() { return frame_.value(); }
+  [[nodiscard]] Scoped<Mask> mask();
 
  private:
-  static constexpr Scalar arguments_register{7};  // rdi
-  static constexpr Scalar stack_register{4};      // rsp
+  /// Its address stands for the type.
+  template <class Arguments>
+  static inline const Arguments sample{};
 
+  void function(int number, const void* arguments_type, const Body& body);
   void count_down(Scalar counter, const Body& body);
 
-  Target target_;
+  const Target& target_;
   std::unique_ptr<Encoder> encoder_;
   RegisterPool scalars_;
   RegisterPool vectors_;
+  RegisterPool masks_;
+  std::optional<Frame> frame_;
+  const void* arguments_type_ = nullptr;
   std::vector<std::size_t> entries_;
   std::vector<std::byte> constants_;
 };

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "isa/base/arithmetic.h"
+#include "base/arithmetic.h"
 
 namespace qkiln::isa {
 namespace {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -9,15 +10,17 @@
 
 namespace qkiln::isa {
 
-/// A generated function. Each takes one struct of arguments.
+/// Names one function of an assembly, and ties it to the one struct of arguments that it takes.
 template <class Arguments>
-using Function = void (*)(const Arguments*);
+struct Entry {
+  int number = 0;
+};
 
 /// Position-independent machine code, not yet executable: some functions, then their constants.
 struct Assembly {
   std::vector<std::uint8_t> bytes{};
   std::size_t instruction_bytes = 0;
-  std::vector<std::size_t> entries{};  ///< Where each function starts.
+  std::vector<std::size_t> entries{};  ///< Where each function starts, by its entry's number; 0 if there is none.
 };
 
 /// An assembly in executable memory of its own. Its pages are written first and only then made executable, never both.
@@ -28,10 +31,11 @@ class Code {
   Code& operator=(const Code&) = delete;
   ~Code();
 
-  /// The functions are numbered in the order of their generation.
+  /// The function must have been generated.
   template <class Arguments>
-  [[nodiscard]] Function<Arguments> function(int number = 0) const {
-    return reinterpret_cast<Function<Arguments>>(pages_ + entries_.at(number));
+  void call(Entry<Arguments> entry, const Arguments& arguments) const {
+    assert(entries_.at(entry.number) != 0);
+    reinterpret_cast<void (*)(const Arguments*)>(pages_ + entries_[entry.number])(&arguments);
   }
 
   [[nodiscard]] std::span<const std::uint8_t> instructions() const { return {pages_, instruction_bytes_}; }

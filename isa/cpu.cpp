@@ -2,6 +2,7 @@
 
 #include <cpuid.h>
 #include <cpuinfo_x86.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstring>
@@ -42,45 +43,40 @@ std::string brand_name() {
   return name;
 }
 
-void read_caches(Cpu& cpu) {
-  const cpu_features::CacheInfo caches = cpu_features::GetX86CacheInfo();
-  for (int index = 0; index < caches.size; ++index) {
-    const cpu_features::CacheLevelInfo& cache = caches.levels[index];
-    if (cache.cache_type != cpu_features::CPU_FEATURE_CACHE_DATA &&
-        cache.cache_type != cpu_features::CPU_FEATURE_CACHE_UNIFIED) {
-      continue;
-    }
-    if (cache.level == 1) cpu.l1_bytes = cache.cache_size;
-    if (cache.level == 2) cpu.l2_bytes = cache.cache_size;
-  }
+/// Of cpu_features it calls only `GetX86Info`, which has no indirect branch; see cmake/dependencies.cmake.
+Features read_features() {
+  constexpr unsigned ymm_states = 0x06;
+  constexpr unsigned zmm_states = 0xE6;
+  constexpr unsigned avx_vnni_bit = 1U << 4;
+  const cpu_features::X86Features known = cpu_features::GetX86Info().features;
+  const Leaf basic = read_leaf(1);
+  const unsigned states = saved_register_states(basic);
+
+  Features features = 0;
+  const auto note = [&](Features feature, bool is_present) { features |= is_present ? feature : 0; };
+  // Without XSAVE, cpu_features reads the SSE flags from /proc/cpuinfo, which under an emulator describes the host.
+  // It hides AVX when the system does not save its registers, and version 0.7 does not know AVX-VNNI.
+  note(feature::ssse3, has_bits(basic.ecx, bit_SSSE3));
+  note(feature::sse41, has_bits(basic.ecx, bit_SSE4_1));
+  note(feature::ymm_state, has_bits(states, ymm_states));
+  note(feature::zmm_state, has_bits(states, zmm_states));
+  note(feature::avx_vnni, read_leaf(7).eax >= 1 && has_bits(read_leaf(7, 1).eax, avx_vnni_bit));
+  note(feature::avx2, known.avx2 != 0);
+  note(feature::fma, known.fma3 != 0);
+  note(feature::f16c, known.f16c != 0);
+  note(feature::avx512, known.avx512f != 0 && known.avx512bw != 0 && known.avx512vl != 0 && known.avx512dq != 0);
+  note(feature::avx512_vnni, known.avx512vnni != 0);
+  note(feature::avx512_vbmi, known.avx512vbmi != 0);
+  return features;
 }
 
 }  // namespace
 
-Cpu probe_cpu() {
-  constexpr unsigned ymm_states = 0x06;
-  constexpr unsigned zmm_states = 0xE6;
-  constexpr unsigned avx_vnni_bit = 1U << 4;
-  const cpu_features::X86Features features = cpu_features::GetX86Info().features;
-  const Leaf basic = read_leaf(1);
-  const unsigned states = saved_register_states(basic);
-
-  // Without XSAVE, cpu_features reads the SSE flags from /proc/cpuinfo, which under an emulator describes the host.
-  // It hides AVX when the system does not save its registers, and version 0.7 does not know AVX-VNNI.
-  Cpu cpu{
-      .name = brand_name(),
-      .ssse3 = has_bits(basic.ecx, bit_SSSE3),
-      .sse41 = has_bits(basic.ecx, bit_SSE4_1),
-      .avx2 = features.avx2 != 0,
-      .fma = features.fma3 != 0,
-      .f16c = features.f16c != 0,
-      .avx_vnni = read_leaf(7).eax >= 1 && has_bits(read_leaf(7, 1).eax, avx_vnni_bit),
-      .avx512 = features.avx512f != 0 && features.avx512bw != 0 && features.avx512vl != 0 && features.avx512dq != 0,
-      .avx512_vnni = features.avx512vnni != 0,
-      .os_saves_ymm = has_bits(states, ymm_states),
-      .os_saves_zmm = has_bits(states, zmm_states),
-  };
-  read_caches(cpu);
+const Cpu& host_cpu() {
+  static const Cpu cpu{.name = brand_name(),
+                       .features = read_features(),
+                       .l1_bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE),
+                       .l2_bytes = sysconf(_SC_LEVEL2_CACHE_SIZE)};
   return cpu;
 }
 

@@ -8,7 +8,7 @@ namespace qkiln::isa {
 enum class Operands {
   /// Two signed words each. Always exact.
   words,
-  /// Four unsigned source bytes and four signed weights. Without `fused_dot`, the products are first summed in pairs
+  /// Four unsigned source bytes and four signed weights. With `Dot::paired`, the products are first summed in pairs
   /// with 16-bit saturation, so each pair of weights must pass `is_safe_pair`.
   bytes,
 };
@@ -23,11 +23,16 @@ constexpr bool is_safe_pair(int first, int second) {
   return first + second >= -safe_pair_sum && first + second <= safe_pair_sum;
 }
 
-/// The step of every convolution, with the registers that it needs on this target.
+/// What the cost model charges for one dot step.
+constexpr double step_cycles(const Target& target, Operands operands) {
+  return operands == Operands::words ? target.tuning.cycles.word_step : target.tuning.cycles.byte_step;
+}
+
+/// The dot step of every convolution, with the registers that it needs on this target.
 class DotProduct {
  public:
   [[nodiscard]] static int registers(const Target& target, Operands operands) {
-    if (target.fused_dot) return 0;
+    if (target.dot == Dot::fused) return 0;
     return operands == Operands::words ? 1 : 2;
   }
 
@@ -38,7 +43,7 @@ class DotProduct {
 
   /// On its last use, `source` may be overwritten, which saves a move on targets with two operands.
   void accumulate(Vector sum, Vector source, const Operand& weights, bool last_use) const {
-    if (emit_.target().fused_dot) {
+    if (emit_.target().dot == Dot::fused) {
       emit_.fused_dot(element_bytes(operands_), sum, source, weights);
       return;
     }

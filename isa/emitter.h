@@ -13,14 +13,14 @@ namespace qkiln::isa {
 /// Operations on two vectors, named for the type of their lanes. Those that move data (pack, interleave, shuffle) work
 /// within each 16-byte segment of a vector.
 enum class Op {
-  add_i8,
   add_i16,
   add_i32,
   add_i64,
+  subtract_i8,
   subtract_i16,
   subtract_i32,
   subtract_i64,
-  add_saturating_u8,
+  subtract_saturating_i8,
   add_saturating_i16,
   subtract_saturating_u16,
   multiply_i32,
@@ -57,11 +57,9 @@ enum class Op {
   divide_f32,
   min_f32,  ///< `a < b ? a : b`.
   max_f32,  ///< `a > b ? a : b`.
-  // Comparisons give all ones where they hold.
-  greater_i32,
-  less_f32,
-  ordered_f32,
 };
+
+enum class Comparison { greater_i32, less_f32, ordered_f32 };
 
 enum class Unary {
   i32_to_f32,
@@ -75,8 +73,14 @@ enum class Unary {
 
 enum class Shift { left_32, right_u32, right_i32, left_64, right_u64 };
 
-/// A register, or a whole vector in memory that is aligned to its size.
-using Operand = std::variant<Vector, Address>;
+/// The 32 bits at an address, in every lane. It borrows a register unless the instruction can broadcast by itself.
+struct Broadcast {
+  Address from;
+  bool operator==(const Broadcast&) const = default;
+};
+
+/// A register, a whole vector in memory that is aligned to its size, or a broadcast.
+using Operand = std::variant<Vector, Address, Broadcast>;
 
 /// Bytes in the part of a vector within which data moves cheaply.
 inline constexpr int segment_bytes = 16;
@@ -88,6 +92,8 @@ class Emitter : public Assembler {
  public:
   using Assembler::Assembler;
   using Assembler::load;
+  using Assembler::move;
+  using Assembler::store;
 
   [[nodiscard]] int segments() const { return vector_bytes() / segment_bytes; }
 
@@ -100,8 +106,14 @@ class Emitter : public Assembler {
   /// Shifts each lane by its own count, which is as wide as the lane. For `right_i32` and `right_u64`.
   void shift_each(Shift op, Vector value, const Address& counts);
 
-  /// Takes the lanes of `other` where `mask` is all ones.
-  void replace_where(Vector mask, Vector value, const Operand& other);
+  /// The same operation on each of the values, with the operand loaded once.
+  void apply_to_all(Op op, VectorSpan values, const Operand& b);
+
+  /// The result takes a vector register on a target without mask registers.
+  [[nodiscard]] Scoped<Mask> compare(Comparison comparison, const Operand& a, const Operand& b);
+  /// `result = mask ? if_set : otherwise`, lane by lane.
+  void select(Vector result, Mask mask, const Operand& if_set, Vector otherwise);
+  void zero_unless(Mask mask, Vector value);
 
   void move(Vector to, const Operand& from);
   void zero(Vector value);
@@ -109,11 +121,14 @@ class Emitter : public Assembler {
   void permute(Vector value, const std::function<int(int)>& source_of);
 
   /// `value = value * factor + addend`, rounded once, for finite results. `value` holds integers of at most 16 bits.
-  /// Borrows five registers on a target without the instruction.
-  void fused_multiply_add(Vector value, Vector factor, Vector addend);
+  void fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
+  /// The most registers that it borrows.
+  [[nodiscard]] static int multiply_add_registers(const Target& target) {
+    return target.encoding == Encoding::legacy ? 4 : 2;
+  }
   /// `result = a * factor + addend`, rounded once or twice, whichever is faster. `result` is neither of the last two.
   void estimate_multiply_add(Vector result, Vector a, Vector factor, Vector addend);
-  /// Adds to each lane the products of its two words, or of its four unsigned by signed bytes. Needs `fused_dot`.
+  /// Adds to each lane the products of its two words, or of its four unsigned by signed bytes. Needs `Dot::fused`.
   void fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights);
 
   /// Between a vector of f32 and the f16 that lie side by side in its low half. They borrow two registers on a
@@ -133,11 +148,12 @@ class Emitter : public Assembler {
   void load_widened(Vector to, const Address& from, DataType type, int lane_bytes, int count);
   /// The low elements of a register likewise.
   void widen(Vector value, DataType type, int lane_bytes);
-  void broadcast_32(Vector to, const Address& from);
   /// Repeats up to 16 bytes in every segment.
   void broadcast_segment(Vector to, const Address& from, int bytes = segment_bytes);
   /// Loads up to 16 bytes into each of the first segments, `stride` bytes apart. The others are unspecified.
   void load_segments(Vector to, const Address& from, Index stride, int count, int bytes = segment_bytes);
+  /// Replaces one segment but the first.
+  void insert_segment(Vector to, int segment, const Operand& from);
   /// Loads `count` elements of 1, 2 or 4 bytes, `stride` bytes apart, to lie side by side. The rest is zeroed.
   void gather(Vector to, const Address& from, Index stride, int element_bytes, int count);
 
@@ -145,18 +161,21 @@ class Emitter : public Assembler {
   void store_partial(const Address& to, Vector from, int bytes);
 
  private:
-  friend class PieceWriter;
+  friend class ByteWriter;
+  friend class ByteTable;
 
-  void emulate_fused_multiply_add(Vector value, Vector factor, Vector addend);
+  /// Calls `body` with a register that holds the operand.
+  void in_register(const Operand& operand, const std::function<void(Vector)>& body);
+  /// Calls `body` with a mask register that selects the first bytes of a vector.
+  void with_first_bytes(int bytes, const std::function<void(Mask)>& body);
+  void emulate_fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
   void insert(Vector to, int offset, const Address& from, int bytes);
-  void insert_segment(Vector to, int segment, const Operand& from);
-  void set_byte_mask(int bytes);
 };
 
 /// Stores runs of one vector's bytes at different places. It borrows a register to reach the upper segments.
-class PieceWriter {
+class ByteWriter {
  public:
-  PieceWriter(Emitter& emit, Vector from) : emit_(emit), from_(from), spare_(emit.vector()) {}
+  ByteWriter(Emitter& emit, Vector from) : emit_(emit), from_(from), spare_(emit.vector()) {}
 
   void store(const Address& to, int offset, int bytes);
 

@@ -1,4 +1,4 @@
-// The emitter's operations on registers.
+// The emitter's integer and simple floating-point operations.
 
 #include "isa/emitter.h"
 #include "isa/encoder.h"
@@ -6,10 +6,28 @@
 namespace qkiln::isa {
 namespace {
 
-/// Calls `encode` with Xbyak's form of the operand.
-template <class Encode>
-void with_operand(Encoder& x86, const Operand& operand, const Encode& encode) {
-  std::visit([&](const auto& known) { encode(x86.of(known)); }, operand);
+/// Whether the instruction works on lanes of 32 bits, and so can broadcast its operand under EVEX.
+bool has_broadcast(Op op) {
+  switch (op) {
+    case Op::add_i32:
+    case Op::subtract_i32:
+    case Op::multiply_i32:
+    case Op::min_i32:
+    case Op::max_i32:
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor:
+    case Op::bit_not_and:
+    case Op::add_f32:
+    case Op::subtract_f32:
+    case Op::multiply_f32:
+    case Op::divide_f32:
+    case Op::min_f32:
+    case Op::max_f32:
+      return true;
+    default:
+      return false;
+  }
 }
 
 /// On a legacy target, `result` is `a`.
@@ -23,21 +41,15 @@ void encode(Encoder& x86, Op op, const xbyak::Xmm& result, const xbyak::Xmm& a, 
     if (x86.evex) x86.v##mnemonic##d(result, a, b);                                      \
     if (!x86.evex) x86.legacy ? x86.mnemonic(result, b) : x86.v##mnemonic(result, a, b); \
     return
-#define QKILN_COMPARISON(name, mnemonic)                                                 \
-  case Op::name:                                                                         \
-    if (!x86.evex) x86.legacy ? x86.mnemonic(result, b) : x86.v##mnemonic(result, a, b); \
-    if (x86.evex) x86.v##mnemonic(x86.k1, a, b);                                         \
-    if (x86.evex) x86.vpmovm2d(result, x86.k1);                                          \
-    return
   switch (op) {
-    QKILN_PLAIN(add_i8, paddb);
+    QKILN_PLAIN(subtract_i8, psubb);
     QKILN_PLAIN(add_i16, paddw);
     QKILN_PLAIN(add_i32, paddd);
     QKILN_PLAIN(add_i64, paddq);
     QKILN_PLAIN(subtract_i16, psubw);
     QKILN_PLAIN(subtract_i32, psubd);
     QKILN_PLAIN(subtract_i64, psubq);
-    QKILN_PLAIN(add_saturating_u8, paddusb);
+    QKILN_PLAIN(subtract_saturating_i8, psubsb);
     QKILN_PLAIN(add_saturating_i16, paddsw);
     QKILN_PLAIN(subtract_saturating_u16, psubusw);
     QKILN_PLAIN(multiply_i32, pmulld);
@@ -74,13 +86,9 @@ void encode(Encoder& x86, Op op, const xbyak::Xmm& result, const xbyak::Xmm& a, 
     QKILN_BITWISE(bit_or, por);
     QKILN_BITWISE(bit_xor, pxor);
     QKILN_BITWISE(bit_not_and, pandn);
-    QKILN_COMPARISON(greater_i32, pcmpgtd);
-    QKILN_COMPARISON(less_f32, cmpltps);
-    QKILN_COMPARISON(ordered_f32, cmpordps);
   }
 #undef QKILN_PLAIN
 #undef QKILN_BITWISE
-#undef QKILN_COMPARISON
 }
 
 void round_f32(Encoder& x86, const xbyak::Xmm& result, const xbyak::Xmm& a, std::uint8_t direction) {
@@ -94,6 +102,10 @@ void round_f32(Encoder& x86, const xbyak::Xmm& result, const xbyak::Xmm& a, std:
 }  // namespace
 
 void Emitter::apply(Op op, Vector result, Vector a, const Operand& b) {
+  if (std::holds_alternative<Broadcast>(b) && !(x86().evex && has_broadcast(op))) {
+    in_register(b, [&](Vector second) { apply(op, result, a, second); });
+    return;
+  }
   if (x86().legacy && result != a) {
     if (b == Operand(result)) {
       // The instruction overwrites its first operand, and the second must survive until then.
@@ -104,8 +116,17 @@ void Emitter::apply(Op op, Vector result, Vector a, const Operand& b) {
     }
     move(result, a);
   }
-  with_operand(x86(), b,
-               [&](const xbyak::Operand& second) { encode(x86(), op, x86().of(result), x86().of(a), second); });
+  x86().with(b, [&](const xbyak::Operand& second) { encode(x86(), op, x86().of(result), x86().of(a), second); });
+}
+
+void Emitter::apply_to_all(Op op, VectorSpan values, const Operand& b) {
+  if (values.size() == 1) {
+    apply(op, values[0], b);
+    return;
+  }
+  in_register(b, [&](Vector second) {
+    for (const Vector value : values) apply(op, value, second);
+  });
 }
 
 void Emitter::apply(Unary op, Vector result, Vector a) {
@@ -185,16 +206,26 @@ void Emitter::shift_each(Shift op, Vector value, const Address& counts) {
 void Emitter::move(Vector to, const Operand& from) {
   if (from == Operand(to)) return;
   Encoder& x = x86();
-  with_operand(x, from, [&](const xbyak::Operand& source) {
-    x.legacy ? x.movups(x.of(to), source) : x.vmovups(x.of(to), source);
-  });
+  const auto* broadcast = std::get_if<Broadcast>(&from);
+  if (broadcast == nullptr) {
+    x.with(from,
+           [&](const xbyak::Operand& source) { x.legacy ? x.movups(x.of(to), source) : x.vmovups(x.of(to), source); });
+  } else if (x.legacy) {
+    x.movd(x.of(to), x.of(broadcast->from));
+    x.pshufd(x.of(to), x.of(to), 0);
+  } else {
+    x.vpbroadcastd(x.of(to), x.of(broadcast->from));
+  }
 }
 
-void Emitter::replace_where(Vector mask, Vector value, const Operand& other) {
-  const auto difference = vector();
-  apply(Op::bit_xor, difference, value, other);
-  apply(Op::bit_and, difference, mask);
-  apply(Op::bit_xor, value, difference);
+void Emitter::in_register(const Operand& operand, const std::function<void(Vector)>& body) {
+  if (const auto* held = std::get_if<Vector>(&operand)) {
+    body(*held);
+    return;
+  }
+  const auto loaded = vector();
+  move(loaded, operand);
+  body(loaded);
 }
 
 void Emitter::zero(Vector value) { apply(Op::bit_xor, value, value); }
@@ -217,131 +248,14 @@ void Emitter::permute(Vector value, const std::function<int(int)>& source_of) {
   x.vpermd(x.wide(value), x.wide(indices), x.wide(value));
 }
 
-void Emitter::fused_multiply_add(Vector value, Vector factor, Vector addend) {
-  Encoder& x = x86();
-  x.legacy ? emulate_fused_multiply_add(value, factor, addend) : x.vfmadd213ps(x.of(value), x.of(factor), x.of(addend));
-}
-
-/// In f64 the product is exact but the sum may not be, and rounding it again to f32 could then go the wrong way. So the
-/// sum is rounded to odd, which keeps the knowledge that it was inexact: Knuth's two-sum gives its error.
-void Emitter::emulate_fused_multiply_add(Vector value, Vector factor, Vector addend) {
-  Encoder& x = x86();
-  const Vectors spare = vectors(5);
-  const xbyak::Xmm product = x.of(spare[0]);
-  const xbyak::Xmm term = x.of(spare[1]);
-  const xbyak::Xmm sum = x.of(spare[2]);
-  const xbyak::Xmm part = x.of(spare[3]);
-  const xbyak::Xmm other_part = x.of(spare[4]);
-  for (const bool upper : {false, true}) {
-    for (const auto& [wide, narrow] : {std::pair(product, value), std::pair(term, factor), std::pair(sum, addend)}) {
-      x.pshufd(wide, x.of(narrow), upper ? 0xEE : 0x44);
-      x.cvtps2pd(wide, wide);
-    }
-    x.mulpd(product, term);
-    x.movaps(term, sum);
-    x.addpd(sum, product);
-
-    x.movaps(part, sum);
-    x.subpd(part, product);
-    x.movaps(other_part, sum);
-    x.subpd(other_part, part);
-    x.subpd(term, part);
-    x.subpd(product, other_part);
-    x.addpd(product, term);
-
-    const xbyak::Xmm& error = product;
-    const xbyak::Xmm& inexact = part;
-    x.xorps(inexact, inexact);
-    x.cmpneqpd(inexact, error);
-    x.psrlq(inexact, 63);
-    x.xorps(error, sum);
-    x.psrlq(error, 63);
-    x.pand(error, inexact);
-    x.psubq(sum, error);  // Towards zero, if it was rounded away from it.
-    x.por(sum, inexact);
-    x.cvtpd2ps(sum, sum);
-    upper ? x.movlhps(x.of(value), sum) : x.movsd(x.of(value), sum);
-  }
-}
-
-void Emitter::estimate_multiply_add(Vector result, Vector a, Vector factor, Vector addend) {
-  move(result, a);
-  if (x86().legacy) {
-    apply(Op::multiply_f32, result, factor);
-    apply(Op::add_f32, result, addend);
-  } else {
-    fused_multiply_add(result, factor, addend);
-  }
-}
-
 void Emitter::fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights) {
-  ensure(target().fused_dot, "a target with a fused dot product");
+  ensure(target().dot == Dot::fused, "a target with a fused dot product");
   Encoder& x = x86();
-  const auto encoding = target().dot_encoding == Encoding::vex ? xbyak::VexEncoding : xbyak::EvexEncoding;
-  with_operand(x, weights, [&](const xbyak::Operand& second) {
+  const auto encoding = x.evex ? xbyak::EvexEncoding : xbyak::VexEncoding;
+  x.with(weights, [&](const xbyak::Operand& second) {
     element_bytes == 1 ? x.vpdpbusd(x.of(sum), x.of(source), second, encoding)
                        : x.vpdpwssd(x.of(sum), x.of(source), second, encoding);
   });
-}
-
-void Emitter::f16_to_f32(Vector value) {
-  if (!x86().legacy) {
-    x86().vcvtph2ps(x86().of(value), Encoder::of(value, vector_bytes() / 2));
-    return;
-  }
-  // Moved into place, the bits read as a float that is 2^112 times too small, denormals included.
-  const auto special = vector();
-  widen(value, DataType::s16, 4);
-  apply(Shift::left_32, value, 13);
-  apply(Op::bit_and, value, constant(0x8FFFE000U));
-  apply(Op::bit_and, special, value, constant(0x0F800000U));
-  apply(Op::greater_i32, special, constant(0x0F7FFFFFU));
-  apply(Op::bit_and, special, constant(0x7F800000U));
-  apply(Op::multiply_f32, value, constant(0x1p112F));
-  apply(Op::bit_or, value, special);
-}
-
-void Emitter::f32_to_f16(Vector value) {
-  if (!x86().legacy) {
-    x86().vcvtps2ph(Encoder::of(value, vector_bytes() / 2), x86().of(value), 0);
-    return;
-  }
-  const auto flags = vector();
-  const auto rounder = vector();
-  apply(Op::ordered_f32, rounder, value, value);
-  apply(Op::bit_not_and, rounder, constant(0x0200U));
-  apply(Shift::right_u32, flags, value, 16);
-  apply(Op::bit_and, flags, constant(0x8000U));
-  apply(Op::bit_or, flags, rounder);
-
-  // Adding a power of two 13 places higher rounds the magnitude and leaves its significand in the low bits. NaN and
-  // overflow become 65536, which encodes as infinity.
-  apply(Op::bit_and, value, constant(0x7FFFFFFFU));
-  apply(Op::min_f32, value, constant(65536.0F));
-  apply(Op::bit_and, rounder, value, constant(0x7F800000U));
-  apply(Op::max_f32, rounder, constant(0x1p-14F));
-  apply(Op::multiply_f32, rounder, constant(0x1p13F));
-  apply(Op::add_f32, value, rounder);
-  apply(Op::subtract_i32, value, rounder);
-  apply(Op::subtract_i32, rounder, constant(0x1p-1F));
-  apply(Shift::right_u32, rounder, 13);
-  apply(Op::add_i32, value, rounder);
-  apply(Op::bit_or, value, flags);
-  apply(Op::pack_i32_to_u16, value, value);
-}
-
-void Emitter::if_any(Vector bits, const Body& body) {
-  Encoder& x = x86();
-  if (x.evex) {
-    x.vptestmd(x.k1, x.of(bits), x.of(bits));
-    x.kortestw(x.k1, x.k1);
-  } else {
-    x.legacy ? x.ptest(x.of(bits), x.of(bits)) : x.vptest(x.of(bits), x.of(bits));
-  }
-  xbyak::Label done;
-  x.jz(done);
-  body();
-  x.L(done);
 }
 
 }  // namespace qkiln::isa

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "isa/base/data_type.h"
+#include "base/data_type.h"
 #include "isa/emitter.h"
 #include "isa/encoder.h"
 
@@ -12,10 +12,6 @@ namespace {
 
 int floor_power_of_two(int value) { return static_cast<int>(std::bit_floor(static_cast<unsigned>(value))); }
 bool is_power_of_two(int value) { return floor_power_of_two(value) == value; }
-
-/// Bochs 2.7 misreads the displacement in the EVEX forms of vpinsrb and vpextrw. They are avoided everywhere, so that
-/// the code that is tested there is the code that ships.
-bool needs_evex(const xbyak::Xmm& vector) { return vector.getIdx() >= 16; }
 
 void extend(Encoder& x, const xbyak::Xmm& to, const xbyak::Operand& from, DataType type, int lane_bytes) {
   if (type == DataType::u8 && lane_bytes == 2) {
@@ -43,16 +39,16 @@ void extract(Encoder& x, const xbyak::Address& to, const xbyak::Xmm& low, int si
 
 }  // namespace
 
-void Emitter::set_byte_mask(int bytes) { x86().kmovq(x86().k1, x86().of(constant((std::uint64_t{1} << bytes) - 1))); }
-
 /// Into the first segment, at a multiple of the size.
 void Emitter::insert(Vector to, int offset, const Address& from, int bytes) {
   Encoder& x = x86();
   const xbyak::Xmm low(to.number);
   const int element = offset / bytes;
-  if (bytes == 1 && needs_evex(low)) {
-    x.kmovq(x.k1, x.of(constant(std::uint64_t{1} << element)));
-    x.vpbroadcastb(low | x.k1, x.of(from));
+  if (bytes == 1 && to.number >= 16) {
+    // Bochs 3.0 misreads the displacement in the EVEX form of vpinsrb. Avoiding it keeps what ships testable there.
+    const auto only = mask();
+    x.kmovw(Encoder::of(only), x.of(constant(1 << element)));
+    x.vpbroadcastb(low | Encoder::of(only), x.of(from));
     return;
   }
   if (bytes == 1) x.legacy ? x.pinsrb(low, x.of(from), element) : x.vpinsrb(low, low, x.of(from), element);
@@ -77,8 +73,7 @@ void Emitter::load_partial(Vector to, const Address& from, int bytes) {
   Encoder& x = x86();
   const xbyak::Xmm narrowest = Encoder::of(to, bytes);
   if (x.evex && (bytes < 4 || !is_power_of_two(bytes))) {
-    set_byte_mask(bytes);
-    x.vmovdqu8(narrowest | x.k1 | x.T_z, x.of(from));
+    with_first_bytes(bytes, [&](Mask mask) { x.vmovdqu8(narrowest | Encoder::of(mask) | x.T_z, x.of(from)); });
     return;
   }
   int loaded = bytes < 4 ? 0 : floor_power_of_two(bytes);
@@ -94,9 +89,9 @@ void Emitter::load_partial(Vector to, const Address& from, int bytes) {
     return;
   }
   while (loaded < bytes) {
-    const int piece = floor_power_of_two(bytes - loaded);
-    insert(to, loaded, from + loaded, piece);
-    loaded += piece;
+    const int next = floor_power_of_two(bytes - loaded);
+    insert(to, loaded, from + loaded, next);
+    loaded += next;
   }
 }
 
@@ -111,16 +106,6 @@ void Emitter::load_widened(Vector to, const Address& from, DataType type, int la
 
 void Emitter::widen(Vector value, DataType type, int lane_bytes) {
   extend(x86(), x86().of(value), Encoder::of(value, vector_bytes() / lane_bytes * size_of(type)), type, lane_bytes);
-}
-
-void Emitter::broadcast_32(Vector to, const Address& from) {
-  Encoder& x = x86();
-  if (x.legacy) {
-    x.movd(x.of(to), x.of(from));
-    x.pshufd(x.of(to), x.of(to), 0);
-  } else {
-    x.vpbroadcastd(x.of(to), x.of(from));
-  }
 }
 
 void Emitter::broadcast_segment(Vector to, const Address& from, int bytes) {
@@ -143,9 +128,9 @@ void Emitter::load_segments(Vector to, const Address& from, Index stride, int co
     if (bytes == segment_bytes) {
       insert_segment(to, segment, from + segment * stride);
     } else {
-      const auto part = vector();
-      load_partial(part, from + segment * stride, bytes);
-      insert_segment(to, segment, part);
+      const auto loaded = vector();
+      load_partial(loaded, from + segment * stride, bytes);
+      insert_segment(to, segment, loaded);
     }
   }
 }
@@ -160,9 +145,9 @@ void Emitter::gather(Vector to, const Address& from, Index stride, int element_b
   };
   gather_segment(to, 0);
   for (int first = per_segment; first < count; first += per_segment) {
-    const auto part = vector();
-    gather_segment(part, first);
-    insert_segment(to, first / per_segment, part);
+    const auto gathered = vector();
+    gather_segment(gathered, first);
+    insert_segment(to, first / per_segment, gathered);
   }
 }
 
@@ -171,35 +156,35 @@ void Emitter::store(const Address& to, Vector from) {
 }
 
 void Emitter::store_partial(const Address& to, Vector from, int bytes) {
-  bytes == vector_bytes() ? store(to, from) : PieceWriter(*this, from).store(to, 0, bytes);
+  bytes == vector_bytes() ? store(to, from) : ByteWriter(*this, from).store(to, 0, bytes);
 }
 
-void PieceWriter::store(const Address& to, int offset, int bytes) {
+void ByteWriter::store(const Address& to, int offset, int bytes) {
   for (int stored = 0; stored < bytes;) stored += store_some(to + stored, offset + stored, bytes - stored);
 }
 
-Vector PieceWriter::segment(int number) {
+Vector ByteWriter::segment(int number) {
   if (number == 0) return from_;
   if (std::exchange(spare_segment_, number) != number) {
     Encoder& x = emit_.x86();
-    const xbyak::Xmm low(spare_.number);
+    const xbyak::Xmm low = Encoder::of(spare_, segment_bytes);
     x.evex ? x.vextracti32x4(low, x.wide(from_), number) : x.vextracti128(low, x.wide(from_), number);
   }
   return spare_;
 }
 
-int PieceWriter::store_some(const Address& to, int offset, int bytes) {
+int ByteWriter::store_some(const Address& to, int offset, int bytes) {
   Encoder& x = emit_.x86();
   const int number = offset / segment_bytes;
   const int within = offset % segment_bytes;
   if (x.evex && within == 0 && !is_power_of_two(bytes) && (offset == 0 || bytes < segment_bytes)) {
     const Vector source = segment(number);
-    emit_.set_byte_mask(bytes);
-    x.vmovdqu8(x.of(to) | x.k1, Encoder::of(source, bytes));
+    emit_.with_first_bytes(bytes,
+                           [&](Mask mask) { x.vmovdqu8(x.of(to) | Encoder::of(mask), Encoder::of(source, bytes)); });
     return bytes;
   }
 
-  int size = std::min(floor_power_of_two(bytes), offset == 0 ? bytes : offset & -offset);
+  const int size = std::min(floor_power_of_two(bytes), offset == 0 ? bytes : offset & -offset);
   if (size >= segment_bytes) {
     if (offset == 0) {
       x.legacy ? x.movups(x.of(to), x.of(from_)) : x.vmovups(x.of(to), Encoder::of(from_, size));
@@ -212,7 +197,6 @@ int PieceWriter::store_some(const Address& to, int offset, int bytes) {
   }
 
   const xbyak::Xmm low(segment(number).number);
-  if (size == 2 && needs_evex(low)) size = 1;
   extract(x, x.of(to), low, size, within / size);
   return size;
 }

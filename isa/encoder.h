@@ -7,8 +7,9 @@
 #include <xbyak/xbyak.h>
 #undef Xbyak
 
-#include "isa/registers.h"
-#include "isa/target.h"
+#include <variant>
+
+#include "isa/emitter.h"
 
 namespace qkiln::isa {
 
@@ -33,6 +34,8 @@ class Encoder final : public xbyak::CodeGenerator {
     setDefaultJmpNEAR(true);
   }
 
+  /// On a target with mask registers.
+  [[nodiscard]] static xbyak::Opmask of(Mask mask) { return xbyak::Opmask(mask.number); }
   [[nodiscard]] static xbyak::Reg64 of(Scalar scalar) { return xbyak::Reg64(scalar.number); }
   [[nodiscard]] xbyak::Xmm of(Vector vector) const { return of(vector, vector_bytes_); }
 
@@ -55,6 +58,19 @@ class Encoder final : public xbyak::CodeGenerator {
     if (!address.base) return frame[rip + constants + offset];
     const xbyak::RegExp sum = address.index ? of(*address.base) + of(*address.index) : xbyak::RegExp(of(*address.base));
     return frame[sum + static_cast<std::size_t>(offset)];
+  }
+
+  /// Calls `encode` with Xbyak's form of the operand. Only EVEX has a form for a broadcast.
+  template <class Encode>
+  void with(const isa::Operand& operand, const Encode& encode) {
+    if (const auto* vector = std::get_if<Vector>(&operand)) {
+      encode(of(*vector));
+    } else if (const auto* address = std::get_if<isa::Address>(&operand)) {
+      encode(of(*address));
+    } else {
+      ensure(evex, "a target that broadcasts operands");
+      encode(of(std::get<Broadcast>(operand).from, ptr_b));
+    }
   }
 
   const bool legacy;

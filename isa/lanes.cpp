@@ -4,6 +4,11 @@
 
 namespace qkiln::isa {
 
+void round_for_packing(Emitter& emit, VectorSpan values, std::optional<float> limit) {
+  if (limit) emit.apply_to_all(Op::min_f32, values, emit.constant(*limit));
+  for (const Vector value : values) emit.apply(Unary::round_to_i32, value);
+}
+
 void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<Operand>& add_to_words) {
   for (std::size_t first = 0; first < values.size(); first += 2) {
     emit.apply(Op::pack_i32_to_i16, values[first], values[std::min(first + 1, values.size() - 1)]);
@@ -12,6 +17,16 @@ void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<O
   if (type == DataType::s16) return;
   emit.apply(type == DataType::u8 ? Op::pack_i16_to_u8 : Op::pack_i16_to_i8, values[0],
              values[values.size() > 2 ? 2 : 0]);
+}
+
+void unpack(Emitter& emit, VectorSpan values, DataType type) {
+  // A signed byte goes to the top of its lane, and is shifted down from there.
+  const int place = type == DataType::s8 ? 3 : 0;
+  for (auto index = static_cast<int>(values.size()); index-- > 0;) {
+    emit.apply(Op::shuffle_bytes, values[index], values[0],
+               byte_shuffle(emit, [&](int byte) { return byte % 4 == place ? 4 * index + byte / 4 : -1; }));
+    emit.apply(Shift::right_i32, values[index], 8 * place);
+  }
 }
 
 void order_packed(Emitter& emit, Vector packed, int element_bytes) {
@@ -47,22 +62,6 @@ Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of) {
   for (int byte = 0; byte < segment_bytes; ++byte)
     sources[byte] = static_cast<std::int8_t>(std::max(source_of(byte), -1));
   return emit.constant(sources);
-}
-
-void look_up_bytes(Emitter& emit, Vector bytes, const Address& table) {
-  const auto remaining = emit.vector();
-  const auto selector = emit.vector();
-  const auto entries = emit.vector();
-  emit.move(remaining, bytes);
-  emit.zero(bytes);
-  for (int first = 0; first < 256; first += segment_bytes) {
-    // Only indices below 16 stay positive, and the shuffle gives 0 for the others.
-    emit.apply(Op::add_saturating_u8, selector, remaining, emit.constant(std::uint8_t{0x70}));
-    emit.broadcast_segment(entries, table + first);
-    emit.apply(Op::shuffle_bytes, entries, selector);
-    emit.apply(Op::bit_or, bytes, entries);
-    emit.apply(Op::add_i8, remaining, emit.constant(std::int8_t{-segment_bytes}));
-  }
 }
 
 }  // namespace qkiln::isa

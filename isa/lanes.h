@@ -8,6 +8,13 @@
 
 namespace qkiln::isa {
 
+/// Floats beyond this saturate every 8-bit type, whatever zero point is added.
+inline constexpr float byte_limit = 0x1p10F;
+
+/// Rounds f32 to s32, to nearest even, on the way to a narrower type. The conversion turns every overflow into
+/// INT32_MIN, which would saturate the wrong way, so the values are first held below `limit` if one is given.
+void round_for_packing(Emitter& emit, VectorSpan values, std::optional<float> limit);
+
 /// Narrows up to `4 / size_of(type)` vectors of s32 to u8, s8 or s16 with saturation, into the first of them. The
 /// others are overwritten. For bytes, a vector of words may be added on the way.
 ///
@@ -15,6 +22,9 @@ namespace qkiln::isa {
 ///
 ///     a0-3 b0-3 c0-3 d0-3 | a4-7 b4-7 c4-7 d4-7
 void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<Operand>& add_to_words = {});
+
+/// The inverse of `pack` for bytes, which it takes from the first vector.
+void unpack(Emitter& emit, VectorSpan values, DataType type);
 
 /// Puts packed elements of 1, 2 or 4 bytes in their natural order: a0-7 b0-7 | c0-7 d0-7.
 void order_packed(Emitter& emit, Vector packed, int element_bytes);
@@ -27,8 +37,5 @@ void order_for_unpacking(Emitter& emit, Vector bytes);
 
 /// A constant for `Op::shuffle_bytes`: byte `i` of each segment takes byte `source_of(i)`, or 0 if that is negative.
 [[nodiscard]] Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of);
-
-/// Replaces each byte by the entry that its bits select from 256 in memory. Borrows three registers.
-void look_up_bytes(Emitter& emit, Vector bytes, const Address& table);
 
 }  // namespace qkiln::isa

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "isa/base/arithmetic.h"
+#include "base/arithmetic.h"
 
 namespace qkiln::isa {
 
@@ -21,6 +21,11 @@ struct Scalar {
 struct Vector {
   int number = 0;
   bool operator==(const Vector&) const = default;
+};
+
+/// A truth value for each 32-bit lane: a mask register where the target has them, and otherwise a vector.
+struct Mask {
+  int number = 0;
 };
 
 /// `base + index + offset`. Without a base, the offset counts from the first of the kernel's constants.
@@ -44,27 +49,36 @@ class RegisterPool {
     ensure(free_ != 0, "a free register");
     const int number = std::countr_zero(free_);
     free_ &= free_ - 1;
+    used_ |= 1U << number;
     return number;
   }
   void give_back(int number) { free_ |= 1U << number; }
   [[nodiscard]] int free_count() const { return std::popcount(free_); }
+  /// Whether the register has ever been taken.
+  [[nodiscard]] bool was_used(int number) const { return (used_ >> number & 1U) != 0; }
 
  private:
   std::uint32_t free_;
+  std::uint32_t used_ = 0;
 };
 
-/// A register that returns to its pool at the end of the scope.
+/// A register that returns to its pool at the end of the scope. Only one that has a name converts to the bare register,
+/// since a temporary's would be free again at once.
 template <class Register>
-class Scoped : public Register {
+class Scoped {
  public:
-  explicit Scoped(RegisterPool& pool) : Register{pool.take()}, pool_(&pool) {}
-  Scoped(Scoped&& other) noexcept : Register(other), pool_(std::exchange(other.pool_, nullptr)) {}
+  explicit Scoped(RegisterPool& pool) : register_{pool.take()}, pool_(&pool) {}
+  Scoped(Scoped&& other) noexcept : register_(other.register_), pool_(std::exchange(other.pool_, nullptr)) {}
   Scoped& operator=(Scoped&&) = delete;
   ~Scoped() {
-    if (pool_ != nullptr) pool_->give_back(this->number);
+    if (pool_ != nullptr) pool_->give_back(register_.number);
   }
 
+  operator Register() const& { return register_; }
+  operator Register() const&& = delete;
+
  private:
+  Register register_;
   RegisterPool* pool_;
 };
 
@@ -83,7 +97,8 @@ class Vectors {
   }
 
   [[nodiscard]] int size() const { return static_cast<int>(vectors_.size()); }
-  [[nodiscard]] Vector operator[](int index) const { return vectors_.at(index); }
+  [[nodiscard]] Vector operator[](int index) const& { return vectors_.at(index); }
+  Vector operator[](int index) const&& = delete;
   [[nodiscard]] const Vector* begin() const { return vectors_.data(); }
   [[nodiscard]] const Vector* end() const { return begin() + size(); }
 

@@ -1,37 +1,39 @@
 #pragma once
 
-#include <cstdint>
 #include <string_view>
 
-#include "isa/cpu.h"
-#include "qkiln/engine.h"
+#include "isa/tuning.h"
 
 namespace qkiln::isa {
 
-enum class Encoding { legacy, vex, evex };
-
-/// The numbers that planners and generators read in place of an instruction set's name.
-struct Target {
-  Isa isa = Isa::portable;
-  int vector_bytes = 0;
-  int registers = 0;
-  /// Whether one instruction adds four byte products to a lane exactly. It has a twin for two word products.
-  bool fused_dot = false;
-  std::int64_t l1_bytes = 0;
-  std::int64_t l2_bytes = 0;
-
-  // For the emitter alone.
-  Encoding encoding = Encoding::legacy;
-  Encoding dot_encoding = Encoding::legacy;
-
-  /// 32-bit lanes in a vector.
-  [[nodiscard]] int lanes() const { return vector_bytes / 4; }
+/// How a dot product of four unsigned by four signed bytes is computed.
+enum class Dot {
+  /// Neighbouring products are first added with 16-bit saturation, so only some weights are safe.
+  paired,
+  /// One exact instruction (VNNI). It has a twin for two words.
+  fused,
 };
 
-/// The target of a backend that generates code. Typical cache sizes replace unknown ones.
-[[nodiscard]] Target target_for(Isa isa, const Cpu& cpu);
+/// For the emitter alone. Each goes with one width: 16, 32 and 64 bytes.
+enum class Encoding { legacy, vex, evex };
 
-/// What the processor or the system lacks to run a backend; empty if nothing.
-[[nodiscard]] std::string_view missing_for(Isa isa, const Cpu& cpu);
+/// What planners and generators know of a processor. They never ask for an instruction set by name.
+struct Target {
+  std::string_view name{};  ///< For people.
+  int vector_bytes = 0;
+  int registers = 0;
+  Dot dot = Dot::paired;
+  Encoding encoding = Encoding::legacy;
+  /// For the emitter alone: whether one instruction moves bytes across a whole vector (VBMI).
+  bool permutes_bytes = false;
+  Index l1_bytes = 0;
+  Index l2_bytes = 0;
+  Tuning tuning{};
+
+  /// 32-bit lanes in a vector.
+  [[nodiscard]] constexpr int lanes() const { return vector_bytes / 4; }
+  [[nodiscard]] Index of_l1(double share) const { return static_cast<Index>(share * static_cast<double>(l1_bytes)); }
+  [[nodiscard]] Index of_l2(double share) const { return static_cast<Index>(share * static_cast<double>(l2_bytes)); }
+};
 
 }  // namespace qkiln::isa

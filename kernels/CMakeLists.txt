@@ -1,26 +1,34 @@
 qkiln_add_layer(kernels USES isa SOURCES
-  add/driver.cpp
-  add/generator.cpp
   dense/driver.cpp
-  dense/multiply.cpp
+  dense/format.cpp
   dense/plan.cpp
-  dense/safe_steps.cpp
   dense/staging.cpp
-  dense/weights.cpp
   depthwise/driver.cpp
+  depthwise/format.cpp
   depthwise/multiply.cpp
   depthwise/plan.cpp
   depthwise/staging.cpp
-  depthwise/weights.cpp
+  elementwise/driver.cpp
+  elementwise/generator.cpp
+  families.cpp
+  output/access.cpp
+  output/activate.cpp
+  output/combine.cpp
   output/curves.cpp
+  output/narrow.cpp
+  output/rescale.cpp
   output/stage.cpp
   output/values.cpp
   output/wide_multiplier.cpp
   pooling/driver.cpp
   pooling/generator.cpp
-  weight_matrix.cpp
+  product/format.cpp
+  product/multiply.cpp
+  product/packer.cpp
+  product/safe_steps.cpp
+  weight_reader.cpp
   winograd/driver.cpp
+  winograd/format.cpp
   winograd/generator.cpp
   winograd/plan.cpp
-  winograd/weights.cpp
 )

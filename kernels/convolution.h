@@ -8,9 +8,10 @@
 #include <cstdint>
 #include <memory>
 #include <span>
-#include <utility>
 
-#include "isa/base/tiled_kernel.h"
+#include "base/kernel.h"
+#include "base/lists.h"
+#include "kernels/combination.h"
 #include "kernels/window.h"
 #include "qkiln/output_stage.h"
 
@@ -28,9 +29,10 @@ struct Filter {
   [[nodiscard]] Index depth() const { return window.taps() * group_inputs; }
 };
 
-/// The caller's weights. Of the filter's window, only kernel, stride and dilation are known yet.
+/// The caller's weights. The batch and the sizes of the images in the filter's window are only what is expected.
 struct WeightsView {
   Filter filter{};
+  Index batch = 1;
   DataType type = DataType::s8;
   const std::uint8_t* data = nullptr;
   Index output_stride = 0;
@@ -39,10 +41,14 @@ struct WeightsView {
   std::span<const std::int32_t> zero_points{};
 };
 
+/// Whether a second tensor is added to the stored output, and as which operand of the sum.
+enum class ResidualRole { none, a, b };
+
 struct OutputSpec {
   DataType type = DataType::s32;
   Rescale rescale = Rescale::none;
   Activation activation = Activation::none;
+  ResidualRole residual = ResidualRole::none;
 
   auto operator<=>(const OutputSpec&) const = default;
 };
@@ -54,35 +60,39 @@ struct ConvolutionProblem {
   OutputSpec output{};
   Index src_pitch = 0;  ///< Bytes from one pixel to the next.
   Index dst_pitch = 0;
+  Index residual_pitch = 0;
+  /// The destination's pixels from one output to the next: along the batch, and then each spatial axis. The outputs lie
+  /// side by side, except in a phase of a transposed convolution.
+  std::array<Index, 4> dst_spacing{};
 
   [[nodiscard]] Index output_pixels() const { return batch * filter.window.output_pixels(); }
+  [[nodiscard]] bool outputs_are_adjacent() const { return dst_spacing == filter.window.adjacent_outputs(); }
+  /// A slice is one plane of one image.
+  [[nodiscard]] Index dst_pixel(Index slice, Index row, Index column) const {
+    const Index depth = filter.window[0].output;
+    return slice / depth * dst_spacing[0] + slice % depth * dst_spacing[1] + row * dst_spacing[2] +
+           column * dst_spacing[3];
+  }
 };
-
-/// The value for a channel, from a list that has none, one for all, or one for each.
-template <class Value>
-Value for_channel(std::span<const Value> values, Index channel, Value if_none = {}) {
-  if (values.empty()) return if_none;
-  return values[values.size() == 1 ? 0 : channel];
-}
 
 struct ConvolutionCall {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;
   std::byte* scratch = nullptr;  ///< Starts at a cache line.
   const Prepared<QuantizationValues>* values = nullptr;
-  /// What a task's earlier ranges of this run left in the scratch, in the kernel's own numbering; 0 for nothing.
-  Index* staged = nullptr;
 
-  /// Whether the scratch still has to be filled for this box. It then counts as filled.
-  [[nodiscard]] bool must_stage(Index box) const { return std::exchange(*staged, box + 1) != box + 1; }
+  const std::byte* residual = nullptr;  ///< May be `dst`.
+  SumFactors sum{};
+  ByteBounds sum_bounds{};
 };
 
-class ConvolutionKernel : public TiledKernel {
+class ConvolutionKernel : public Kernel<ConvolutionCall> {
  public:
+  using Kernel::Kernel;
+
   [[nodiscard]] virtual Index scratch_bytes() const = 0;
-  /// The result depends on the weights, the types and the output stage alone.
+  /// The result depends on the weights, the types, the rescale and the activation alone.
   [[nodiscard]] virtual std::unique_ptr<Prepared<QuantizationValues>> make_values() const = 0;
-  virtual void run(const ConvolutionCall& call, Range tiles) const = 0;
 };
 
 }  // namespace qkiln::kernels

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "isa/base/arithmetic.h"
+#include "base/arithmetic.h"
 #include "qkiln/tiles.h"
 
 namespace qkiln::kernels {
@@ -21,7 +21,7 @@ struct WindowAxis {
   Index dilation = 1;
   Index input = 1;
   Index output = 1;
-  Index pad = 0;  ///< Before the image. What lies after it shows only in `output`.
+  Index pad = 0;  ///< Before the image; if negative, it crops. What lies after it shows only in `output`.
 
   /// The input position of a tap, which may lie in the padding.
   [[nodiscard]] Index position(Index output_index, Index tap) const {
@@ -42,6 +42,16 @@ struct Window : std::array<WindowAxis, 3> {
   [[nodiscard]] Index taps() const { return product(&WindowAxis::kernel); }
   [[nodiscard]] Index input_pixels() const { return product(&WindowAxis::input); }
   [[nodiscard]] Index output_pixels() const { return product(&WindowAxis::output); }
+  /// Whether each output reads the input pixel of the same number, and no other.
+  [[nodiscard]] bool is_pointwise() const {
+    return std::ranges::all_of(*this, [](const WindowAxis& axis) {
+      return axis.kernel == 1 && axis.pad == 0 && axis.input == axis.output && (axis.stride == 1 || axis.input == 1);
+    });
+  }
+  /// Pixels from one output to the next in a dense tensor: along the batch, and then each axis.
+  [[nodiscard]] std::array<Index, 4> adjacent_outputs() const {
+    return {output_pixels(), (*this)[1].output * (*this)[2].output, (*this)[2].output, 1};
+  }
 };
 
 }  // namespace qkiln::kernels

@@ -1,8 +1,10 @@
 #include "reorder/converter.h"
 
+#include "isa/lanes.h"
+
 namespace qkiln::reorder {
 
-using isa::Emitter;
+using isa::Comparison;
 using isa::Op;
 using isa::Shift;
 using isa::Unary;
@@ -28,14 +30,14 @@ void Converter::convert() const {
   }
 }
 
-void Converter::with_stream(int stream, const Step& step) const {
+void Converter::with_stream(int stream, const WithOperand& body) const {
   const TileAccess& access = *streams_[stream];
   const auto operand = emit_.vector();
   for (std::size_t index = 0; index < values_.size(); ++index) {
     if (index == 0 || access.address_of(slots_[index]) != access.address_of(slots_[index - 1]) ||
         slots_[index].count > slots_[index - 1].count)
       access.load_row(operand, slots_[index]);
-    step(index, operand);
+    body(index, operand);
   }
 }
 
@@ -47,8 +49,8 @@ void Converter::apply_stream(Op op, int stream) const {
 void Converter::add_old_values() const {
   const auto scale = emit_.vector();
   const auto zero_point = emit_.vector();
-  emit_.broadcast_32(scale, Emitter::argument(&Arguments::sum_scale));
-  emit_.broadcast_32(zero_point, Emitter::argument(&Arguments::sum_zero_point));
+  emit_.move(scale, isa::Broadcast{emit_.argument(&Arguments::sum_scale)});
+  emit_.move(zero_point, isa::Broadcast{emit_.argument(&Arguments::sum_zero_point)});
   with_stream(Stream::dst, [&](std::size_t index, Vector old) {
     if (is_integer(conversion_.dst_type)) {
       emit_.apply(Unary::i32_to_f32, old);
@@ -111,7 +113,7 @@ void Converter::round_to_narrow_integers() const {
   // Conversion turns NaN and any overflow into INT32_MIN. That is right for negative overflow, unless something is
   // added to it, and for NaN in u8. The limit saturates with any zero point, and for bytes survives the estimate's
   // shift.
-  const float limit = is_byte(conversion_.dst_type) ? 0x1p10F : 0x1p17F;
+  const float limit = is_byte(conversion_.dst_type) ? isa::byte_limit : 0x1p17F;
   const bool minimum_is_final = !conversion_.dst_zero_point && !conversion_.estimates();
   const auto tame = [&] {
     const auto bound = emit_.vector();
@@ -121,15 +123,14 @@ void Converter::round_to_narrow_integers() const {
         emit_.apply(Op::min_f32, value, bound, value);
         continue;
       }
-      const auto ordered = emit_.vector();
-      emit_.apply(Op::ordered_f32, ordered, value, value);
-      emit_.apply(Op::bit_and, value, ordered);
+      const auto ordered = emit_.compare(Comparison::ordered_f32, value, value);
+      emit_.zero_unless(ordered, value);
       emit_.apply(Op::min_f32, value, bound);
       if (!minimum_is_final) emit_.apply(Op::max_f32, value, emit_.constant(-limit));
     }
   };
   if (is_integer(conversion_.src_type) && !conversion_.estimates()) {
-    emit_.if_set(Emitter::argument(&Arguments::may_overflow), tame);
+    emit_.if_set(emit_.argument(&Arguments::may_overflow), tame);
   } else {
     tame();
   }
@@ -141,9 +142,8 @@ void Converter::round_to_narrow_integers() const {
 }
 
 void Converter::round_to_s32(Vector value, std::size_t index) const {
-  const auto ordered = emit_.vector();
+  const auto ordered = emit_.compare(Comparison::ordered_f32, value, value);
   const auto operand = emit_.vector();
-  emit_.apply(Op::ordered_f32, ordered, value, value);
   const bool zero_point_first = conversion_.reads(Stream::dst_addend);
   if (zero_point_first) {
     streams_[Stream::dst_addend]->load_row(operand, slots_[index]);
@@ -154,17 +154,16 @@ void Converter::round_to_s32(Vector value, std::size_t index) const {
     round(value, Unary::round_f32, Unary::truncate_f32);
     add_saturating(value, operand);
   } else {
-    // Flipping the bits of INT32_MIN gives INT32_MAX.
-    emit_.load(operand, emit_.constant(0x1.FFFFFEp30F));
-    emit_.apply(Op::less_f32, operand, value);
+    const auto overflows = emit_.compare(Comparison::less_f32, emit_.constant(0x1.FFFFFEp30F), value);
     round(value, Unary::round_to_i32, Unary::truncate_to_i32);
-    emit_.apply(Op::bit_xor, value, operand);
+    emit_.select(value, overflows, emit_.constant(INT32_MAX), value);
   }
-  emit_.apply(Op::bit_and, value, ordered);
-  if (!conversion_.dst_zero_point) return;
-  streams_[Stream::dst_zero_point]->load_row(operand, slots_[index]);
-  emit_.apply(Op::bit_not_and, ordered, operand);
-  emit_.apply(Op::bit_or, value, ordered);
+  if (conversion_.dst_zero_point) {
+    streams_[Stream::dst_zero_point]->load_row(operand, slots_[index]);
+    emit_.select(value, ordered, value, operand);
+  } else {
+    emit_.zero_unless(ordered, value);
+  }
 }
 
 /// The float may lie beyond s32 while the sum does not, so they are added in halves of 16 bits. Overwrites both.
@@ -191,11 +190,12 @@ void Converter::add_saturating(Vector whole, Vector zero_point) const {
   emit_.apply(Shift::left_32, spare, high, 16);
   emit_.apply(Op::bit_or, whole, spare);
 
-  emit_.apply(Op::greater_i32, spare, high, emit_.constant(INT16_MAX));
-  emit_.replace_where(spare, whole, emit_.constant(INT32_MAX));
-  emit_.load(spare, emit_.constant(INT16_MIN));
-  emit_.apply(Op::greater_i32, spare, high);
-  emit_.replace_where(spare, whole, emit_.constant(INT32_MIN));
+  const auto saturate = [&](const isa::Operand& greater, const isa::Operand& less, std::int32_t end) {
+    const auto beyond = emit_.compare(Comparison::greater_i32, greater, less);
+    emit_.select(whole, beyond, emit_.constant(end), whole);
+  };
+  saturate(high, emit_.constant(INT16_MAX), INT32_MAX);
+  saturate(emit_.constant(INT16_MIN), high, INT32_MIN);
 }
 
 }  // namespace qkiln::reorder

@@ -20,10 +20,10 @@ class Converter {
   void convert() const;
 
  private:
-  /// Emits the steps for vector `index`, given a register with its values of a stream.
-  using Step = std::function<void(std::size_t index, isa::Vector operand)>;
+  /// Emits what happens to vector `index`, given a register with its values of a stream.
+  using WithOperand = std::function<void(std::size_t index, isa::Vector operand)>;
 
-  void with_stream(int stream, const Step& step) const;
+  void with_stream(int stream, const WithOperand& body) const;
   /// Does nothing if the conversion does not read the stream.
   void apply_stream(isa::Op op, int stream) const;
   void add_old_values() const;

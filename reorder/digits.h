@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "isa/base/arithmetic.h"
+#include "base/arithmetic.h"
 #include "qkiln/memory_desc.h"
 
 namespace qkiln::reorder {

@@ -7,7 +7,8 @@
 
 namespace qkiln::reorder {
 
-/// `code` has that of each piece's spec.
-[[nodiscard]] std::unique_ptr<Kernel> make_kernel(const Problem& problem, Plan plan, std::vector<isa::SharedCode> code);
+/// `code` has that of each nest's spec.
+[[nodiscard]] std::unique_ptr<Kernel> make_kernel(const Problem& problem, Plan plan, const isa::Target& target,
+                                                  std::vector<isa::SharedCode> code);
 
 }  // namespace qkiln::reorder

@@ -21,19 +21,19 @@ class Generator {
   }
 
   void emit_planes() {
-    emit_.repeat(Emitter::argument(&Arguments::planes), [&] {
+    emit_.repeat(emit_.argument(&Arguments::planes), [&] {
       emit_axis(spec_.rows, &Arguments::rows, [&](int rows) {
         emit_axis(spec_.columns, &Arguments::columns, [&](int columns) { emit_tile(rows, columns); });
       });
       for (int stream = 0; stream < Stream::count; ++stream) {
-        if (pointers_[stream]) emit_.add(*pointers_[stream], field(&Arguments::plane_steps, stream));
+        if (pointers_[stream]) emit_.add(*pointers_[stream], field(&Arguments::plane_pitches, stream));
       }
     });
   }
 
  private:
-  static isa::Address field(Offsets Arguments::* list, int stream) {
-    return Emitter::argument(list) + stream * Index{sizeof(Index)};
+  [[nodiscard]] isa::Address field(Offsets Arguments::* list, int stream) const {
+    return emit_.argument(list) + stream * Index{sizeof(Index)};
   }
 
   /// Leaves the pointers as it found them.
@@ -44,14 +44,14 @@ class Generator {
     }
     std::vector<Scalar> moving;
     for (int stream = 0; stream < Stream::count; ++stream) {
-      if (axis.steps[stream] != 0) moving.push_back(*pointers_[stream]);
+      if (axis.pitches[stream] != 0) moving.push_back(*pointers_[stream]);
     }
     emit_.preserving(moving, [&] {
       const auto remaining = emit_.scalar(count);
       emit_.consume(remaining, axis.size, [&] {
         body(axis.size);
         for (int stream = 0; stream < Stream::count; ++stream) {
-          if (axis.steps[stream] != 0) emit_.add(*pointers_[stream], axis.size * axis.steps[stream]);
+          if (axis.pitches[stream] != 0) emit_.add(*pointers_[stream], axis.size * axis.pitches[stream]);
         }
       });
       if (axis.tail > 0) emit_.if_equal(remaining, axis.tail, [&] { body(axis.tail); });
@@ -174,7 +174,7 @@ class Generator {
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   Emitter emit(target);
-  emit.function([&] { Generator(emit, spec).emit_planes(); });
+  emit.function(Spec::planes, [&] { Generator(emit, spec).emit_planes(); });
   return emit.finish();
 }
 

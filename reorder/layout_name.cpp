@@ -4,7 +4,7 @@
 #include <array>
 #include <charconv>
 
-#include "isa/base/text.h"
+#include "base/text.h"
 
 namespace qkiln::reorder {
 namespace {

@@ -18,12 +18,14 @@ class AxisSplitter {
     if (is_padding) return;
     src_ = digits_of(problem.src, axis);
     const ReorderOptions& options = problem.options;
-    const auto step = [&](std::optional<Axes> axes) { return problem.stride_along(axis, axes) * Index{sizeof(float)}; };
-    linear_.steps[Stream::src_scale] = step(options.src_scales);
-    linear_.steps[Stream::src_zero_point] = step(options.src_zero_points);
-    linear_.steps[Stream::dst_scale] = linear_.steps[Stream::estimate_factor] = step(options.dst_scales);
-    linear_.steps[Stream::dst_zero_point] = linear_.steps[Stream::dst_addend] = step(options.dst_zero_points);
-    if (options.compensation) linear_.steps[Stream::compensation] = step(options.compensation->axes);
+    const auto pitch = [&](std::optional<Axes> axes) {
+      return problem.stride_along(axis, axes) * Index{sizeof(float)};
+    };
+    linear_.pitches[Stream::src_scale] = pitch(options.src_scales);
+    linear_.pitches[Stream::src_zero_point] = pitch(options.src_zero_points);
+    linear_.pitches[Stream::dst_scale] = linear_.pitches[Stream::estimate_factor] = pitch(options.dst_scales);
+    linear_.pitches[Stream::dst_zero_point] = linear_.pitches[Stream::dst_addend] = pitch(options.dst_zero_points);
+    if (options.compensation) linear_.pitches[Stream::compensation] = pitch(options.compensation->axes);
   }
 
   void split(Index begin, Index end, std::vector<Nest>& nests) const {
@@ -47,8 +49,8 @@ class AxisSplitter {
       split(begin, first, nests);
       const std::size_t repeated = nests.size();
       split(first, first + period, nests);
-      Loop loop{.extent = periods, .steps = offsets_at(first + period)};
-      advance(loop.steps, {.steps = offsets_at(first)}, -1);
+      Loop loop{.extent = periods, .pitches = offsets_at(first + period)};
+      advance(loop.pitches, {.pitches = offsets_at(first)}, -1);
       for (std::size_t nest = repeated; nest < nests.size(); ++nest) nests[nest].loops.push_back(loop);
       split(first + periods * period, end, nests);
     } else {
@@ -77,20 +79,20 @@ class AxisSplitter {
 bool continues(const Loop& inner, const Loop& outer) {
   Offsets end{};
   advance(end, inner, inner.extent);
-  return end == outer.steps;
+  return end == outer.pitches;
 }
 
 void normalize(Nest& nest) {
   for (Loop& loop : nest.loops) {
-    if (loop.steps[Stream::dst] >= 0) continue;
+    if (loop.pitches[Stream::dst] >= 0) continue;
     advance(nest.origin, loop, loop.extent - 1);
-    for (Index& step : loop.steps) step = -step;
+    for (Index& pitch : loop.pitches) pitch = -pitch;
   }
-  std::ranges::sort(nest.loops, std::greater(), [](const Loop& loop) { return loop.steps[Stream::dst]; });
+  std::ranges::sort(nest.loops, std::greater(), [](const Loop& loop) { return loop.pitches[Stream::dst]; });
   std::vector<Loop> merged;
   for (const Loop& loop : nest.loops) {
     if (!merged.empty() && continues(loop, merged.back())) {
-      merged.back() = {.extent = merged.back().extent * loop.extent, .steps = loop.steps};
+      merged.back() = {.extent = merged.back().extent * loop.extent, .pitches = loop.pitches};
     } else {
       merged.push_back(loop);
     }
@@ -104,14 +106,14 @@ void append_box(const Problem& problem, const Dims& begin, const Dims& end, bool
   box[0].origin[Stream::src] = is_padding ? 0 : problem.src.offset() * size_of(problem.src.type());
   box[0].origin[Stream::dst] = problem.dst.offset() * size_of(problem.dst.type());
   for (int axis = 0; axis < problem.dst.rank(); ++axis) {
-    std::vector<Nest> parts;
-    AxisSplitter(problem, axis, is_padding).split(begin[axis], end[axis], parts);
+    std::vector<Nest> along_axis;
+    AxisSplitter(problem, axis, is_padding).split(begin[axis], end[axis], along_axis);
     std::vector<Nest> product;
     for (const Nest& outer : box) {
-      for (const Nest& part : parts) {
+      for (const Nest& inner : along_axis) {
         Nest& nest = product.emplace_back(outer);
-        advance(nest.origin, {.steps = part.origin}, 1);
-        nest.loops.insert(nest.loops.end(), part.loops.begin(), part.loops.end());
+        advance(nest.origin, {.pitches = inner.origin}, 1);
+        nest.loops.insert(nest.loops.end(), inner.loops.begin(), inner.loops.end());
       }
     }
     box = std::move(product);

@@ -30,7 +30,7 @@ using Offsets = std::array<Index, Stream::count>;
 
 struct Loop {
   Index extent = 1;
-  Offsets steps{};
+  Offsets pitches{};
 };
 
 /// Outermost in the destination first. Every loop has more than one iteration and runs forwards in the destination, and
@@ -45,7 +45,7 @@ struct Nest {
 [[nodiscard]] std::vector<Nest> make_nests(const Problem& problem);
 
 inline void advance(Offsets& offsets, const Loop& loop, Index iterations) {
-  for (int stream = 0; stream < Stream::count; ++stream) offsets[stream] += loop.steps[stream] * iterations;
+  for (int stream = 0; stream < Stream::count; ++stream) offsets[stream] += loop.pitches[stream] * iterations;
 }
 
 }  // namespace qkiln::reorder

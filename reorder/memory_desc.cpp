@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ostream>
 
-#include "isa/base/boundary.h"
+#include "base/boundary.h"
 #include "reorder/digits.h"
 #include "reorder/layout_name.h"
 

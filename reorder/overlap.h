@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "isa/base/arithmetic.h"
+#include "base/arithmetic.h"
 #include "qkiln/memory_desc.h"
 
 namespace qkiln::reorder {

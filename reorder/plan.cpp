@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/names.h"
 #include "isa/emitter.h"
 
 namespace qkiln::reorder {
@@ -32,54 +33,54 @@ Conversion conversion_of(const Problem& problem) {
           .rounding = options.rounding};
 }
 
-/// Whether a tile's worth of steps fits in an instruction's displacement.
+/// Whether a tile's worth of pitches fits in an instruction's displacement.
 bool is_near(const Loop& loop) {
-  return std::ranges::all_of(loop.steps, [](Index step) { return std::abs(step) < Index{1} << 24; });
+  return std::ranges::all_of(loop.pitches, [](Index pitch) { return std::abs(pitch) < Index{1} << 24; });
 }
 
-class PiecePlanner {
+class NestPlanner {
  public:
-  PiecePlanner(Nest nest, const Conversion& conversion, const isa::Target& target)
+  NestPlanner(Nest nest, const Conversion& conversion, const isa::Target& target)
       : target_(target),
         src_bytes_(size_of(conversion.src_type)),
         dst_bytes_(size_of(conversion.dst_type)),
-        piece_{.spec = {.conversion = conversion}, .nest = std::move(nest)} {
-    piece_.outer = piece_.nest.loops;
+        planned_{.spec = {.conversion = conversion}, .nest = std::move(nest)} {
+    planned_.outer = planned_.nest.loops;
   }
 
-  Piece plan() && {
-    const Loop dst_inner = take(std::ssize(piece_.outer) - 1);
+  NestPlan plan() && {
+    const Loop dst_inner = take(std::ssize(planned_.outer) - 1);
     if (!plan_across(dst_inner)) plan_by_row(dst_inner);
-    piece_.inner[0] = take(std::ssize(piece_.outer) - 1);
-    choose_blocks();
-    return std::move(piece_);
+    planned_.inner[0] = take(std::ssize(planned_.outer) - 1);
+    choose_boxes();
+    return std::move(planned_);
   }
 
  private:
   /// A loop of one iteration if there is none.
   Loop take(Index position) {
     if (position < 0) return {};
-    const Loop loop = piece_.outer[position];
-    piece_.outer.erase(piece_.outer.begin() + position);
+    const Loop loop = planned_.outer[position];
+    planned_.outer.erase(planned_.outer.begin() + position);
     return loop;
   }
 
   [[nodiscard]] bool is_copy() const {
-    const Conversion& conversion = piece_.spec.conversion;
+    const Conversion& conversion = planned_.spec.conversion;
     return conversion.stays_integer() && conversion.src_type == conversion.dst_type;
   }
 
   static bool is_pixel(const Loop& channels, const Loop& pixels, int stream) {
-    return channels.extent <= group && pixels.steps[stream] == channels.extent * channels.steps[stream];
+    return channels.extent <= group && pixels.pitches[stream] == channels.extent * channels.pitches[stream];
   }
 
   /// Tries the kernels that shuffle: those for images and transposes.
   bool plan_across(const Loop& dst_inner) {
-    Spec& spec = piece_.spec;
-    const std::vector<Loop>& others = piece_.outer;
-    if (dst_inner.steps[Stream::dst] != dst_bytes_ || others.empty() || !is_near(dst_inner)) return false;
+    Spec& spec = planned_.spec;
+    const std::vector<Loop>& others = planned_.outer;
+    if (dst_inner.pitches[Stream::dst] != dst_bytes_ || others.empty() || !is_near(dst_inner)) return false;
     const int lanes = target_.lanes();
-    if (dst_inner.steps[Stream::src] == src_bytes_) {
+    if (dst_inner.pitches[Stream::src] == src_bytes_) {
       // Pixels stay whole, and only their channels' scales kept the loops apart.
       if (spec.conversion.sum || !is_near(others.back()) || !is_pixel(dst_inner, others.back(), Stream::src) ||
           !is_pixel(dst_inner, others.back(), Stream::dst)) {
@@ -90,7 +91,8 @@ class PiecePlanner {
       return true;
     }
 
-    const auto found = std::ranges::find(others, src_bytes_, [](const Loop& loop) { return loop.steps[Stream::src]; });
+    const auto found =
+        std::ranges::find(others, src_bytes_, [](const Loop& loop) { return loop.pitches[Stream::src]; });
     if (found == others.end() || !is_near(*found)) return false;
     const Loop src_inner = take(found - others.begin());
     // A sum reads the destination row by row, so its shuffles must come first.
@@ -112,10 +114,10 @@ class PiecePlanner {
   }
 
   void plan_by_row(const Loop& columns) {
-    piece_.spec.copies_bytes =
-        is_copy() && columns.steps[Stream::src] == src_bytes_ && columns.steps[Stream::dst] == dst_bytes_;
-    const int per_vector = piece_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
-    const Loop rows = take(std::ssize(piece_.outer) - 1);
+    planned_.spec.copies_bytes =
+        is_copy() && columns.pitches[Stream::src] == src_bytes_ && columns.pitches[Stream::dst] == dst_bytes_;
+    const int per_vector = planned_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
+    const Loop rows = take(std::ssize(planned_.outer) - 1);
     // Short rows fill a group together.
     const Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
     set_tile(rows, tile_rows, columns, is_near(columns) ? group * per_vector : 1);
@@ -126,53 +128,55 @@ class PiecePlanner {
       TileAxis axis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0,
                     .tail = static_cast<int>(loop.extent % tile)};
       for (int stream = 0; stream < Stream::count; ++stream) {
-        if (piece_.spec.conversion.reads(stream)) axis.steps[stream] = loop.steps[stream];
+        if (planned_.spec.conversion.reads(stream)) axis.pitches[stream] = loop.pitches[stream];
       }
       return axis;
     };
-    piece_.inner[1] = rows;
-    piece_.inner[2] = columns;
-    piece_.spec.rows = axis_for(rows, tile_rows);
-    piece_.spec.columns = axis_for(columns, tile_columns);
+    planned_.inner[1] = rows;
+    planned_.inner[2] = columns;
+    planned_.spec.rows = axis_for(rows, tile_rows);
+    planned_.spec.columns = axis_for(columns, tile_columns);
   }
 
-  /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a block
+  /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
   /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
-  /// Otherwise blocks only have to be small enough to share out.
-  void choose_blocks() {
-    const Spec& spec = piece_.spec;
-    const auto& [planes, rows, columns] = piece_.inner;
-    const auto block_of = [](const Loop& loop, const TileAxis& axis, Index most) {
+  /// Otherwise boxes only have to be small enough to share out.
+  void choose_boxes() {
+    const Spec& spec = planned_.spec;
+    const auto& [planes, rows, columns] = planned_.inner;
+    const auto side_of = [](const Loop& loop, const TileAxis& axis, Index most) {
       return axis.size == 0 ? loop.extent : even_block(loop.extent, most, axis.size);
     };
-    constexpr Index block_elements = 16 * 1024;
+    const isa::ReorderTuning& tuning = target_.tuning.reorder;
+    const Index box_elements = tuning.box_elements;
     constexpr Index page_bytes = 4096;
-    Index block_rows = 0;
-    Index block_columns = 0;
+    Index box_rows = 0;
+    Index box_columns = 0;
     if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) {
       const bool reads = spec.src_access == Access::transposed;
       const int bytes = reads ? src_bytes_ : dst_bytes_;
-      block_rows = block_of(rows, spec.rows, 512 / bytes);
+      box_rows = side_of(rows, spec.rows, tuning.transposed_run_bytes / bytes);
       const bool streams = !reads && rows.extent * columns.extent * src_bytes_ > target_.l2_bytes;
       // Lines at a stride that is a multiple of a large power of two use only some of the cache's sets.
       const Index footprint =
-          std::max(block_rows * bytes, std::gcd(columns.steps[reads ? Stream::src : Stream::dst], page_bytes));
-      block_columns = block_of(columns, spec.columns, (streams ? target_.l2_bytes : target_.l1_bytes) / 2 / footprint);
+          std::max(box_rows * bytes, std::gcd(columns.pitches[reads ? Stream::src : Stream::dst], page_bytes));
+      const Index room = streams ? target_.of_l2(tuning.cache_share) : target_.of_l1(tuning.cache_share);
+      box_columns = side_of(columns, spec.columns, room / footprint);
     } else {
-      block_columns = block_of(columns, spec.columns, block_elements);
-      block_rows = block_of(rows, spec.rows, block_elements / block_columns);
+      box_columns = side_of(columns, spec.columns, box_elements);
+      box_rows = side_of(rows, spec.rows, box_elements / box_columns);
     }
     Index outer = 1;
-    for (const Loop& loop : piece_.outer) outer *= loop.extent;
-    piece_.blocks = TileGrid<4>(
-        {outer, planes.extent, columns.extent, rows.extent},
-        {1, even_block(planes.extent, block_elements / (block_rows * block_columns)), block_columns, block_rows});
+    for (const Loop& loop : planned_.outer) outer *= loop.extent;
+    planned_.boxes =
+        TileGrid<4>({outer, planes.extent, columns.extent, rows.extent},
+                    {1, even_block(planes.extent, box_elements / (box_rows * box_columns)), box_columns, box_rows});
   }
 
   const isa::Target& target_;
   int src_bytes_;
   int dst_bytes_;
-  Piece piece_;
+  NestPlan planned_;
 };
 
 }  // namespace
@@ -181,25 +185,30 @@ Plan make_plan(const Problem& problem, const isa::Target& target) {
   Plan plan{.conversion = conversion_of(problem)};
   for (Nest& nest : make_nests(problem)) {
     const Conversion conversion = nest.is_padding ? plain_copy(problem.dst.type()) : plan.conversion;
-    plan.pieces.push_back(PiecePlanner(std::move(nest), conversion, target).plan());
+    plan.nests.push_back(NestPlanner(std::move(nest), conversion, target).plan());
   }
-  if (!plan.pieces.empty() && kind_of(plan.pieces.front().spec) == "general") {
+  if (!plan.nests.empty() && kind_of(plan.nests.front().spec) == Kind::general) {
     plan.declined.emplace_back(
-        "stream, transpose and image: they need a contiguous axis in both tensors, and steps below 2^24 bytes");
+        "stream, transpose and image: they need a contiguous axis in both tensors, and pitches below 2^24 bytes");
   }
   return plan;
 }
 
-std::string_view kind_of(const Spec& spec) {
-  if (spec.src_access == Access::interleaved || spec.dst_access == Access::interleaved) return "image";
-  if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) return "transpose";
-  const bool contiguous = spec.columns.steps[Stream::src] == size_of(spec.conversion.src_type) &&
-                          spec.columns.steps[Stream::dst] == size_of(spec.conversion.dst_type);
-  return contiguous ? "stream" : "general";
+Kind kind_of(const Spec& spec) {
+  if (spec.src_access == Access::interleaved || spec.dst_access == Access::interleaved) return Kind::image;
+  if (spec.src_access == Access::transposed || spec.dst_access == Access::transposed) return Kind::transpose;
+  const bool contiguous = spec.columns.pitches[Stream::src] == size_of(spec.conversion.src_type) &&
+                          spec.columns.pitches[Stream::dst] == size_of(spec.conversion.dst_type);
+  return contiguous ? Kind::stream : Kind::general;
+}
+
+std::string_view to_string(Kind kind) {
+  static constexpr auto names = std::to_array<std::string_view>({"stream", "transpose", "image", "general"});
+  return name_in(names, kind, "kind");
 }
 
 std::string name_of(const Spec& spec) {
-  return join({"reorder_", kind_of(spec), "_", spec.conversion.src_type, "_to_", spec.conversion.dst_type});
+  return join({"reorder_", to_string(kind_of(spec)), "_", spec.conversion.src_type, "_to_", spec.conversion.dst_type});
 }
 
 }  // namespace qkiln::reorder

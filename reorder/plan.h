@@ -1,5 +1,11 @@
 #pragma once
 
+// A reorder is planned as nests of loops (loops.h). Generated code runs the three innermost loops of a nest over tiles
+// that it holds in registers, and the driver runs the others. `TileAccess` emits each kind of tile's loads and stores,
+// and `Converter` the arithmetic between them, which all kinds share:
+//
+//     source --load--> lanes of f32 or s32 --zero point, scale, sum, scale, round--> --store--> destination
+
 #include <string>
 #include <vector>
 
@@ -7,19 +13,19 @@
 
 namespace qkiln::reorder {
 
-/// A nest and its kernel. The generated code runs three of the loops, a block at a time, and the driver the others.
-struct Piece {
+/// A nest and its kernel. The generated code runs three of the loops, a box at a time, and the driver the others.
+struct NestPlan {
   Spec spec{};
   Nest nest{};
   std::vector<Loop> outer{};
   std::array<Loop, 3> inner{};  ///< Planes, rows and columns.
-  TileGrid<4> blocks{};         ///< The outer loops as one, planes, columns and rows.
+  TileGrid<4> boxes{};          ///< The outer loops as one, planes, columns and rows.
 };
 
 struct Plan {
   Conversion conversion{};
-  std::vector<Piece> pieces{};
-  std::vector<std::string> declined{};  ///< Why a piece needs the general kernel.
+  std::vector<NestPlan> nests{};
+  std::vector<std::string> declined{};  ///< Why a nest needs the general kernel.
 };
 
 [[nodiscard]] Plan make_plan(const Problem& problem, const isa::Target& target);

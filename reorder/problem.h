@@ -6,7 +6,7 @@
 #include <memory>
 #include <optional>
 
-#include "isa/base/tiled_kernel.h"
+#include "base/kernel.h"
 #include "qkiln/reorder.h"
 
 namespace qkiln::reorder {
@@ -22,6 +22,13 @@ struct Problem {
   /// The distance between neighbours along `axis` in a list of values over `axes`.
   [[nodiscard]] Index stride_along(int axis, std::optional<Axes> axes) const {
     return axes && (axes->mask() >> axis & 1U) != 0 ? stride_over(axes, axis) : 0;
+  }
+
+  /// In the destination, its padding included.
+  [[nodiscard]] Index elements() const {
+    Index count = 1;
+    for (const Index size : dst.padded_dims()) count *= size;
+    return count;
   }
 
   /// Whether any value goes through f32 arithmetic on its way.
@@ -47,11 +54,12 @@ struct Call {
   const Prepared<ReorderValues>* values = nullptr;  ///< Null if the problem is not scaled.
 };
 
-class Kernel : public TiledKernel {
+class Kernel : public qkiln::Kernel<Call> {
  public:
+  using qkiln::Kernel<Call>::Kernel;
+
   /// The result depends on the types, the options and the number of values alone.
   [[nodiscard]] virtual std::unique_ptr<Prepared<ReorderValues>> make_values() const = 0;
-  virtual void run(const Call& call, Range tiles) const = 0;
 };
 
 }  // namespace qkiln::reorder

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <string>
 
-#include "isa/base/data_type.h"
+#include "base/data_type.h"
 #include "isa/code.h"
 #include "isa/target.h"
 #include "reorder/loops.h"
@@ -61,13 +61,35 @@ enum class Access {
 struct TileAxis {
   int size = 0;  ///< 0 if the loop is shorter than a whole tile.
   int tail = 0;
-  Offsets steps{};
+  Offsets pitches{};
 
   auto operator<=>(const TileAxis&) const = default;
 };
 
+struct Arguments {
+  Offsets addresses{};
+  Index planes = 0;
+  Offsets plane_pitches{};
+  /// Whole tiles, and then perhaps the spec's tail.
+  Index rows = 0;
+  Index columns = 0;
+  float sum_scale = 1;
+  float sum_zero_point = 0;
+  std::int32_t may_overflow = 0;  ///< Whether these scales can take an integer beyond the range of s32.
+};
+
+/// Which tensors are contiguous along which of a tile's axes.
+enum class Kind {
+  stream,     ///< Both along its columns.
+  transpose,  ///< One along each.
+  image,      ///< One holds pixels of 2 to 4 channels, which are taken apart or scaled apart.
+  general,    ///< Anything else: elements are loaded or stored one by one.
+};
+
 /// Everything that changes the generated code, and nothing else. Also the cache key.
 struct Spec {
+  static constexpr isa::Entry<Arguments> planes{0};
+
   Conversion conversion{};
   Access src_access = Access::by_row;
   Access dst_access = Access::by_row;
@@ -78,22 +100,10 @@ struct Spec {
   auto operator<=>(const Spec&) const = default;
 };
 
-struct Arguments {
-  Offsets addresses{};
-  Index planes = 0;
-  Offsets plane_steps{};
-  /// Whole tiles, and then perhaps the spec's tail.
-  Index rows = 0;
-  Index columns = 0;
-  float sum_scale = 1;
-  float sum_zero_point = 0;
-  std::int32_t may_overflow = 0;  ///< Whether these scales can take an integer beyond the range of s32.
-};
-
-/// One function, which takes `Arguments`.
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
 
-[[nodiscard]] std::string_view kind_of(const Spec& spec);
+[[nodiscard]] Kind kind_of(const Spec& spec);
+[[nodiscard]] std::string_view to_string(Kind kind);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
 }  // namespace qkiln::reorder

@@ -22,16 +22,14 @@ DataType type_of(const Spec& spec, int stream) {
 
 /// Leaves the bits as an s16. Rounding could carry a NaN into infinity or the sign, so NaN is made quiet instead.
 void round_to_bf16(isa::Emitter& emit, Vector value) {
-  const auto addend = emit.vector();
-  const auto ordered = emit.vector();
-  emit.apply(Op::ordered_f32, ordered, value, value);
-  emit.apply(Shift::right_u32, addend, value, 16);
-  emit.apply(Op::bit_and, addend, emit.constant(1));
-  emit.apply(Op::add_i32, addend, emit.constant(0x7FFF));
-  emit.apply(Op::bit_and, addend, ordered);
-  emit.apply(Op::bit_not_and, ordered, emit.constant(0x00400000));
-  emit.apply(Op::add_i32, value, addend);
-  emit.apply(Op::bit_or, value, ordered);
+  const auto rounded = emit.vector();
+  const auto ordered = emit.compare(isa::Comparison::ordered_f32, value, value);
+  emit.apply(Shift::right_u32, rounded, value, 16);
+  emit.apply(Op::bit_and, rounded, emit.constant(1));
+  emit.apply(Op::add_i32, rounded, emit.constant(0x7FFF));
+  emit.apply(Op::add_i32, rounded, value);
+  emit.apply(Op::bit_or, value, emit.constant(0x00400000));
+  emit.select(value, ordered, rounded, value);
   emit.apply(Shift::right_i32, value, 16);
 }
 
@@ -42,8 +40,8 @@ TileAccess::TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Sc
       type_(type_of(spec, stream)),
       bytes_(size_of(type_)),
       base_(base),
-      row_step_(spec.rows.steps[stream]),
-      column_step_(spec.columns.steps[stream]),
+      row_pitch_(spec.rows.pitches[stream]),
+      column_pitch_(spec.columns.pitches[stream]),
       has_slack_(stream != Stream::src && stream != Stream::dst) {}
 
 void TileAccess::expand(Vector value) const {
@@ -70,14 +68,14 @@ void TileAccess::narrow(VectorSpan values) const {
 
 void TileAccess::load_row(Vector value, const Slot& slot) const {
   const isa::Address first = address_of(slot);
-  if (column_step_ == 0 && bytes_ == 4) {
-    emit_.broadcast_32(value, first);
-  } else if (column_step_ == 0) {
+  if (column_pitch_ == 0 && bytes_ == 4) {
+    emit_.move(value, isa::Broadcast{first});
+  } else if (column_pitch_ == 0) {
     emit_.load_partial(value, first, bytes_);
     expand(value);
     emit_.permute(value, [](int /*lane*/) { return 0; });
-  } else if (column_step_ != bytes_) {
-    emit_.gather(value, first, column_step_, bytes_, slot.count);
+  } else if (column_pitch_ != bytes_) {
+    emit_.gather(value, first, column_pitch_, bytes_, slot.count);
     expand(value);
   } else if (is_integer(type_) && bytes_ < 4) {
     emit_.load_widened(value, first, type_, 4, slot.count);
@@ -95,13 +93,13 @@ void TileAccess::store_rows(VectorSpan values, Slots slots) const {
     isa::order_packed(emit_, values[first], bytes_);
 
     // Elements that are neighbours both in the register and in memory are stored together.
-    isa::PieceWriter writer(emit_, values[first]);
+    isa::ByteWriter writer(emit_, values[first]);
     isa::Address to = address_of(slots[first]);
     int offset = 0;
     int bytes = 0;
     for (std::size_t next = first; next < end; ++next) {
       for (int lane = 0; lane < slots[next].count; ++lane) {
-        const isa::Address element = address_of(slots[next]) + lane * column_step_;
+        const isa::Address element = address_of(slots[next]) + lane * column_pitch_;
         const int place = (static_cast<int>(next - first) * lanes + lane) * bytes_;
         if (element.offset != to.offset + bytes || place != offset + bytes) {
           writer.store(to, offset, bytes);
@@ -126,10 +124,10 @@ void TileAccess::shuffle(Vector result, VectorSpan chunks, const std::function<i
     bool contributes = false;
     for (int byte = 0; byte < segment_bytes; ++byte) contributes = contributes || within_chunk(byte) >= 0;
     if (!contributes) continue;
-    const auto part = emit_.vector();
-    emit_.apply(Op::shuffle_bytes, started ? Vector(part) : result, chunks[chunk],
+    const auto picked = emit_.vector();
+    emit_.apply(Op::shuffle_bytes, started ? Vector(picked) : result, chunks[chunk],
                 isa::byte_shuffle(emit_, within_chunk));
-    if (std::exchange(started, true)) emit_.apply(Op::bit_or, result, part);
+    if (std::exchange(started, true)) emit_.apply(Op::bit_or, result, picked);
   }
 }
 
@@ -152,7 +150,7 @@ void TileAccess::pick(Vector value, VectorSpan chunks, const std::function<int(i
 // An image's vector has four pixels in each segment. They take `pixel_bytes` lanes, in one chunk or in several.
 
 void TileAccess::load_interleaved(VectorSpan channels, int columns) const {
-  const auto pixel_bytes = static_cast<int>(column_step_);
+  const auto pixel_bytes = static_cast<int>(column_pitch_);
   const isa::Vectors chunks = emit_.vectors(ceil_div(pixel_bytes, segment_lanes));
   if (chunks.size() == 1) {
     emit_.load_partial(chunks[0], at(base_), columns * pixel_bytes);
@@ -178,7 +176,7 @@ void TileAccess::store_interleaved(VectorSpan channels, int columns) const {
     narrow(channels.subspan(first, std::min<std::size_t>(rows_per_quarter(), channels.size() - first)));
     packed.push_back(channels[first]);
   }
-  const auto pixel_bytes = static_cast<int>(column_step_);
+  const auto pixel_bytes = static_cast<int>(column_pitch_);
   const int stride = segment_lanes * pixel_bytes;
   const auto chunk = emit_.vector();
   for (int start = 0; start < stride; start += segment_bytes) {
@@ -192,7 +190,7 @@ void TileAccess::store_interleaved(VectorSpan channels, int columns) const {
       emit_.store_partial(at(base_), chunk, columns * pixel_bytes);
       return;
     }
-    isa::PieceWriter writer(emit_, chunk);
+    isa::ByteWriter writer(emit_, chunk);
     for (int segment = 0; segment < emit_.segments(); ++segment) {
       const int offset = segment * stride + start;
       writer.store(at(base_, offset), segment * segment_bytes,
@@ -203,7 +201,7 @@ void TileAccess::store_interleaved(VectorSpan channels, int columns) const {
 
 std::array<Vector, 4> TileAccess::load_quarters(const isa::Vectors& registers, int rows, int columns) const {
   for (int column = 0; column < std::min(columns, segment_lanes); ++column) {
-    emit_.load_segments(registers[column], address_of(0, column), segment_lanes * column_step_,
+    emit_.load_segments(registers[column], address_of(0, column), segment_lanes * column_pitch_,
                         ceil_div(columns - column, segment_lanes), rows * bytes_);
   }
   // Stale bits could be denormals, which are slow.
@@ -228,12 +226,12 @@ void TileAccess::make_quarter(Vector quarter, VectorSpan rows) const {
 
 void TileAccess::store_quarters(const isa::Vectors& quarters, int rows, int columns, int first_column,
                                 int segment_columns) const {
-  const auto store_column = [&](isa::PieceWriter& writer, int segment, int lane, int offset) {
+  const auto store_column = [&](isa::ByteWriter& writer, int segment, int lane, int offset) {
     const int column = first_column + segment * segment_columns + lane;
     if (column < columns) writer.store(address_of(0, column), segment * segment_bytes + offset, rows * bytes_);
   };
   if (rows <= rows_per_quarter()) {
-    isa::PieceWriter writer(emit_, quarters[0]);
+    isa::ByteWriter writer(emit_, quarters[0]);
     for (int lane = 0; lane < emit_.lanes(); ++lane) {
       store_column(writer, lane / segment_lanes, lane % segment_lanes, lane % segment_lanes * 4);
     }
@@ -242,7 +240,7 @@ void TileAccess::store_quarters(const isa::Vectors& quarters, int rows, int colu
   const auto lines = isa::transpose_lanes(emit_, {quarters[0], quarters[1], quarters[2], quarters[3]});
   for (int segment = 0; segment < emit_.segments(); ++segment) {
     for (int lane = 0; lane < segment_lanes; ++lane) {
-      isa::PieceWriter writer(emit_, lines[lane]);
+      isa::ByteWriter writer(emit_, lines[lane]);
       store_column(writer, segment, lane, 0);
     }
   }

@@ -24,11 +24,11 @@ class TileAccess {
   TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Scalar base);
 
   [[nodiscard]] isa::Address address_of(int row, int column) const {
-    return at(base_, row * row_step_ + column * column_step_);
+    return at(base_, row * row_pitch_ + column * column_pitch_);
   }
   [[nodiscard]] isa::Address address_of(const Slot& slot) const { return address_of(slot.row, slot.column); }
 
-  [[nodiscard]] bool is_uniform() const { return row_step_ == 0 && column_step_ == 0; }
+  [[nodiscard]] bool is_uniform() const { return row_pitch_ == 0 && column_pitch_ == 0; }
 
   void load_row(isa::Vector value, const Slot& slot) const;
   /// Up to four vectors.
@@ -63,8 +63,8 @@ class TileAccess {
   DataType type_;
   int bytes_;
   isa::Scalar base_;
-  Index row_step_;
-  Index column_step_;
+  Index row_pitch_;
+  Index column_pitch_;
   bool has_slack_;  ///< Whether reading beyond the last element is safe.
 };
 

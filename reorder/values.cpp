@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "isa/base/aligned.h"
-
 namespace qkiln::reorder {
 namespace {
 

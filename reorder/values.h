@@ -1,8 +1,8 @@
 #pragma once
 
 #include <array>
-#include <vector>
 
+#include "base/aligned.h"
 #include "reorder/spec.h"
 
 namespace qkiln::reorder {
@@ -14,15 +14,15 @@ class Values final : public Prepared<ReorderValues> {
 
   void fill(const ReorderValues& values) override;
 
-  /// With the addresses of the streams of values, and all that does not change from block to block.
+  /// With the addresses of the streams of values, and all that does not change from box to box.
   [[nodiscard]] const Arguments& arguments() const { return arguments_; }
 
  private:
   [[nodiscard]] bool may_overflow(const ReorderValues& values) const;
 
   Conversion conversion_;
-  std::array<std::vector<float>, Stream::count> floats_;
-  std::vector<std::int32_t> dst_zero_points_;
+  std::array<Aligned<float>, Stream::count> floats_;
+  Aligned<std::int32_t> dst_zero_points_;
   Arguments arguments_;
 };
 

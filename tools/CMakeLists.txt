@@ -14,17 +14,14 @@ add_library(qkiln_tool_check STATIC check/case.cpp check/case_file.cpp check/jso
 target_link_libraries(qkiln_tool_check PUBLIC qkiln_tool_problems PRIVATE nlohmann_json::nlohmann_json)
 
 find_package(CLI11 2.1 REQUIRED)
-# An object library, so that the tests can link the command a second time.
-add_library(qkiln_tool_cli OBJECT cli/bench.cpp cli/check.cpp cli/info.cpp cli/main.cpp cli/progress.cpp)
-target_link_libraries(qkiln_tool_cli PUBLIC qkiln_tool_check PRIVATE CLI11::CLI11)
+add_executable(qkiln_tool cli/bench.cpp cli/check.cpp cli/info.cpp cli/main.cpp cli/progress.cpp)
+target_link_libraries(qkiln_tool PRIVATE qkiln_tool_check CLI11::CLI11)
 
 # CLI11 and nlohmann/json take far longer to optimize fully than they ever run.
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(check/case_file.cpp check/json_value.cpp
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1> SKIP_PRECOMPILE_HEADERS ON)
 
-add_executable(qkiln_tool)
-target_link_libraries(qkiln_tool PRIVATE qkiln_tool_cli)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(qkiln_tool PROPERTIES OUTPUT_NAME qkiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(BUILD_SHARED_LIBS)

@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--isa",
-        choices=["sse41", "avx2", "avx_vnni", "avx512_vnni"],
+        choices=["sse41", "avx2", "avx512", "avx_vnni", "avx512_vnni"],
         help="default: qkiln's choice",
     )
     parser.add_argument(

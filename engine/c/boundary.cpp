@@ -62,18 +62,19 @@ void write_growable(void* theirs, std::size_t their_size, const void* ours, std:
   std::memcpy(theirs, &their_size, sizeof(their_size));
 }
 
-// Every struct still has its first size. One that grows must go on accepting that size, with the rest left at 0.
-void read_growable(const void* theirs, std::size_t their_size, void* ours, std::size_t our_size, const char* name) {
-  if (their_size < our_size || their_size > max_struct_size) {
+void read_growable(const void* theirs, std::size_t their_size, void* ours, std::size_t our_size, std::size_t least_size,
+                   const char* name) {
+  if (their_size < least_size || their_size > max_struct_size) {
     throw Error(Status::invalid_argument, std::string(name) + ".struct_size is " + std::to_string(their_size) +
                                               "; call the struct's _init function first, with its size");
   }
-  const auto unknown = std::span(static_cast<const unsigned char*>(theirs), their_size).subspan(our_size);
+  const std::size_t known = std::min(their_size, our_size);
+  const auto unknown = std::span(static_cast<const unsigned char*>(theirs), their_size).subspan(known);
   if (std::ranges::any_of(unknown, [](unsigned char byte) { return byte != 0; })) {
     throw Error(Status::unsupported,
                 std::string(name) + " sets a field of a later release than this one, " + std::string(version()));
   }
-  std::memcpy(ours, theirs, our_size);
+  std::memcpy(ours, theirs, known);
 }
 
 int to_spatial_rank(int rank) {

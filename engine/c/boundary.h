@@ -69,9 +69,16 @@ qkiln_status create(Handle** handle, const char* name, const Body& body) noexcep
   });
 }
 
+/// A struct's size in the release that introduced it. One that grows must say here what it was.
+template <class Struct>
+inline constexpr std::size_t first_size = sizeof(Struct);
+template <>
+inline constexpr std::size_t first_size<qkiln_weights_desc> = offsetof(qkiln_weights_desc, batch_hint);
+
 /// Both take the struct's size in the caller's release, and then in this one.
 void write_growable(void* theirs, std::size_t their_size, const void* ours, std::size_t our_size);
-void read_growable(const void* theirs, std::size_t their_size, void* ours, std::size_t our_size, const char* name);
+void read_growable(const void* theirs, std::size_t their_size, void* ours, std::size_t our_size, std::size_t least_size,
+                   const char* name);
 
 /// A struct grows only at its end, by fields whose 0 means the behaviour of earlier releases.
 template <class Struct>
@@ -83,7 +90,7 @@ void initialize(Struct* theirs, std::size_t their_size, const Struct& defaults) 
 template <class Struct>
 Struct read(const Struct* theirs, const char* name) {
   Struct ours{};
-  read_growable(theirs, required(theirs, name).struct_size, &ours, sizeof(Struct), name);
+  read_growable(theirs, required(theirs, name).struct_size, &ours, sizeof(Struct), first_size<Struct>, name);
   return ours;
 }
 

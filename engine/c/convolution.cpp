@@ -99,7 +99,10 @@ void qkiln_weights_desc_init(qkiln_weights_desc* desc, size_t struct_size) {
 qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln_weights_desc* desc,
                                          const void* weights, size_t weights_bytes, qkiln_packed_weights** packed) {
   return create(packed, "packed", [&] {
-    return PackedWeights(to_desc(read(desc, "desc")), {weights, weights_bytes}, to_engine(engine));
+    const auto given = read(desc, "desc");
+    const InputHint hint{.batch = given.batch_hint,
+                         .input = to_dims_unless_all(0, given.input_hint, to_spatial_rank(given.spatial_rank))};
+    return PackedWeights(to_desc(given), {weights, weights_bytes}, hint, to_engine(engine));
   });
 }
 

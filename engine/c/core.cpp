@@ -27,7 +27,7 @@ constexpr auto max_int64 = std::numeric_limits<std::int64_t>::max();
 
 using Grid = TileGrid<QKILN_MAX_TILE_RANK>;
 
-Isa to_isa(qkiln_isa isa, const char* name) { return to_enum<Isa::avx512_vnni, QKILN_ISA_AVX512_VNNI>(isa, name); }
+Isa to_isa(qkiln_isa isa, const char* name) { return to_enum<Isa::avx512, QKILN_ISA_AVX512>(isa, name); }
 
 EngineOptions to_options(const qkiln_engine_options& given) {
   EngineOptions options;
@@ -128,7 +128,7 @@ const char* qkiln_engine_isa_reason(const qkiln_engine* engine) {
 }
 
 int qkiln_engine_isa_available(const qkiln_engine* engine, qkiln_isa isa) {
-  return value_of([&] { return std::ranges::binary_search(to_engine(engine).available_isas(), to_isa(isa, "isa")); });
+  return value_of([&] { return std::ranges::count(to_engine(engine).available_isas(), to_isa(isa, "isa")) > 0; });
 }
 
 const char* qkiln_engine_cpu_name(const qkiln_engine* engine) {

@@ -10,7 +10,7 @@
 #include <string_view>
 #include <system_error>
 
-#include "isa/base/text.h"
+#include "base/text.h"
 
 namespace qkiln::engine::jit {
 namespace {

@@ -16,22 +16,23 @@ struct PlainWeights final : Weights {
   std::size_t size_bytes() const override { return values.size() * sizeof(values[0]); }
 };
 
-/// A tile is an output pixel.
+/// A row of the work is an output pixel.
 class PlainConvolution final : public kernels::ConvolutionKernel {
  public:
   PlainConvolution(const kernels::ConvolutionProblem& problem, const PlainWeights& weights)
-      : problem_(problem), weights_(weights.values.data()) {}
+      : ConvolutionKernel(backend_name, "convolution",
+                          plain_work(problem.output_pixels(), real(problem.filter.outputs() * problem.filter.depth()))),
+        problem_(problem),
+        weights_(weights.values.data()) {}
 
-  std::string_view name() const override { return "convolution"; }
-  Index tile_count() const override { return problem_.output_pixels(); }
   Index scratch_bytes() const override { return 0; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
     return std::make_unique<OutputStage>(problem_.output, problem_.filter.outputs());
   }
 
-  void run(const kernels::ConvolutionCall& call, Range tiles) const override {
-    for (Index pixel = tiles.begin; pixel < tiles.end; ++pixel) {
+  void run(const kernels::ConvolutionCall& call, const Share& share) const override {
+    for (Index pixel = share.rows.begin; pixel < share.rows.end; ++pixel) {
       for (Index first = 0; first < problem_.filter.outputs(); first += block) {
         if (problem_.src_type == DataType::u8) {
           compute_block<std::uint8_t>(call, pixel, first);
@@ -94,7 +95,7 @@ std::unique_ptr<Weights> Factory::pack(const kernels::WeightsView& weights) cons
                           tap / width % height * weights.tap_strides[1] + tap % width * weights.tap_strides[2];
       for (Index i = 0; i < filter.group_inputs; ++i) {
         plain->values.push_back(static_cast<std::int16_t>(load_integer(weights.type, first + i * weights.input_stride) -
-                                                          kernels::for_channel(weights.zero_points, o)));
+                                                          for_channel(weights.zero_points, o)));
       }
     }
   }

@@ -6,7 +6,7 @@
 #include <cstring>
 #include <limits>
 
-#include "isa/base/data_type.h"
+#include "base/data_type.h"
 
 namespace qkiln::engine::portable {
 namespace {
@@ -91,5 +91,10 @@ void store_float(DataType type, std::byte* address, float value) {
 
 std::int64_t round_even(float value) { return to_integer(std::nearbyint(value)); }
 std::int64_t round_away(float value) { return to_integer(std::round(value)); }
+
+std::int64_t quantized_sum(std::int32_t a, std::int32_t b, const kernels::SumFactors& factors) {
+  const float b_term = std::fma(static_cast<float>(b), factors.b_ratio, factors.offset);
+  return round_even(std::fma(static_cast<float>(a), factors.a_ratio, b_term));
+}
 
 }  // namespace qkiln::engine::portable

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/combination.h"
 #include "qkiln/types.h"
 
 namespace qkiln::engine::portable {
@@ -19,5 +20,8 @@ void store_float(DataType type, std::byte* address, float value);
 /// Rounds to an integer. NaN gives 0, and the result is limited to a range far wider than that of s32.
 [[nodiscard]] std::int64_t round_even(float value);
 [[nodiscard]] std::int64_t round_away(float value);
+
+/// The sum of two stored values, before it saturates.
+[[nodiscard]] std::int64_t quantized_sum(std::int32_t a, std::int32_t b, const kernels::SumFactors& factors);
 
 }  // namespace qkiln::engine::portable

@@ -4,6 +4,11 @@
 
 namespace qkiln::engine::portable {
 
+inline constexpr std::string_view backend_name = "portable";
+
+/// For the engine's estimates: plain loops take a cycle or two for each element that they read.
+inline Work plain_work(Index rows, double elements_each) { return {.rows = rows, .cycles_each = 2 * elements_each}; }
+
 /// Plain loops over the defining formulas, for processors and systems that cannot run generated code. It shares no
 /// planner, packer or driver with the other backends, so it is also the tests' oracle.
 class Factory final : public KernelFactory {
@@ -17,7 +22,8 @@ class Factory final : public KernelFactory {
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override;
   std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
                                                PlanReport& report) const override;
-  std::unique_ptr<kernels::AddKernel> make(const kernels::AddProblem& problem, PlanReport& report) const override;
+  std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,
+                                                   PlanReport& report) const override;
 
  private:
   std::size_t cache_budget_;

@@ -38,7 +38,6 @@ float power_of_two(float exponent) {
 }  // namespace
 
 void OutputStage::fill(const QuantizationValues& values) {
-  using kernels::for_channel;
   constexpr float infinity = std::numeric_limits<float>::infinity();
   for (Index channel = 0; channel < std::ssize(channels_); ++channel) {
     channels_[channel] = {

@@ -8,16 +8,17 @@
 namespace qkiln::engine::portable {
 namespace {
 
-/// A tile is an output pixel.
+/// A row of the work is an output pixel.
 class PlainPooling final : public kernels::PoolingKernel {
  public:
-  explicit PlainPooling(const kernels::PoolingProblem& problem) : problem_(problem) {}
+  explicit PlainPooling(const kernels::PoolingProblem& problem)
+      : Kernel(backend_name, "pooling",
+               plain_work(problem.batch * problem.window.output_pixels(),
+                          real(problem.channels) * real(problem.window.taps()))),
+        problem_(problem) {}
 
-  std::string_view name() const override { return "pooling"; }
-  Index tile_count() const override { return problem_.batch * problem_.window.output_pixels(); }
-
-  void run(const kernels::PoolingCall& call, Range tiles) const override {
-    for (Index pixel = tiles.begin; pixel < tiles.end; ++pixel) {
+  void run(const kernels::PoolingCall& call, const Share& share) const override {
+    for (Index pixel = share.rows.begin; pixel < share.rows.end; ++pixel) {
       for (Index channel = 0; channel < problem_.channels; ++channel) {
         store_integer(problem_.type, call.dst + pixel * problem_.dst_pitch + channel, pool(call, pixel, channel));
       }

@@ -4,9 +4,9 @@
 #include <cstring>
 #include <vector>
 
+#include "base/data_type.h"
 #include "engine/portable/elements.h"
 #include "engine/portable/factory.h"
-#include "isa/base/data_type.h"
 
 namespace qkiln::engine::portable {
 namespace {
@@ -51,34 +51,35 @@ Index offset_in(const MemoryDesc& desc, Position position) {
   return offset;
 }
 
-/// A tile is an element of the padded destination. With compensation, the one tile is all of them.
+/// A row is an element of the padded destination. With compensation, the one row is all of them.
+Work work_of(const reorder::Problem& problem) {
+  return problem.options.compensation ? plain_work(1, real(problem.elements())) : plain_work(problem.elements(), 1);
+}
+
 class PlainReorder final : public reorder::Kernel {
  public:
   explicit PlainReorder(reorder::Problem problem)
-      : problem_(std::move(problem)),
+      : reorder::Kernel(backend_name, "reorder", work_of(problem)),
+        problem_(std::move(problem)),
         src_bytes_(size_of(problem_.src.type())),
-        dst_bytes_(size_of(problem_.dst.type())) {
-    for (const Index size : problem_.dst.padded_dims()) elements_ *= size;
-  }
-
-  std::string_view name() const override { return "reorder"; }
-  Index tile_count() const override { return problem_.options.compensation ? 1 : elements_; }
+        dst_bytes_(size_of(problem_.dst.type())) {}
 
   std::unique_ptr<Prepared<ReorderValues>> make_values() const override {
     return std::make_unique<PlainValues>(problem_);
   }
 
-  void run(const reorder::Call& call, Range tiles) const override {
+  void run(const reorder::Call& call, const Share& share) const override {
+    Range elements = share.rows;
     if (const auto& compensation = problem_.options.compensation) {
       std::fill_n(call.compensation, problem_.count_over(compensation->axes) * sizeof(std::int32_t), std::byte{0});
-      tiles = {0, elements_};
+      elements = {0, problem_.elements()};
     }
-    if (tiles.size() == 0) return;
+    if (elements.size() == 0) return;
     const Dims& padded = problem_.dst.padded_dims();
     Position position{};
-    Index rest = tiles.begin;
+    Index rest = elements.begin;
     for (std::size_t axis = padded.size(); axis-- > 0; rest /= padded[axis]) position[axis] = rest % padded[axis];
-    for (Index left = tiles.size(); left > 0; --left) {
+    for (Index left = elements.size(); left > 0; --left) {
       write(call, position);
       for (std::size_t axis = padded.size(); axis-- > 0;) {
         if (++position[axis] < padded[axis]) break;
@@ -150,7 +151,6 @@ class PlainReorder final : public reorder::Kernel {
   reorder::Problem problem_;
   int src_bytes_;
   int dst_bytes_;
-  Index elements_ = 1;
 };
 
 }  // namespace

@@ -1,8 +1,12 @@
 #include "engine/validation/common.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
+#include <utility>
 
-#include "isa/base/data_type.h"
+#include "base/data_type.h"
+#include "base/lists.h"
 
 namespace qkiln::engine {
 namespace {
@@ -55,6 +59,47 @@ void require_buffer(const char* subject, const char* name, ConstBuffer buffer, I
   require(buffer.bytes >= static_cast<std::size_t>(needed),
           {subject, name, " has ", buffer.bytes, " bytes, but needs ", needed});
   require(buffer.data != nullptr || needed == 0, {subject, name, " is null"});
+}
+
+void require_count(const char* subject, const char* name, std::size_t count, Need need, Index channels) {
+  require(count == 0 || need != Need::unused, {subject, name, " is given, but this output stage does not use it"});
+  require(count == 1 || std::cmp_equal(count, channels) || (count == 0 && need != Need::required),
+          {subject, name, " has ", count, " values, but needs 1 or ", channels});
+}
+
+void require_all_within(const char* subject, const char* name, std::span<const float> list, float most) {
+  if (largest_magnitude(list) <= most) return;
+  const float value = *std::ranges::find_if_not(list, [&](float each) { return std::abs(each) <= most; });
+  require(std::isfinite(value), {subject, "one of ", name, " is ", value, ", but must be finite"});
+  fail(Status::invalid_argument, {subject, "one of ", name, " is ", value, ", but its size must not exceed ", most});
+}
+
+void require_clip(const char* subject, std::span<const float> min, std::span<const float> max, Need need,
+                  Index channels, DataType type) {
+  for (const auto& [name, bounds] : {std::pair("clip_min", min), std::pair("clip_max", max)}) {
+    require_count(subject, name, bounds.size(), need, channels);
+    require_all_within(subject, name, bounds);
+    for (const float bound : bounds) {
+      if (type == DataType::f32 || bound == std::trunc(bound)) continue;
+      fail(Status::invalid_argument, {subject, name, " is ", bound, ", but must be a whole number for ", type});
+    }
+  }
+  if (min.empty() || max.empty()) return;
+  for (Index channel = 0; channel < std::max(std::ssize(min), std::ssize(max)); ++channel) {
+    if (for_channel(min, channel) <= for_channel(max, channel)) continue;
+    fail(Status::invalid_argument, {subject, "clip_min ", for_channel(min, channel), " exceeds clip_max ",
+                                    for_channel(max, channel), " in channel ", channel});
+  }
+}
+
+void require_table(const char* subject, ConstBuffer table, bool is_used) {
+  constexpr std::size_t entries = 256;
+  if (!is_used) {
+    require_count(subject, "table", table.bytes, Need::unused, 0);
+    return;
+  }
+  require(table.bytes == entries, {subject, "table has ", table.bytes, " bytes, but needs ", entries});
+  require_buffer(subject, "table", table, entries);
 }
 
 kernels::Window make_window(const char* subject, const char* kernel_name, const Dims& kernel, const Dims& stride,
@@ -110,15 +155,25 @@ Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index
   return {.count = batch * pixels, .length = channels * size_of(type), .pitch = pixel_stride * size_of(type)};
 }
 
-void require_apart(const char* subject, const NamedRows& a, const NamedRows& b) {
+void require_apart(const char* subject, const Tensor& a, const Tensor& b) {
   if (a.rows.count == 0 || b.rows.count == 0) return;
-  const auto distance =
-      static_cast<Index>(reinterpret_cast<std::uintptr_t>(b.start) - reinterpret_cast<std::uintptr_t>(a.start));
+  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(b.buffer.data) -
+                                           reinterpret_cast<std::uintptr_t>(a.buffer.data));
   if (distance >= a.rows.bytes() || -distance >= b.rows.bytes()) return;
   const Index pitch = a.rows.pitch;
   const Index phase = (distance % pitch + pitch) % pitch;
   require(b.rows.pitch == pitch && phase >= a.rows.length && phase + b.rows.length <= pitch,
           {subject, a.name, " and ", b.name, " overlap"});
+}
+
+void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output) {
+  for (const Tensor& input : inputs) require_buffer(subject, input.name, input.buffer, input.rows.bytes());
+  require_buffer(subject, output.name, output.buffer, output.rows.bytes());
+  for (const Tensor& input : inputs) {
+    const bool is_output = input.buffer.data == output.buffer.data && input.rows.count == output.rows.count &&
+                           input.rows.bytes() == output.rows.bytes() && input.rows.length == output.rows.length;
+    if (!is_output || input.in_place == InPlace::refused) require_apart(subject, input, output);
+  }
 }
 
 }  // namespace qkiln::engine

@@ -3,6 +3,9 @@
 // Checks that several operations share. `subject` starts each message, as in "convolution: ".
 
 #include <cstdint>
+#include <initializer_list>
+#include <limits>
+#include <span>
 
 #include "kernels/window.h"
 #include "qkiln/padding.h"
@@ -18,6 +21,19 @@ void require_divisor(const char* subject, const char* name, float value);
 /// Only 0 will do for a floating-point type.
 void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type);
 void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed);
+
+enum class Need { unused, optional, required };
+
+constexpr Need need_if(bool used, Need need) { return used ? need : Need::unused; }
+
+/// A list has one value, or one for each channel.
+void require_count(const char* subject, const char* name, std::size_t count, Need need, Index channels);
+/// No magnitude may exceed `most`, which refuses infinities and NaN too.
+void require_all_within(const char* subject, const char* name, std::span<const float> list,
+                        float most = std::numeric_limits<float>::max());
+void require_clip(const char* subject, std::span<const float> min, std::span<const float> max, Need need,
+                  Index channels, DataType type);
+void require_table(const char* subject, ConstBuffer table, bool is_used);
 
 /// A window with kernel, stride and dilation. `kernel_name` is what the caller calls the first.
 [[nodiscard]] kernels::Window make_window(const char* subject, const char* kernel_name, const Dims& kernel,
@@ -44,13 +60,19 @@ struct Rows {
 [[nodiscard]] Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
                               Index pixel_stride, DataType type);
 
-struct NamedRows {
+enum class InPlace { refused, allowed };
+
+/// A caller's buffer, and what the operation makes of it.
+struct Tensor {
   const char* name;
-  const void* start;
+  ConstBuffer buffer;
   Rows rows;
+  InPlace in_place = InPlace::refused;  ///< Whether an input may be exactly the output.
 };
 
 /// Accepts tensors that lie apart, and those with one pitch that use different bytes of it.
-void require_apart(const char* subject, const NamedRows& a, const NamedRows& b);
+void require_apart(const char* subject, const Tensor& a, const Tensor& b);
+/// Each buffer must be large enough, and no input may overlap the output.
+void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output);
 
 }  // namespace qkiln::engine

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "isa/base/data_type.h"
-#include "isa/base/names.h"
+#include "base/data_type.h"
+#include "base/names.h"
 #include "kernels/output/curves.h"
 
 namespace qkiln::engine {
@@ -47,7 +47,7 @@ Dims memory_strides(const WeightsDesc& desc, const Dims& sizes) {
 }
 
 void validate(const kernels::OutputSpec& output) {
-  const auto [type, rescale, activation] = output;
+  const auto [type, rescale, activation, residual] = output;
   const std::string_view rescale_name = name_of(rescale);
   const std::string_view activation_name = name_of(activation);
   require(is_integer(type) || type == DataType::f32,
@@ -61,16 +61,6 @@ void validate(const kernels::OutputSpec& output) {
           {subject, "activation ", activation_name, " does not go with dst_type ", type});
 }
 
-enum class Need { unused, optional, required };
-
-Need need_if(bool used, Need need) { return used ? need : Need::unused; }
-
-void require_count(const char* name, std::size_t count, Need need, Index channels) {
-  require(count == 0 || need != Need::unused, {subject, name, " is given, but this output stage does not use it"});
-  require(count == 1 || std::cmp_equal(count, channels) || (count == 0 && need != Need::required),
-          {subject, name, " has ", count, " values, but needs 1 or ", channels});
-}
-
 void validate(const ShiftMultiplyShift& rescale, const char* owner) {
   require_within(owner, "pre_shift", rescale.pre_shift, 0, 31);
   require_at_least(owner, "multiplier", rescale.multiplier, 0);
@@ -79,36 +69,19 @@ void validate(const ShiftMultiplyShift& rescale, const char* owner) {
 
 void validate_rescale(const QuantizationValues& values, Rescale rescale, Index channels) {
   const bool floating = rescale == Rescale::floating;
-  require_count("multipliers", values.multipliers.size(), need_if(floating, Need::required), channels);
-  require_count("float_bias", values.float_bias.size(), need_if(floating, Need::optional), channels);
-  require_count("double_rounding", values.double_rounding.size(),
+  require_count(subject, "multipliers", values.multipliers.size(), need_if(floating, Need::required), channels);
+  require_count(subject, "float_bias", values.float_bias.size(), need_if(floating, Need::optional), channels);
+  require_count(subject, "double_rounding", values.double_rounding.size(),
                 need_if(rescale == Rescale::double_rounding, Need::required), channels);
-  require_count("shift_multiply_shift", values.shift_multiply_shift.size(),
+  require_count(subject, "shift_multiply_shift", values.shift_multiply_shift.size(),
                 need_if(rescale == Rescale::shift_multiply_shift, Need::required), channels);
-  for (const float value : values.multipliers) require_finite(subject, "one of multipliers", value);
-  for (const float value : values.float_bias) require_finite(subject, "one of float_bias", value);
+  require_all_within(subject, "multipliers", values.multipliers);
+  require_all_within(subject, "float_bias", values.float_bias);
   for (const DoubleRounding& value : values.double_rounding) {
     require_at_least(subject, "double_rounding.multiplier", value.multiplier, 0);
     require_within(subject, "double_rounding.exponent", value.exponent, -31, 30);
   }
   for (const auto& value : values.shift_multiply_shift) validate(value, "convolution: shift_multiply_shift.");
-}
-
-void validate_clip(const QuantizationValues& values, const kernels::OutputSpec& output, Index channels) {
-  for (const auto& [name, bounds] : {std::pair("clip_min", values.clip_min), std::pair("clip_max", values.clip_max)}) {
-    require_count(name, bounds.size(), need_if(output.activation == Activation::clip, Need::optional), channels);
-    for (const float bound : bounds) {
-      require_finite(subject, name, bound);
-      require(output.type == DataType::f32 || bound == std::trunc(bound),
-              {subject, name, " is ", bound, ", but must be a whole number for ", output.type});
-    }
-  }
-  if (values.clip_min.empty() || values.clip_max.empty()) return;
-  for (Index channel = 0; channel < channels; ++channel) {
-    const float min = kernels::for_channel(values.clip_min, channel);
-    const float max = kernels::for_channel(values.clip_max, channel);
-    require(min <= max, {subject, "clip_min ", min, " exceeds clip_max ", max, " in channel ", channel});
-  }
 }
 
 void validate_activation(const QuantizationValues& values, const kernels::OutputSpec& output) {
@@ -119,22 +92,38 @@ void validate_activation(const QuantizationValues& values, const kernels::Output
           {subject, "leaky_slope is given, but only leaky_relu to f32 uses it"});
   require(values.leaky_rescale == ShiftMultiplyShift{} || (leaky && output.type != DataType::f32),
           {subject, "leaky_rescale is given, but only leaky_relu to integers uses it"});
-  if (output.activation == Activation::table) {
-    require(values.table.bytes == 256, {subject, "table has ", values.table.bytes, " bytes, but needs 256"});
-    require_buffer(subject, "table", values.table, 256);
-    return;
-  }
-  require_count("table", values.table.bytes, Need::unused, 0);
-  if (kernels::uses_table(output)) {
+  require_table(subject, values.table, output.activation == Activation::table);
+  if (kernels::uses_table(output) && output.activation != Activation::table) {
     require_finite(subject, "scale_before_activation", values.scale_before_activation);
     require_divisor(subject, "after_activation.scale", values.after_activation.scale);
     require_zero_point(subject, "after_activation.zero_point", values.after_activation.zero_point, output.type);
   }
 }
 
+/// Puts the hint in the view, as if the padding kept the image's size.
+void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint) {
+  // By rank: some hundreds of outputs, as in the middle of a network.
+  constexpr std::array<Index, 3> typical_outputs{784, 28, 10};
+  // The estimates see no difference beyond this, and so cannot overflow.
+  constexpr Index huge = Index{1} << 14;
+  require(hint.input.empty() || hint.input.size() == rank,
+          {subject, "the hint's input has ", hint.input.size(), " values for ", rank, " spatial axes"});
+  require_at_least(subject, "the hint's batch", hint.batch, 0);
+  view.batch = std::clamp<Index>(hint.batch, 1, huge);
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
+    own.output = typical_outputs[rank - 1];
+    if (!hint.input.empty()) {
+      require_at_least(subject, "the hint's input", hint.input[axis], 1);
+      own.output = std::min(ceil_div(hint.input[axis], own.stride), huge);
+    }
+    own.input = own.output * own.stride;
+  }
+}
+
 }  // namespace
 
-kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights) {
+kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint) {
   require_byte_type(subject, "the weights' type", desc.type);
   require_at_least(subject, "out_channels", desc.out_channels, 1);
   require_at_least(subject, "in_channels", desc.in_channels, 1);
@@ -156,7 +145,7 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights) {
   Index bytes = 1;
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) bytes += checked.size({strides[axis], sizes[axis] - 1});
   require_buffer(subject, "weights", weights, bytes);
-  require_count("zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
+  require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
   for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);
 
   // It keeps the offsets within a tile of the generated code in 32 bits.
@@ -173,6 +162,7 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights) {
                             .input_stride = strides[1],
                             .zero_points = desc.zero_points};
   std::copy_backward(strides.begin() + 2, strides.end(), view.tap_strides.end());
+  expect(view, desc.kernel.size(), hint);
   return view;
 }
 
@@ -191,6 +181,7 @@ ValidConvolution validate(const ConvolutionDesc& desc, const kernels::Filter& fi
                               desc.src_pixel_stride, desc.src_type);
   const Rows dst = pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), filter.outputs(),
                               desc.dst_pixel_stride, desc.dst_type);
+  problem.dst_spacing = window.adjacent_outputs();
   problem.src_pitch = src.pitch;
   problem.dst_pitch = dst.pitch;
   return {.problem = problem, .src = src, .dst = dst};
@@ -202,9 +193,10 @@ void validate(const QuantizationValues& values, const kernels::ConvolutionProble
   require_zero_point(subject, "dst_zero_point", values.dst_zero_point, problem.output.type);
   require(problem.output.type != DataType::s32 || values.dst_zero_point == 0,
           {subject, "dst_zero_point is ", values.dst_zero_point, ", but s32 sums take none"});
-  require_count("bias", values.bias.size(), Need::optional, channels);
+  require_count(subject, "bias", values.bias.size(), Need::optional, channels);
   validate_rescale(values, problem.output.rescale, channels);
-  validate_clip(values, problem.output, channels);
+  require_clip(subject, values.clip_min, values.clip_max,
+               need_if(problem.output.activation == Activation::clip, Need::optional), channels, problem.output.type);
   validate_activation(values, problem.output);
 }
 

@@ -8,8 +8,8 @@
 
 namespace qkiln::engine {
 
-/// The view refers to both arguments.
-[[nodiscard]] kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights);
+/// The view refers to the descriptor and the weights.
+[[nodiscard]] kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint);
 
 struct ValidConvolution {
   kernels::ConvolutionProblem problem{};  ///< With a batch of at least 1, so that an empty one can be planned.

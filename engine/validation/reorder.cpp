@@ -4,8 +4,8 @@
 #include <array>
 #include <bit>
 
+#include "base/data_type.h"
 #include "engine/validation/common.h"
-#include "isa/base/data_type.h"
 #include "reorder/overlap.h"
 
 namespace qkiln::engine {

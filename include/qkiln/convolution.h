@@ -31,12 +31,20 @@ struct WeightsDesc {
   std::vector<std::int32_t> zero_points{};  ///< None, one, or one per output channel.
 };
 
+/// The input that weights will mostly meet. Packing chooses the fastest kernel for it; any other gives the same bits.
+struct InputHint {
+  std::int64_t batch = 1;
+  Dims input{};  ///< The spatial sizes. Empty means an image of some hundreds of pixels.
+};
+
 /// Weights in the form that one engine's kernels read. They serve any batch, input size, padding and output stage.
 /// Immutable; copies share the data.
 class QKILN_API PackedWeights {
  public:
   /// `weights` is not needed afterwards.
   PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine = Engine::default_engine());
+  PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
+                const Engine& engine = Engine::default_engine());
 
   [[nodiscard]] const WeightsDesc& desc() const;
   [[nodiscard]] std::size_t size_bytes() const;
@@ -82,7 +90,7 @@ class QKILN_API Convolution {
   [[nodiscard]] std::size_t dst_bytes() const;
   /// The scratch that `run` needs with an executor of this concurrency.
   [[nodiscard]] std::size_t scratch_bytes(int concurrency = 1) const;
-  /// The backend and the kernel, such as "avx2:depthwise". For people; the text may change.
+  /// The backend and the kernel, such as "avx2:winograd". For people; the text may change.
   [[nodiscard]] const std::string& kernel_name() const;
 
   /// Takes no lock and allocates nothing. Small jobs stay on the calling thread.

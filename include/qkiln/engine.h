@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,9 +21,11 @@ struct Access;
 /// The library's version, as "major.minor.patch". Null-terminated.
 [[nodiscard]] QKILN_API std::string_view version();
 
-/// The backends, slowest first. All give the same bits.
-enum class Isa { portable, sse41, avx2, avx_vnni, avx512_vnni };
+/// The backends, which all give the same bits. New ones are added at the end, so the values say nothing about speed.
+enum class Isa { portable, sse41, avx2, avx_vnni, avx512_vnni, avx512 };
 
+/// Every backend that the library has, slowest first.
+[[nodiscard]] QKILN_API std::span<const Isa> all_isas();
 /// The enumerator's name, as a null-terminated string that lives for ever.
 [[nodiscard]] QKILN_API std::string_view to_string(Isa isa);
 /// Reads a name as `QKILN_ISA` does: in any letter case, with oneDNN's spellings, and `auto` for the highest.
@@ -30,7 +33,7 @@ enum class Isa { portable, sse41, avx2, avx_vnni, avx512_vnni };
 
 /// An option that is not given comes from the environment variable named beside it.
 struct EngineOptions {
-  /// `QKILN_ISA`. The best backend at or below it that the processor runs is used.
+  /// `QKILN_ISA`. The best backend that the processor runs is used, of those that are neither faster nor wider.
   std::optional<Isa> max_isa{};
   /// `QKILN_CACHE_BYTES`, else 16 MiB. 0 turns the kernel cache off.
   std::optional<std::size_t> cache_bytes{};

@@ -5,6 +5,7 @@
 // IWYU pragma: begin_exports
 #include "qkiln/add.h"
 #include "qkiln/convolution.h"
+#include "qkiln/elementwise.h"
 #include "qkiln/engine.h"
 #include "qkiln/error.h"
 #include "qkiln/executor.h"

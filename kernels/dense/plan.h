@@ -1,35 +1,26 @@
 #pragma once
 
-// A dense convolution is a matrix product over a box of output pixels at a time.
-//
-// The product wants pixels at a constant pitch, so the source is staged in planes, where each pixel holds one row of
-// its window, padding included. Rows of the filter that read the same input rows share a plane, and differ in their
-// offset:
-//
-//     3x3, stride 1        plane row 0:  [. a b][a b c][b c .]     filter row 0 of output row 0
-//                          plane row 1:  [. d e][d e f][e f .]     filter row 1 of output row 0, row 0 of output row 1
-//
-// A layout with a single run joins all rows of the window in one pixel. A 1x1 convolution of u8 needs no staging at
-// all.
-
 #include <compare>
 #include <string>
 #include <vector>
 
-#include "kernels/dense/multiply.h"
+#include "kernels/dense/format.h"
 #include "kernels/dense/staging.h"
-#include "kernels/dense/weights.h"
+#include "kernels/product/multiply.h"
 
 namespace qkiln::kernels::dense {
 
 /// Everything that changes the generated code, and nothing else. Also the cache key.
 struct Spec {
-  /// The functions, in order.
-  enum Function { multiply_panels, multiply_tail, copy_rows, copy_taps, mirror };
+  static constexpr isa::Entry<product::MultiplyArguments> multiply_panels{0};
+  static constexpr isa::Entry<product::MultiplyArguments> multiply_tail{1};
+  static constexpr isa::Entry<CopyArguments> copy_rows{2};
+  static constexpr isa::Entry<CopyArguments> copy_taps{3};
+  static constexpr isa::Entry<MirrorArguments> mirror{4};
 
-  MultiplySpec panels{};
+  product::MultiplySpec panels{};  ///< With 0 channels if a group has no whole panel.
   int tail_channels = 0;
-  CopySpec taps{};
+  CopySpec taps{};      ///< With 0 bytes if the source is read in place.
   Index row_bytes = 0;  ///< Of a row of the window, if that is contiguous in the source and longer than a tap; else 0.
 
   auto operator<=>(const Spec&) const = default;
@@ -38,25 +29,34 @@ struct Spec {
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
-struct Plane {
+struct Sheet {
   Index depth_tap = 0;
-  Index row_tap = 0;
+  Index row_tap = 0;     ///< The first that reads it.
   Index extra_rows = 0;  ///< Beyond one for each output row.
   Index offset = 0;      ///< In the scratch.
 };
 
+/// The largest box. It has several rows only if they are whole, and several slices likewise.
+struct BoxSize {
+  Index slices = 1;
+  Index rows = 1;
+  Index columns = 1;
+};
+
 struct Plan {
   Spec spec{};
-  ConvolutionProblem problem{};  ///< With all pixels in one row, if the window is a single pixel that skips none.
-  /// Output slices (batch and depth), rows, columns and groups. A tile's pixels are consecutive in the destination.
-  TileGrid<4> boxes{};
-  Index panels = 0;             ///< In a group, the tail included.
+  ConvolutionProblem problem{};  ///< With all pixels in one row, if it is pointwise and they are adjacent.
+  BoxSize box{};
+  /// The work's rows are whole rows of the output, or tiles where a box has only one.
+  Work work{};
+  Index work_row_pixels = 0;
+  Index group_panels = 0;       ///< The tail included.
   Index panels_per_pass = 0;    ///< As many as stay in the cache while the box's pixels pass by.
-  std::vector<Plane> planes{};  ///< None if the source is read in place.
-  std::vector<Index> run_offsets{};
+  std::vector<Sheet> sheets{};  ///< None if the source is read in place.
+  Aligned<Index> run_offsets{};
   Index scratch_bytes = 0;
 };
 
-[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const isa::Target& target);
+[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target);
 
 }  // namespace qkiln::kernels::dense

@@ -16,7 +16,7 @@ constexpr int unroll = 4;
 /// the item is read or written.
 void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector sign_bits) {
   const int growth = element_bytes(spec.operands);
-  const auto piece =
+  const auto size =
       static_cast<int>(std::bit_floor<std::uint64_t>(std::min<Index>(emit.vector_bytes() / growth, spec.bytes)));
   const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int count) {
     const auto values = emit.vector();
@@ -25,18 +25,17 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
     } else {
       emit.load_widened(values, at(src, offset), DataType::u8, growth, count);
     }
-    if (spec.is_signed) emit.apply(Op::bit_xor, values, sign_bits);
+    if (spec.type == DataType::s8) emit.apply(Op::bit_xor, values, sign_bits);
     emit.store_partial(at(dst, offset * growth), values, count * growth);
   };
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
-    for (Index offset = 0; offset + piece <= bytes; offset += piece) emit_move(src, dst, offset, piece);
-    if (bytes % piece == 0) return;
-    const auto last =
-        std::min(piece, static_cast<int>(std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % piece, 4))));
+    for (Index offset = 0; offset + size <= bytes; offset += size) emit_move(src, dst, offset, size);
+    if (bytes % size == 0) return;
+    const auto last = std::min(size, static_cast<int>(std::bit_ceil<std::uint64_t>(std::max<Index>(bytes % size, 4))));
     emit_move(src, dst, bytes - last, last);
   };
 
-  const Index round_bytes = unroll * piece;
+  const Index round_bytes = unroll * size;
   if (spec.bytes < 2 * round_bytes) {
     emit_moves(item_src, item_dst, spec.bytes);
     return;
@@ -52,23 +51,22 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
 }
 
 void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scalar dst, const Emitter::Body& body) {
-  const isa::Address loop = Emitter::argument(field);
-  const auto src_step = emit.scalar(loop + offsetof(CopyLoop, src_step));
-  const auto dst_step = emit.scalar(loop + offsetof(CopyLoop, dst_step));
+  const isa::Address loop = emit.argument(field);
+  const auto src_pitch = emit.scalar(loop + offsetof(CopyLoop, src_pitch));
+  const auto dst_pitch = emit.scalar(loop + offsetof(CopyLoop, dst_pitch));
   emit.repeat(loop + offsetof(CopyLoop, count), [&] {
     body();
-    emit.add(src, src_step);
-    emit.add(dst, dst_step);
+    emit.add(src, src_pitch);
+    emit.add(dst, dst_pitch);
   });
 }
 
 }  // namespace
 
-void emit_copy(Emitter& emit, const CopySpec& spec) {
-  emit.function([&] {
-    if (spec.bytes == 0) return;
+void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec) {
+  emit.function(entry, [&] {
     const auto sign_bits = emit.vector();
-    if (spec.is_signed) {
+    if (spec.type == DataType::s8) {
       emit.load(sign_bits, emit.constant<std::uint16_t>(spec.operands == isa::Operands::words ? 0x0080 : 0x8080));
     }
     const auto row_src = emit.scalar(&CopyArguments::src);
@@ -81,15 +79,14 @@ void emit_copy(Emitter& emit, const CopySpec& spec) {
   });
 }
 
-void emit_mirror(Emitter& emit, Index mirror_offset) {
-  emit.function([&] {
-    if (mirror_offset == 0) return;
+void emit_mirror(Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_offset) {
+  emit.function(entry, [&] {
     const auto odd_bytes = emit.vector();
     const auto values = emit.vector();
     emit.load(odd_bytes, emit.constant<std::uint16_t>(0xFF00));
     const auto pixel = emit.scalar(&MirrorArguments::staged);
     const auto pitch = emit.scalar(&MirrorArguments::pitch);
-    emit.repeat(Emitter::argument(&MirrorArguments::pixels), [&] {
+    emit.repeat(emit.argument(&MirrorArguments::pixels), [&] {
       const auto next = emit.copy_of(pixel);
       emit.repeat(mirror_offset / emit.vector_bytes(), [&] {
         emit.apply(Op::bit_xor, values, odd_bytes, at(next));

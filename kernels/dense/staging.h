@@ -10,8 +10,8 @@
 namespace qkiln::kernels::dense {
 
 struct CopySpec {
-  Index bytes = 0;         ///< In each item of the source. With 0, the function is empty.
-  bool is_signed = false;  ///< Signed bytes have 128 added.
+  Index bytes = 0;               ///< In each item of the source.
+  DataType type = DataType::u8;  ///< s8 has 128 added.
   isa::Operands operands = isa::Operands::bytes;
 
   auto operator<=>(const CopySpec&) const = default;
@@ -20,8 +20,8 @@ struct CopySpec {
 /// One dimension of a copy.
 struct CopyLoop {
   Index count = 1;
-  Index src_step = 0;
-  Index dst_step = 0;
+  Index src_pitch = 0;
+  Index dst_pitch = 0;
 };
 
 struct CopyArguments {
@@ -32,7 +32,7 @@ struct CopyArguments {
 };
 
 /// Emits a function that copies a grid of items, with counts of at least 1.
-void emit_copy(isa::Emitter& emit, const CopySpec& spec);
+void emit_copy(isa::Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec);
 
 struct MirrorArguments {
   std::byte* staged = nullptr;
@@ -40,7 +40,7 @@ struct MirrorArguments {
   Index pitch = 0;
 };
 
-/// Emits a function that adds the mirror to staged pixels; see safe_steps.h. With an offset of 0, it is empty.
-void emit_mirror(isa::Emitter& emit, Index mirror_offset);
+/// Emits a function that adds the mirror to staged pixels; see product/safe_pitchs.h.
+void emit_mirror(isa::Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_offset);
 
 }  // namespace qkiln::kernels::dense

@@ -19,24 +19,25 @@ class StagingGenerator {
   StagingGenerator(Emitter& emit, const StagingSpec& spec)
       : emit_(emit),
         spec_(spec),
-        layout_(spec.layout),
+        format_(spec.format),
         vectors_(ceil_div(spec.channels, emit.lanes())),
         staged_(emit.scalar(&Arguments::staged)),
         padding_(emit.scalar(&Arguments::padding)),
+        sources_(emit.scalar(&Arguments::sources)),
         sign_bits_(emit.vector()) {}
 
   void emit_rows() {
-    if (spec_.is_signed) emit_.load(sign_bits_, emit_.constant<std::uint8_t>(0x80));
+    if (spec_.type == DataType::s8) emit_.load(sign_bits_, emit_.constant<std::uint8_t>(0x80));
     const auto next_row = emit_.scalar(&Arguments::rows);
-    emit_.repeat(Emitter::argument(&Arguments::row_count), [&] {
+    emit_.repeat_outer(emit_.argument(&Arguments::row_count), [&] {
       const auto row = emit_.scalar(at(next_row));
-      emit_.add(row, Emitter::argument(&Arguments::first_channel));
+      emit_.add(row, emit_.argument(&Arguments::first_channel));
       emit_.add(next_row, Index{sizeof(Index)});
       const auto columns = emit_.scalar(&Arguments::columns);
-      emit_.repeat(Emitter::argument(&Arguments::cell_count), [&] {
+      emit_.repeat(emit_.argument(&Arguments::cell_count), [&] {
         emit_cell(row, columns);
-        emit_.add(columns, layout_.cell_pixels * Index{sizeof(Index)});
-        emit_.add(staged_, layout_.cell_bytes(emit_.target()));
+        emit_.add(columns, format_.cell_pixels * Index{sizeof(Index)});
+        emit_.add(staged_, format_.cell_pitch(emit_.target()));
       });
     });
   }
@@ -46,11 +47,11 @@ class StagingGenerator {
 
   void emit_cell(Scalar row, Scalar columns) {
     Pointers pixels;
-    for (int pixel = 0; pixel < layout_.cell_pixels; ++pixel) {
+    for (int pixel = 0; pixel < format_.cell_pixels; ++pixel) {
       pixels.push_back(emit_.scalar());
       emit_.add_or_replace(pixels.back(), row, at(columns, pixel * Index{sizeof(Index)}), padding_);
     }
-    if (layout_.shuffled) {
+    if (format_.is_shuffled()) {
       shuffle(pixels);
       return;
     }
@@ -61,13 +62,13 @@ class StagingGenerator {
   void interleave(const Pointers& pointers, int first_vector) {
     const int first_channel = first_vector * emit_.lanes();
     const int channels = std::min(spec_.channels - first_channel, emit_.vector_bytes());
-    const isa::Vectors pixels = emit_.vectors(layout_.cell_pixels);
+    const isa::Vectors pixels = emit_.vectors(format_.cell_pixels);
     for (int pixel = 0; pixel < pixels.size(); ++pixel) {
       emit_.load_partial(pixels[pixel], at(pointers[pixel], first_channel), channels);
       make_unsigned(pixels[pixel]);
     }
-    layout_.is_compact() ? store_pairs(pixels, first_vector)
-                         : store_quads(pixels, first_vector, ceil_div(channels, emit_.lanes()));
+    format_.staging == Staging::pairs ? store_pairs(pixels, first_vector)
+                                      : store_quads(pixels, first_vector, ceil_div(channels, emit_.lanes()));
   }
 
   void store_quads(const isa::Vectors& pixels, int first_vector, int vectors) {
@@ -85,17 +86,23 @@ class StagingGenerator {
     }
   }
 
+  /// The product widens a run of `lanes` pairs into one vector, so those must lie together. Interleaving works within
+  /// segments: of each, the low form takes the first 8 channels and the high form the last 8. So each half of the
+  /// register is first arranged to give its first vector to the low form, and its second to the high. With two
+  /// segments that is already so. With four, where a letter is a vector's 16 channels and a column is 8 of them:
+  ///
+  ///     loaded      a0 a1 | b0 b1 | c0 c1 | d0 d1
+  ///     arranged    a0 b0 | a1 b1 | c0 d0 | c1 d1
+  ///     low, high   a0 a1 c0 c1,  b0 b1 d0 d1            the order 0, 2, 1, 3 of `Format::cell_offset`
   void store_pairs(const isa::Vectors& pixels, int first_vector) {
-    // Each half of the register must give its first vector to the low interleave, and its second to the high one.
-    const int quarter = emit_.lanes() / 4;
+    static constexpr std::array arranged{0, 2, 1, 3, 4, 6, 5, 7};
+    constexpr int column_lanes = 2;
     for (const Vector pixel : pixels) {
-      if (quarter == 1) break;
-      emit_.permute(pixel, [&](int lane) {
-        const int within = lane % (2 * quarter);
-        return lane - within + within % 4 / 2 * quarter + within / 4 * 2 + within % 2;
-      });
+      if (emit_.segments() <= 2) break;
+      emit_.permute(pixel,
+                    [](int lane) { return arranged.at(lane / column_lanes) * column_lanes + lane % column_lanes; });
     }
-    const isa::Address first = at(staged_, layout_.offset_in_cell(emit_.target(), 0, first_vector));
+    const isa::Address first = at(staged_, format_.cell_offset(emit_.target(), 0, first_vector));
     const auto low = emit_.vector();
     emit_.apply(Op::interleave_low_8, low, pixels[0], pixels[1]);
     emit_.apply(Op::interleave_high_8, pixels[0], pixels[1]);
@@ -105,51 +112,58 @@ class StagingGenerator {
 
   void shuffle(const Pointers& pointers) {
     const auto patterns = emit_.scalar(&Arguments::patterns);
-    const isa::Vectors pixels = emit_.vectors(layout_.cell_pixels);
+    const isa::Vectors pixels = emit_.vectors(format_.cell_pixels);
     const auto cell = emit_.vector();
-    const auto part = emit_.vector();
+    const auto picked = emit_.vector();
     Index pattern = 0;
     for (int v = 0; v < vectors_; ++v) {
-      for (int pixel = 0; pixel < pixels.size(); ++pixel) {
-        const auto window = emit_.scalar(Emitter::argument(&Arguments::window_offsets) + v * Index{sizeof(Index)});
-        emit_.add(window, pointers[pixel]);
-        emit_.broadcast_segment(pixels[pixel], at(window), spec_.window_bytes);
-        make_unsigned(pixels[pixel]);
-      }
-      for (int step = 0; step < layout_.channel_steps; ++step) {
+      load_sources(pixels, pointers, v);
+      for (int step = 0; step < format_.channel_steps; ++step) {
         for (int pixel = 0; pixel < pixels.size(); ++pixel) {
-          emit_.apply(Op::shuffle_bytes, pixel == 0 ? cell : part, pixels[pixel],
+          emit_.apply(Op::shuffle_bytes, pixel == 0 ? cell : picked, pixels[pixel],
                       at(patterns, pattern++ * emit_.vector_bytes()));
-          if (pixel > 0) emit_.apply(Op::bit_or, cell, part);
+          if (pixel > 0) emit_.apply(Op::bit_or, cell, picked);
         }
         store(step, v, cell);
       }
     }
   }
 
+  void load_sources(const isa::Vectors& pixels, const Pointers& pointers, int vector) {
+    const int count = format_.sources_per_vector(emit_.target());
+    for (int segment = 0; segment < count; ++segment) {
+      const auto channel = emit_.scalar(at(sources_, (vector * count + segment) * Index{sizeof(Index)}));
+      for (int pixel = 0; pixel < pixels.size(); ++pixel) {
+        const isa::Address source{.base = pointers[pixel], .index = channel};
+        segment == 0 ? emit_.broadcast_segment(pixels[pixel], source, spec_.source_bytes)
+                     : emit_.insert_segment(pixels[pixel], segment, source);
+      }
+    }
+    for (const Vector pixel : pixels) make_unsigned(pixel);
+  }
+
   void make_unsigned(Vector bytes) {
-    if (spec_.is_signed) emit_.apply(Op::bit_xor, bytes, sign_bits_);
+    if (spec_.type == DataType::s8) emit_.apply(Op::bit_xor, bytes, sign_bits_);
   }
 
   void store(int channel_step, int vector, Vector cell) {
-    emit_.store(at(staged_, layout_.offset_in_cell(emit_.target(), channel_step, vector)), cell);
+    emit_.store(at(staged_, format_.cell_offset(emit_.target(), channel_step, vector)), cell);
   }
 
   Emitter& emit_;
   const StagingSpec& spec_;
-  const Layout& layout_;
+  const Format& format_;
   int vectors_;
   isa::Scoped<Scalar> staged_;
   isa::Scoped<Scalar> padding_;
+  isa::Scoped<Scalar> sources_;
   isa::Scoped<Vector> sign_bits_;
 };
 
 }  // namespace
 
-void emit_staging(Emitter& emit, const StagingSpec& spec) {
-  emit.function([&] {
-    if (spec.channels > 0) StagingGenerator(emit, spec).emit_rows();
-  });
+void emit_staging(Emitter& emit, isa::Entry<StagingArguments> entry, const StagingSpec& spec) {
+  emit.function(entry, [&] { StagingGenerator(emit, spec).emit_rows(); });
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "isa/base/data_type.h"
+#include "base/data_type.h"
 
 namespace qkiln::kernels {
 

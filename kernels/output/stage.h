@@ -1,68 +1,55 @@
 #pragma once
 
+// The output stage: all that follows a convolution's sums while they are still in registers, which the field calls
+// requantization or the epilogue. It is a chain of output steps, each in a file of its own:
+//
+//     sums -> rescale -> activate -> narrow -+-----------------------------+-> store
+//                                            `-> widen -> combine -> narrow'      with a residual
+//
+// The first two take a whole tile, and the rest a bundle at a time. Other operations chain the same steps their own
+// way.
+
 #include <cstddef>
 
-#include "isa/emitter.h"
-#include "kernels/convolution.h"
+#include "kernels/output/access.h"
+#include "kernels/output/records.h"
 
 namespace qkiln::kernels {
 
-/// Accumulators for a few pixels by a few vectors of output channels.
-class SumTile {
- public:
-  SumTile(isa::Emitter& emit, int pixels, int channels)
-      : pixels_(pixels),
-        channels_(channels),
-        vectors_(ceil_div(channels, emit.lanes())),
-        sums_(emit.vectors(pixels * vectors_)) {}
-
-  [[nodiscard]] int pixels() const { return pixels_; }
-  [[nodiscard]] int channels() const { return channels_; }
-  [[nodiscard]] int vectors() const { return vectors_; }
-  [[nodiscard]] isa::Vector operator()(int pixel, int vector) const { return sums_[pixel * vectors_ + vector]; }
-  /// Pixel by pixel.
-  [[nodiscard]] isa::VectorSpan all() const { return {sums_.begin(), sums_.end()}; }
-
- private:
-  int pixels_;
-  int channels_;
-  int vectors_;
-  isa::Vectors sums_;
+/// The part of a function's arguments that the stage reads. The records are fixed by the `Quantization`, and the rest
+/// may change with each call.
+struct StageArguments {
+  const std::byte* channel_values = nullptr;  ///< The record of the first vector of channels.
+  const std::byte* shared_values = nullptr;
+  SumFactors sum{};
+  ByteBounds sum_bounds{};
 };
 
-/// Emits everything that follows a convolution's sums, for every family of kernels: bias, rescale, activation and
-/// store.
 class OutputStage {
  public:
   /// Vector registers that must be free beside the tile.
-  static constexpr int spare_registers = 4;
+  [[nodiscard]] static int spare_registers(const isa::Target& target, const OutputSpec& spec);
 
-  /// The registers point at records of `OutputValues`: that of the tile's first vector, and the shared one.
-  OutputStage(isa::Emitter& emit, const OutputSpec& spec, isa::Scalar channel_values, isa::Scalar shared_values)
-      : emit_(emit), spec_(spec), channel_values_(channel_values), shared_values_(shared_values) {}
+  /// `arguments` is the address of the `StageArguments`. The stage holds two scalar registers while it lives.
+  OutputStage(isa::Emitter& emit, const OutputSpec& spec, const isa::Address& arguments);
 
-  void load_bias(const SumTile& sums) const;
-  void add_bias(const SumTile& sums) const;
-  /// Moves `dst` on by `pitch` after each pixel.
-  void store(const SumTile& sums, isa::Scalar dst, isa::Scalar pitch) const;
+  void load_bias(const Tile& sums) const;
+  void add_bias(const Tile& sums) const;
+  /// `residual` is asked only if the spec has one. Each of its elements is read before that of `dst` is written.
+  void finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const;
   /// Moves on to the channels that follow the tile's.
-  void advance(const SumTile& sums) const;
+  void advance(const Tile& sums) const;
 
  private:
-  [[nodiscard]] isa::Address field(int vector, int number) const;
-  [[nodiscard]] isa::Address shared(int number) const;
-  void apply_field(isa::Op op, const SumTile& sums, int number) const;
-
-  void rescale_float(const SumTile& sums) const;
-  void rescale_integer(const SumTile& sums) const;
-  void activate_float(const SumTile& sums) const;
-  void leak_integer(isa::Vector value) const;
   void narrow(isa::VectorSpan values) const;
+  void add_residual(const Bundle& bundle, const PixelAt& residual) const;
 
   isa::Emitter& emit_;
   OutputSpec spec_;
-  isa::Scalar channel_values_;
-  isa::Scalar shared_values_;
+  isa::Address arguments_;
+  isa::Scoped<isa::Scalar> channel_values_;
+  isa::Scoped<isa::Scalar> shared_values_;
+  Records records_;
 };
 
 }  // namespace qkiln::kernels

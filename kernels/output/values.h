@@ -1,50 +1,48 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
 
-#include "isa/base/aligned.h"
+#include "base/aligned.h"
 #include "isa/target.h"
-#include "kernels/convolution.h"
+#include "kernels/output/stage.h"
+#include "kernels/packing.h"
 
 namespace qkiln::kernels {
 
-/// What a packer knows about each output channel's sum. Kernels read the source as unsigned, with padding at the zero
-/// point, so the zero point's share of a sum is the same for every pixel and folds into the bias.
-struct ChannelSums {
-  explicit ChannelSums(Index channels) : weights(channels), offsets(channels) {}
-
-  /// Both modulo 2^32.
-  std::vector<std::uint32_t> weights;  ///< The sum of the weights, less their zero point.
-  std::vector<std::uint32_t> offsets;  ///< What else the kernel's sum lacks.
-};
-
-/// A convolution's values as the generated code reads them; see layout.h.
+/// A convolution's values as the generated code reads them; see records.h.
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
-  /// Each `run_channels` consecutive channels start a new vector. `sums` must outlive this.
-  OutputValues(const ConvolutionProblem& problem, const isa::Target& target, const ChannelSums& sums,
-               Index run_channels);
+  /// Each `stretch` consecutive channels start a new vector. The target and the sums must outlive this.
+  OutputValues(const ConvolutionProblem& problem, const isa::Target& target, std::span<const ChannelSum> sums,
+               Index stretch);
+
+  [[nodiscard]] static const OutputValues& of(const ConvolutionCall& call) {
+    return static_cast<const OutputValues&>(*call.values);
+  }
 
   void fill(const QuantizationValues& values) override;
 
-  /// The record of a vector of channels.
-  [[nodiscard]] const std::byte* channels(Index vector) const { return &channels_[vector * record_bytes_]; }
-  [[nodiscard]] const std::byte* shared() const { return shared_.data(); }
-  /// The source's zero point, repeated for a pixel, for a row of the filter and at least 256 times.
+  /// For tiles that start at a vector of channels.
+  [[nodiscard]] StageArguments arguments(const ConvolutionCall& call, Index vector) const {
+    return {.channel_values = &channels_[vector * record_bytes_],
+            .shared_values = shared_.data(),
+            .sum = call.sum,
+            .sum_bounds = call.sum_bounds};
+  }
+  /// The source's zero point, repeated for a pixel and for a row of the filter.
   [[nodiscard]] const std::byte* padding() const { return padding_.data(); }
 
  private:
-  class Lane;
-
-  void fill_channel(Lane& lane, const QuantizationValues& values, Index channel) const;
-  void fill_shared(Lane& lane, const QuantizationValues& values) const;
+  template <class Body>
+  void for_each_channel(const Body& body);
+  void fill_bounds(const QuantizationValues& values);
+  void fill_shared(const QuantizationValues& values, bool has_bounds);
 
   OutputSpec spec_;
   DataType src_type_;
-  int lanes_;
-  const ChannelSums& sums_;
-  Index run_channels_;
+  const isa::Target& target_;
+  std::span<const ChannelSum> sums_;
+  Index stretch_;
   Index record_bytes_;
   Aligned<std::byte> channels_;
   Aligned<std::byte> shared_;

@@ -1,6 +1,6 @@
 #include "kernels/output/wide_multiplier.h"
 
-#include "kernels/output/layout.h"
+#include "kernels/output/records.h"
 
 namespace qkiln::kernels {
 
@@ -9,31 +9,27 @@ using isa::Shift;
 using isa::Vector;
 
 void WideMultiplier::shift_left(Vector value) const {
-  const auto overflows = emit_.vector();
-  emit_.apply(Op::greater_i32, overflows, value, field(WideFields::highest_input));
-  emit_.apply(Shift::right_u32, overflows, 1);
+  const auto overflows = emit_.compare(isa::Comparison::greater_i32, value, field(WideFields::highest_input));
   limit_input(value);
-  emit_.apply(Op::multiply_i32, value, field(WideFields::first_step));
-  emit_.apply(Op::bit_or, value, overflows);
+  emit_.apply(Op::multiply_i32, value, field(WideFields::first_shift));
+  emit_.select(value, overflows, emit_.constant(INT32_MAX), value);
 }
 
-void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_shift(value, true); }
+void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_shift(value, Ties::away); }
 
 void WideMultiplier::shift_right(Vector value) const {
-  emit_.shift_each(Shift::right_i32, value, field(WideFields::first_step));
+  emit_.shift_each(Shift::right_i32, value, field(WideFields::first_shift));
 }
 
-void WideMultiplier::multiply(Vector value, bool exact_minimum) const {
-  if (!exact_minimum) {
-    limit_input(value);
-    multiply_and_shift(value, false);
-    return;
-  }
-  const auto underflows = emit_.vector();
-  emit_.load(underflows, field(WideFields::lowest_input));
-  emit_.apply(Op::greater_i32, underflows, value);
-  multiply(value, false);
-  emit_.replace_where(underflows, value, emit_.constant(INT32_MIN));
+void WideMultiplier::multiply(Vector value) const {
+  limit_input(value);
+  multiply_and_shift(value, Ties::up);
+}
+
+void WideMultiplier::multiply_keeping_minimum(Vector value) const {
+  const auto underflows = emit_.compare(isa::Comparison::greater_i32, field(WideFields::lowest_input), value);
+  multiply(value);
+  emit_.select(value, underflows, emit_.constant(INT32_MIN), value);
 }
 
 void WideMultiplier::limit_input(Vector value) const {
@@ -41,12 +37,12 @@ void WideMultiplier::limit_input(Vector value) const {
   emit_.apply(Op::min_i32, value, field(WideFields::highest_input));
 }
 
-void WideMultiplier::multiply_and_shift(Vector value, bool ties_away) const {
+void WideMultiplier::multiply_and_shift(Vector value, Ties ties) const {
   const auto odd = emit_.vector();
   emit_.apply(Shift::right_u64, odd, value, 32);
   for (const int parity : {0, 1}) {
     const Vector half = parity == 0 ? value : Vector(odd);
-    if (ties_away) {
+    if (ties == Ties::away) {
       // The tie is bit 31 or nothing, so the input's own sign selects it.
       const auto tie = emit_.vector();
       emit_.apply(Op::bit_and, tie, half, field(WideFields::tie + parity));

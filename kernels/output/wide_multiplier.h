@@ -9,19 +9,22 @@ class WideMultiplier {
  public:
   WideMultiplier(isa::Emitter& emit, const isa::Address& fields) : emit_(emit), fields_(fields) {}
 
-  /// The two steps of double rounding. The first saturates.
+  /// The two halves of double rounding. The first saturates.
   void shift_left(isa::Vector value) const;
   void multiply_rounding_twice(isa::Vector value) const;
 
-  /// The two steps of shift-multiply-shift. A result beyond s32 comes out as at least 2^30 in size, which saturates any
-  /// destination; `exact_minimum` makes the negative ones INT32_MIN.
+  /// The two halves of shift-multiply-shift. A result beyond s32 comes out as at least 2^30 in size, which saturates
+  /// any destination. The last form makes the negative ones INT32_MIN, for a leak that follows.
   void shift_right(isa::Vector value) const;
-  void multiply(isa::Vector value, bool exact_minimum) const;
+  void multiply(isa::Vector value) const;
+  void multiply_keeping_minimum(isa::Vector value) const;
 
  private:
+  enum class Ties { up, away };
+
   [[nodiscard]] isa::Address field(int number) const { return fields_ + number * emit_.vector_bytes(); }
   void limit_input(isa::Vector value) const;
-  void multiply_and_shift(isa::Vector value, bool ties_away) const;
+  void multiply_and_shift(isa::Vector value, Ties ties) const;
 
   isa::Emitter& emit_;
   isa::Address fields_;

@@ -2,24 +2,37 @@
 
 #include <algorithm>
 
+#include "kernels/combination.h"
+
 namespace qkiln::kernels::pooling {
 namespace {
 
-/// A tile is a row of outputs, or part of a long one.
+/// The work's rows are rows of outputs, or stretches of long ones.
+TileGrid<4> rows_of(const PoolingProblem& problem) {
+  constexpr Index most_pixels = 256;
+  return {{problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output},
+          {1, 1, 1, most_pixels}};
+}
+
+Work work_of(const PoolingProblem& problem, const isa::Target& target) {
+  const Index per_vector = problem.kind == PoolingKind::max ? target.vector_bytes : target.lanes();
+  const double loads = real(problem.window.taps()) * real(ceil_div(problem.channels, per_vector));
+  const Work by_pixel{.rows = problem.batch * problem.window.output_pixels(),
+                      .cycles_each = loads * target.tuning.cycles.move};
+  return by_pixel.in_rows(rows_of(problem).count());
+}
+
 class Driver final : public PoolingKernel {
  public:
-  Driver(const PoolingProblem& problem, isa::SharedCode code)
-      : problem_(problem),
+  Driver(const PoolingProblem& problem, const isa::Target& target, isa::SharedCode code)
+      : Kernel(target.name, "pooling", work_of(problem, target)),
+        problem_(problem),
         code_(std::move(code)),
-        rows_({problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output},
-              {1, 1, 1, 256}),
+        rows_(rows_of(problem)),
         whole_windows_(problem.window[2].whole_windows()) {}
 
-  std::string_view name() const override { return "pooling"; }
-  Index tile_count() const override { return rows_.count(); }
-
-  void run(const PoolingCall& call, Range tiles) const override {
-    rows_.for_each(tiles, [&](const TileGrid<4>::Tile& row) {
+  void run(const PoolingCall& call, const Share& share) const override {
+    rows_.for_each(share.rows, [&](const TileGrid<4>::Tile& row) {
       for (Index column = row[3].begin; column < row[3].end;) {
         const bool is_whole = column >= whole_windows_.begin && column < whole_windows_.end;
         const Index count = is_whole ? std::min(whole_windows_.end, row[3].end) - column : 1;
@@ -31,18 +44,18 @@ class Driver final : public PoolingKernel {
 
  private:
   void pool(const PoolingCall& call, Index image, const std::array<Index, 3>& first, Index count) const {
-    Arguments arguments{.dst_pitch = problem_.dst_pitch, .dst_zero_point = call.dst_zero_point};
+    Arguments arguments{.dst_pitch = problem_.dst_pitch, .dst_zero_point = in_both_words(call.dst_zero_point)};
     Index src_pixel = image;
     Index dst_pixel = image;
-    Index src_step = problem_.window.input_pixels() * problem_.src_pitch;
+    Index src_pitch = problem_.window.input_pixels() * problem_.src_pitch;
     Index taps = 1;
     for (std::size_t number = 0; number < first.size(); ++number) {
       const WindowAxis& axis = problem_.window[number];
       const Range inside = axis.taps_inside(first[number]);
       src_pixel = src_pixel * axis.input + axis.position(first[number], inside.begin);
       dst_pixel = dst_pixel * axis.output + first[number];
-      src_step /= axis.input;
-      arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_step : 0};
+      src_pitch /= axis.input;
+      arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_pitch : 0};
       taps *= inside.size();
     }
     arguments.src = call.src + src_pixel * problem_.src_pitch;
@@ -55,7 +68,7 @@ class Driver final : public PoolingKernel {
       arguments.initial_sum = static_cast<std::int32_t>(-taps * call.src_zero_point);
       arguments.multiplier = call.multiplier;
     }
-    code_->function<Arguments>()(&arguments);
+    code_->call(Spec::pixels, arguments);
   }
 
   PoolingProblem problem_;
@@ -66,8 +79,9 @@ class Driver final : public PoolingKernel {
 
 }  // namespace
 
-std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, isa::SharedCode code) {
-  return std::make_unique<Driver>(problem, std::move(code));
+std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,
+                                           isa::SharedCode code) {
+  return std::make_unique<Driver>(problem, target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::pooling

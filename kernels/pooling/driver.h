@@ -11,6 +11,7 @@ namespace qkiln::kernels::pooling {
 }
 
 /// `code` is that of the problem's spec.
-[[nodiscard]] std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, isa::SharedCode code);
+[[nodiscard]] std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,
+                                                         isa::SharedCode code);
 
 }  // namespace qkiln::kernels::pooling

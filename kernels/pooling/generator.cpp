@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "isa/base/data_type.h"
-#include "isa/lanes.h"
+#include "base/data_type.h"
+#include "kernels/output/access.h"
+#include "kernels/output/narrow.h"
 
 namespace qkiln::kernels::pooling {
 namespace {
@@ -22,7 +23,7 @@ class Generator {
   void emit_pixels() {
     const int block = 4 * per_vector_;
     const auto pixel_dst = emit_.scalar(&Arguments::dst);
-    walk(Emitter::argument(&Arguments::pixels), emit_.scalar(&Arguments::src), [&](Scalar pixel_src) {
+    walk(emit_.argument(&Arguments::pixels), emit_.scalar(&Arguments::src), [&](Scalar pixel_src) {
       const auto src = emit_.copy_of(pixel_src);
       const auto dst = emit_.copy_of(pixel_dst);
       emit_.repeat(spec_.channels / block, [&] {
@@ -31,7 +32,7 @@ class Generator {
         emit_.add(dst, block);
       });
       if (const auto tail = static_cast<int>(spec_.channels % block)) emit_block(src, dst, tail);
-      emit_.add(pixel_dst, Emitter::argument(&Arguments::dst_pitch));
+      emit_.add(pixel_dst, emit_.argument(&Arguments::dst_pitch));
     });
   }
 
@@ -39,7 +40,7 @@ class Generator {
   void walk(const isa::Address& loop, isa::Scoped<Scalar> pointer, const std::function<void(Scalar)>& body) {
     emit_.repeat(loop + offsetof(Loop, count), [&] {
       body(pointer);
-      emit_.add(pointer, loop + offsetof(Loop, step));
+      emit_.add(pointer, loop + offsetof(Loop, pitch));
     });
   }
 
@@ -48,7 +49,7 @@ class Generator {
       body(first);
       return;
     }
-    walk(Emitter::argument(&Arguments::taps) + static_cast<Index>(axis * sizeof(Loop)), emit_.copy_of(first),
+    walk(emit_.argument(&Arguments::taps) + static_cast<Index>(axis * sizeof(Loop)), emit_.copy_of(first),
          [&](Scalar tap) { for_each_tap(tap, axis + 1, body); });
   }
 
@@ -74,46 +75,40 @@ class Generator {
   }
 
   void emit_average(Scalar src, Scalar dst, int channels) {
-    const isa::Vectors sums = emit_.vectors(ceil_div(channels, per_vector_));
+    const Tile tile(emit_, 1, channels);
+    const isa::VectorSpan sums = tile.all();
     const auto values = emit_.vector();
-    for (const Vector sum : sums) emit_.broadcast_32(sum, Emitter::argument(&Arguments::initial_sum));
+    for (const Vector sum : sums) emit_.move(sum, isa::Broadcast{emit_.argument(&Arguments::initial_sum)});
     for_each_tap(src, 0, [&](Scalar tap) {
-      for (int v = 0; v < sums.size(); ++v) {
+      for (int v = 0; v < tile.vectors(); ++v) {
         emit_.load_widened(values, at(tap, v * per_vector_), spec_.type, 4,
                            std::min(per_vector_, channels - v * per_vector_));
         emit_.apply(Op::add_i32, sums[v], values);
       }
     });
-    spec_.kind == PoolingKind::average ? divide(sums) : rescale(sums);
-    isa::pack(emit_, sums, spec_.type);
-    isa::order_packed(emit_, sums[0], 1);
-    emit_.store_partial(at(dst), sums[0], channels);
+    if (spec_.kind == PoolingKind::average) {
+      divide(sums);
+      narrow_to_bytes(emit_, sums, spec_.type);
+    } else {
+      for (const Vector sum : sums) emit_.apply(Unary::i32_to_f32, sum);
+      emit_.apply_to_all(Op::multiply_f32, sums, isa::Broadcast{emit_.argument(&Arguments::multiplier)});
+      round_to_bytes(emit_, sums, spec_.type,
+                     {.zero_point = isa::Broadcast{emit_.argument(&Arguments::dst_zero_point)}});
+    }
+    store(emit_, {tile}, spec_.type, only_pixel(dst));
   }
 
   isa::Scoped<Vector> broadcast(const isa::Address& from) {
     auto result = emit_.vector();
-    emit_.broadcast_32(result, from);
+    emit_.move(result, isa::Broadcast{from});
     return result;
-  }
-
-  void rescale(const isa::Vectors& sums) {
-    const auto multiplier = broadcast(Emitter::argument(&Arguments::multiplier));
-    const auto zero_point = broadcast(Emitter::argument(&Arguments::dst_zero_point));
-    for (const Vector sum : sums) {
-      emit_.apply(Unary::i32_to_f32, sum);
-      emit_.apply(Op::multiply_f32, sum, multiplier);
-      emit_.apply(Op::min_f32, sum, emit_.constant(0x1p10F));
-      emit_.apply(Op::max_f32, sum, emit_.constant(-0x1p10F));
-      emit_.apply(Unary::round_to_i32, sum);
-      emit_.apply(Op::add_i32, sum, zero_point);
-    }
   }
 
   /// The truncated product with the reciprocal is the rounded quotient of the magnitude, or one less. The remainder
   /// tells which.
-  void divide(const isa::Vectors& sums) {
-    const auto reciprocal = broadcast(Emitter::argument(&Arguments::multiplier));
-    const auto count = broadcast(Emitter::argument(&Arguments::tap_count));
+  void divide(isa::VectorSpan sums) {
+    const auto reciprocal = broadcast(emit_.argument(&Arguments::multiplier));
+    const auto count = broadcast(emit_.argument(&Arguments::tap_count));
     const auto sign = emit_.vector();
     const auto remainder = emit_.vector();
     const auto product = emit_.vector();
@@ -126,9 +121,9 @@ class Generator {
       emit_.apply(Op::multiply_i32, product, sum, count);
       emit_.apply(Op::subtract_i32, remainder, product);
       emit_.apply(Op::add_i32, remainder, remainder);
-      emit_.apply(Op::add_i32, remainder, emit_.constant(1));
-      emit_.apply(Op::greater_i32, remainder, count);
-      emit_.apply(Op::subtract_i32, sum, remainder);
+      const auto rounds_down = emit_.compare(isa::Comparison::greater_i32, count, remainder);
+      emit_.apply(Op::add_i32, product, sum, emit_.constant(1));
+      emit_.select(sum, rounds_down, sum, product);
       emit_.apply(Op::bit_xor, sum, sign);
       emit_.apply(Op::subtract_i32, sum, sign);
     }
@@ -143,7 +138,7 @@ class Generator {
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   Emitter emit(target);
-  emit.function([&] { Generator(emit, spec).emit_pixels(); });
+  emit.function(Spec::pixels, [&] { Generator(emit, spec).emit_pixels(); });
   return emit.finish();
 }
 

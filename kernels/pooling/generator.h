@@ -11,18 +11,9 @@
 
 namespace qkiln::kernels::pooling {
 
-/// Everything that changes the generated code, and nothing else. Also the cache key.
-struct Spec {
-  PoolingKind kind = PoolingKind::max;
-  DataType type = DataType::u8;
-  Index channels = 0;
-
-  auto operator<=>(const Spec&) const = default;
-};
-
 struct Loop {
   Index count = 1;
-  Index step = 0;
+  Index pitch = 0;
 };
 
 /// Neighbouring outputs whose windows have the same taps inside the image.
@@ -35,11 +26,21 @@ struct Arguments {
 
   std::int32_t tap_count = 1;
   std::int32_t initial_sum = 0;
-  float multiplier = 1;  ///< For the integer average, the reciprocal of the count.
-  std::int32_t dst_zero_point = 0;
+  float multiplier = 1;              ///< For the integer average, the reciprocal of the count.
+  std::uint32_t dst_zero_point = 0;  ///< As two words.
 };
 
-/// One function, which takes `Arguments`.
+/// Everything that changes the generated code, and nothing else. Also the cache key.
+struct Spec {
+  static constexpr isa::Entry<Arguments> pixels{0};
+
+  PoolingKind kind = PoolingKind::max;
+  DataType type = DataType::u8;
+  Index channels = 0;
+
+  auto operator<=>(const Spec&) const = default;
+};
+
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
 [[nodiscard]] std::string name_of(const Spec& spec);
 

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "isa/base/tiled_kernel.h"
+#include "base/kernel.h"
 #include "kernels/window.h"
 #include "qkiln/pooling.h"
 
@@ -28,9 +28,6 @@ struct PoolingCall {
   float multiplier = 1;
 };
 
-class PoolingKernel : public TiledKernel {
- public:
-  virtual void run(const PoolingCall& call, Range tiles) const = 0;
-};
+using PoolingKernel = Kernel<PoolingCall>;
 
 }  // namespace qkiln::kernels

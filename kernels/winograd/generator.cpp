@@ -1,6 +1,6 @@
 #include "kernels/winograd/generator.h"
 
-#include "kernels/dense/multiply.h"
+#include <utility>
 
 namespace qkiln::kernels::winograd {
 namespace {
@@ -17,7 +17,7 @@ constexpr Index pointer_bytes = sizeof(std::byte*);
 void for_each_patch(Emitter& emit, Index pitch, const std::function<void(Scalar, Scalar)>& body) {
   const auto patch = emit.scalar(&Arguments::patches);
   const auto scratch = emit.scalar(&Arguments::scratch);
-  emit.repeat(Emitter::argument(&Arguments::patch_count), [&] {
+  emit.repeat(emit.argument(&Arguments::patch_count), [&] {
     body(patch, scratch);
     emit.add(patch, Index{sizeof(Patch)});
     emit.add(scratch, pitch);
@@ -40,7 +40,7 @@ void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar cha
       const auto pixel = emit.scalar(at(patch, offsetof(Patch, src) + (row * patch_size + column) * pointer_bytes));
       emit.add(pixel, channel);
       emit.load_widened(values[column], at(pixel), DataType::u8, 2, count);
-      if (spec.is_signed) emit.apply(Op::bit_xor, values[column], emit.constant<std::uint16_t>(0x80));
+      if (spec.src_type == DataType::s8) emit.apply(Op::bit_xor, values[column], emit.constant<std::uint16_t>(0x80));
     }
   };
   // The middle rows serve every combination, and the outer ones only one.
@@ -62,7 +62,7 @@ void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar cha
       emit.apply(rows.op, mixed[column], first[column], second[column]);
     for (const Combination& columns : input_transform) {
       emit.apply(columns.op, result, mixed[columns.first], mixed[columns.second]);
-      emit.store(at(out, position++ * spec.input_bytes()), result);
+      emit.store(at(out, position++ * spec.input_bytes(emit.target())), result);
     }
   }
 }
@@ -70,7 +70,7 @@ void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar cha
 void emit_input_transform(Emitter& emit, const Spec& spec) {
   const Index channels = spec.inputs;
   const int per_vector = emit.vector_bytes() / 2;
-  for_each_patch(emit, spec.input_pitch(), [&](Scalar patch, Scalar scratch) {
+  for_each_patch(emit, spec.input_pitch(emit.target()), [&](Scalar patch, Scalar scratch) {
     const auto channel = emit.scalar(&Arguments::channel_offset);
     const auto out = emit.copy_of(scratch);
     emit.repeat(channels / per_vector, [&] {
@@ -83,9 +83,8 @@ void emit_input_transform(Emitter& emit, const Spec& spec) {
   });
 }
 
-/// Each tile is a row of outputs, its right pixel first.
-void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& products,
-                        const std::array<SumTile, 2>& rows, int v) {
+/// Sums one vector of channels of a patch's products into its outputs.
+void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& products, const Tile& outputs, int v) {
   const auto shared = emit.vector();
   const auto third = emit.vector();
   const isa::Vectors mixed = emit.vectors(2);
@@ -98,8 +97,8 @@ void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& pro
     emit.apply(Op::subtract_i32, mixed[1], shared, product(3));
     emit.apply(Op::subtract_i32, mixed[1], third);
     for (int row = 0; row < mixed.size(); ++row) {
-      const Vector right = rows[row](0, v);
-      const Vector left = rows[row](1, v);
+      const Vector left = outputs(2 * row, v);
+      const Vector right = outputs(2 * row + 1, v);
       if (column == 0) emit.move(left, mixed[row]);
       if (column == 1) emit.move(right, mixed[row]);
       if (column == 1 || column == 2) emit.apply(Op::add_i32, left, mixed[row]);
@@ -108,27 +107,32 @@ void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& pro
   }
 }
 
+/// For pixels whose addresses are in a list. It overwrites `pointer`.
+PixelAt listed_pixels(Emitter& emit, const isa::Address& list, Scalar pointer, Scalar channel) {
+  return [&emit, list, pointer, channel, loaded = -1](int pixel) mutable {
+    if (std::exchange(loaded, pixel) != pixel) emit.load(pointer, list + pixel * pointer_bytes);
+    return isa::Address{.base = pointer, .index = channel};
+  };
+}
+
 void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
-  const auto shared_values = emit.scalar(&Arguments::shared_values);
-  for_each_patch(emit, spec.product_pitch(), [&](Scalar patch, Scalar scratch) {
+  for_each_patch(emit, spec.product_pitch(emit.target()), [&](Scalar patch, Scalar scratch) {
     const auto products = emit.copy_of(scratch);
     const auto channel = emit.scalar(&Arguments::channel_offset);
-    const auto channel_values = emit.scalar(&Arguments::channel_values);
-    const auto step_back = emit.scalar(at(patch, offsetof(Patch, step_back)));
-    const OutputStage output(emit, spec.output, channel_values, shared_values);
-    emit.repeat(Emitter::argument(&Arguments::panels), [&] {
-      const std::array rows{SumTile(emit, 2, channels), SumTile(emit, 2, channels)};
-      for (int v = 0; v < rows[0].vectors(); ++v)
-        emit_output_vector(emit, spec, at(products, v * emit.vector_bytes()), rows, v);
-      for (const int row : {1, 0}) {
-        for (const Vector sum : rows[row].all()) emit.apply(isa::Shift::right_i32, sum, 2);
-        output.add_bias(rows[row]);
-        const auto dst = emit.scalar(at(patch, offsetof(Patch, last_of_row) + row * pointer_bytes));
-        emit.add(dst, channel);
-        output.store(rows[row], dst, step_back);
+    const auto dst = emit.scalar();
+    const auto residual = emit.scalar();
+    const OutputStage stage(emit, spec.output, emit.argument(&Arguments::stage));
+    emit.repeat(emit.argument(&Arguments::panels), [&] {
+      const Tile outputs(emit, patch_outputs, channels);
+      for (int v = 0; v < outputs.vectors(); ++v) {
+        emit_output_vector(emit, spec, at(products, v * emit.vector_bytes()), outputs, v);
       }
-      output.advance(rows[0]);
-      emit.add(products, rows[0].vectors() * emit.vector_bytes());
+      for (const Vector sum : outputs.all()) emit.apply(isa::Shift::right_i32, sum, 2);
+      stage.add_bias(outputs);
+      stage.finish(outputs, listed_pixels(emit, Emitter::member(at(patch), &Patch::dst), dst, channel),
+                   listed_pixels(emit, Emitter::member(at(patch), &Patch::residual), residual, channel));
+      stage.advance(outputs);
+      emit.add(products, outputs.vectors() * emit.vector_bytes());
       emit.add(channel, channels * size_of(spec.output.type));
     });
   });
@@ -137,15 +141,12 @@ void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
 }  // namespace
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
-  const int panel_channels = spec.layout.panel_vectors * target.lanes();
   Emitter emit(target);
-  emit.function([&] { emit_input_transform(emit, spec); });
-  dense::emit_multiply(
-      emit, {.layout = spec.layout, .pixel_pitch = spec.input_pitch(), .channels = panel_channels, .has_bias = false});
-  for (const int channels : {panel_channels, spec.tail_channels}) {
-    emit.function([&] {
-      if (channels > 0) emit_output_transform(emit, spec, channels);
-    });
+  emit.function(Spec::transform_input, [&] { emit_input_transform(emit, spec); });
+  emit_multiply(emit, Spec::multiply, spec.multiply_spec(target));
+  emit.function(Spec::transform_panels, [&] { emit_output_transform(emit, spec, spec.format.panel_channels(target)); });
+  if (spec.tail_channels > 0) {
+    emit.function(Spec::transform_tail, [&] { emit_output_transform(emit, spec, spec.tail_channels); });
   }
   return emit.finish();
 }

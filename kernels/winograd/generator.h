@@ -5,41 +5,16 @@
 #include <cstddef>
 #include <string>
 
-#include "kernels/winograd/weights.h"
+#include "kernels/product/multiply.h"
+#include "kernels/winograd/format.h"
 
 namespace qkiln::kernels::winograd {
 
-/// Everything that changes the generated code, and nothing else. Also the cache key.
-struct Spec {
-  /// The functions, in order. The second takes `dense::MultiplyArguments`.
-  enum Function { transform_input, multiply, transform_panels, transform_tail };
-
-  dense::Layout layout{};
-  Index inputs = 0;  ///< Channels in a group.
-  bool is_signed = false;
-  int pass_channels = 0;
-  int tail_channels = 0;
-  OutputSpec output{};
-
-  auto operator<=>(const Spec&) const = default;
-
-  // In the scratch, a patch is [position][part][channel] in words, and after the product [position][channel] in s32.
-  // The transform stores whole vectors, so each part spills into the next before that is written.
-  [[nodiscard]] Index input_bytes() const {
-    constexpr Index alignment = cache_line / 2;
-    return round_up(layout.run_bytes - 2 * inputs + round_up(2 * inputs, alignment), alignment);
-  }
-  [[nodiscard]] Index input_pitch() const { return dense::spread_pitch(positions * input_bytes()); }
-  [[nodiscard]] Index product_bytes() const { return pass_channels * Index{sizeof(std::int32_t)}; }
-  [[nodiscard]] Index product_pitch() const { return dense::spread_pitch(positions * product_bytes()); }
-};
-
-/// The addresses of a patch's pixels. Outputs are written from the last to the first, so those beyond the image can
-/// point at a neighbour, which then overwrites them.
+/// The addresses of a patch's pixels. Those beyond the image point at the padding, or at a place where nobody looks.
 struct Patch {
   std::array<const std::byte*, positions> src{};
-  std::array<std::byte*, 2> last_of_row{};
-  Index step_back = 0;
+  std::array<std::byte*, patch_outputs> dst{};
+  std::array<const std::byte*, patch_outputs> residual{};
 };
 
 struct TransformArguments {
@@ -49,8 +24,40 @@ struct TransformArguments {
   std::byte* scratch = nullptr;
 
   Index panels = 0;
-  const std::byte* channel_values = nullptr;
-  const std::byte* shared_values = nullptr;
+  StageArguments stage{};
+};
+
+/// Everything that changes the generated code, and nothing else. Also the cache key.
+struct Spec {
+  static constexpr isa::Entry<TransformArguments> transform_input{0};
+  static constexpr isa::Entry<product::MultiplyArguments> multiply{1};
+  static constexpr isa::Entry<TransformArguments> transform_panels{2};
+  static constexpr isa::Entry<TransformArguments> transform_tail{3};
+
+  product::Format format{};
+  Index inputs = 0;  ///< Channels in a group.
+  DataType src_type = DataType::u8;
+  int pass_channels = 0;
+  int tail_channels = 0;
+  OutputSpec output{};
+
+  auto operator<=>(const Spec&) const = default;
+
+  // In the scratch, a patch is [position][subfilter][channel] in words, and after the product [position][channel] in
+  // s32. The transform stores whole vectors, so each subfilter spills into the next before that is written.
+  [[nodiscard]] Index input_bytes(const isa::Target& target) const {
+    return round_up(format.run_bytes - 2 * inputs + round_up(2 * inputs, target.vector_bytes), target.vector_bytes);
+  }
+  [[nodiscard]] Index input_pitch(const isa::Target& target) const {
+    return product::spread_pitch(target, positions * input_bytes(target));
+  }
+  [[nodiscard]] Index product_bytes() const { return pass_channels * Index{sizeof(std::int32_t)}; }
+  [[nodiscard]] Index product_pitch(const isa::Target& target) const {
+    return product::spread_pitch(target, positions * product_bytes());
+  }
+  [[nodiscard]] product::MultiplySpec multiply_spec(const isa::Target& target) const {
+    return {.format = format, .pixel_pitch = input_pitch(target), .channels = format.panel_channels(target)};
+  }
 };
 
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);

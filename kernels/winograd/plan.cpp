@@ -4,28 +4,41 @@
 
 namespace qkiln::kernels::winograd {
 
-Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const isa::Target& target) {
-  const dense::Layout& layout = weights.panels.layout();
-  const Window& window = problem.filter.window;
-  const int panel_channels = weights.panels.panel_channels();
-  Plan plan{.spec = {.layout = layout,
-                     .inputs = problem.filter.group_inputs,
-                     .is_signed = problem.src_type == DataType::s8,
-                     .pass_channels = static_cast<int>(weights.pass_panels) * panel_channels,
-                     .tail_channels = static_cast<int>(problem.filter.group_outputs % panel_channels),
+Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+  const isa::WinogradTuning& tuning = target.tuning.winograd;
+  const Filter& filter = problem.filter;
+  const int panel_channels = format.panel_channels(target);
+  // A position's weights stay in L1 while the patches pass by, and a pass writes at most a line of each output.
+  const Index pass_panels =
+      even_block(format.group_panels,
+                 std::min<Index>(target.of_l1(tuning.l1_share) / format.run_bytes, cache_line) / panel_channels);
+  Plan plan{.spec = {.format = format,
+                     .inputs = filter.group_inputs,
+                     .src_type = problem.src_type,
+                     .pass_channels = static_cast<int>(pass_panels) * panel_channels,
+                     .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
                      .output = problem.output},
             .problem = problem,
-            .patches = TileGrid<3>({problem.batch * window[0].output, Pair::count(window[1]), Pair::count(window[2])},
-                                   {1, 1, 1})};
+            .format = format,
+            .subfilters = subfilters_of(filter.window),
+            .patches = TileGrid<3>({problem.batch * filter.window[0].output, OutputPair::count(filter.window[1]),
+                                    OutputPair::count(filter.window[2])},
+                                   {1, 1, 1}),
+            .work = estimate(format, filter, problem.batch, target)};
 
-  // A box should stay in L2. It takes a few tiles in any case, since each box reads all the weights, and half a tile
-  // more if that saves a box.
-  const int tile = dense::tile_pixels(target, layout.operands, layout.panel_vectors);
-  const Index tile_bytes = tile * (plan.spec.input_pitch() + plan.spec.product_pitch());
-  plan.most_patches = std::clamp<Index>(target.l2_bytes / 2 / tile_bytes, 4, 8) * tile + tile / 2;
-  const Index count = plan.patches.count();
-  const Index box = count <= plan.most_patches ? count : even_block(count, plan.most_patches, tile);
-  plan.boxes = TileGrid<2>({count, problem.filter.groups}, {box, 1});
+  const Index tile = plan.tile_patches = plan.spec.multiply_spec(target).pixels(target);
+  plan.work = plan.work.in_rows(ceil_div(plan.work.rows, tile));
+
+  // A box takes half a tile more if that saves a box.
+  const Index input_pitch = plan.spec.input_pitch(target);
+  const Index product_pitch = plan.spec.product_pitch(target);
+  const Index tiles = target.of_l2(tuning.l2_share) / (tile * (input_pitch + product_pitch));
+  plan.most_patches = std::clamp<Index>(tiles, tuning.least_box_tiles, tuning.most_box_tiles) * tile + tile / 2;
+
+  plan.products_offset = round_up(plan.most_patches * input_pitch, cache_line);
+  plan.addresses_offset = plan.products_offset + plan.most_patches * product_pitch;
+  plan.discard_offset = plan.addresses_offset + std::ssize(plan.subfilters) * plan.most_patches * Index{sizeof(Patch)};
+  plan.scratch_bytes = plan.discard_offset + filter.outputs() * size_of(problem.output.type);
   return plan;
 }
 

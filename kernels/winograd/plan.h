@@ -1,34 +1,27 @@
 #pragma once
 
-#include <algorithm>
-
 #include "kernels/winograd/generator.h"
 
 namespace qkiln::kernels::winograd {
 
-/// Two outputs that are one dilation apart, so that their windows share taps. At the edge, both are the same.
-struct Pair {
-  Pair(const WindowAxis& axis, Index number)
-      : first(number + number / axis.dilation * axis.dilation),
-        last(first + axis.dilation < axis.output ? first + axis.dilation : first) {}
-
-  static Index count(const WindowAxis& axis) {
-    return axis.output / (2 * axis.dilation) * axis.dilation +
-           std::min(axis.output % (2 * axis.dilation), axis.dilation);
-  }
-
-  Index first;
-  Index last;
-};
-
 struct Plan {
   Spec spec{};
   ConvolutionProblem problem{};
-  TileGrid<3> patches{};   ///< Slices (batch and depth), pairs of output rows, and pairs of output columns.
-  TileGrid<2> boxes{};     ///< Runs of patches, and groups.
+  Format format{};
+  std::vector<Subfilter> subfilters{};
+  TileGrid<3> patches{};  ///< Slices, pairs of output rows, and pairs of output columns.
+  /// The work's rows are tiles of patches, and its panels are the format's.
+  Work work{};
+  Index tile_patches = 0;
   Index most_patches = 0;  ///< In a box.
+
+  // The scratch holds the transformed patches, and then these.
+  Index products_offset = 0;
+  Index addresses_offset = 0;
+  Index discard_offset = 0;  ///< A pixel that takes the outputs beyond the image.
+  Index scratch_bytes = 0;
 };
 
-[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Weights& weights, const isa::Target& target);
+[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target);
 
 }  // namespace qkiln::kernels::winograd

@@ -44,7 +44,7 @@ TEST(CErrors, BelongToTheirThread) {
     EXPECT_STREQ(qkiln_last_error(), "");
     qkiln_isa_name(-8);
   }).join();
-  EXPECT_STREQ(qkiln_last_error(), "isa is -7; it must be from 0 to 4");
+  EXPECT_STREQ(qkiln_last_error(), "isa is -7; it must be from 0 to 5");
 }
 
 TEST(CStructs, MayComeFromALaterReleaseIfItsFieldsAreUnused) {
@@ -73,7 +73,7 @@ TEST(CStructs, AreNeverTouchedBeyondTheirSize) {
 }
 
 // Programs that were compiled against this release depend on these.
-static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 144 &&
+static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 176 &&
               sizeof(qkiln_convolution_desc) == 120 && sizeof(qkiln_quantization_values) == 176 &&
               sizeof(qkiln_reorder_options) == 40 && sizeof(qkiln_reorder_values) == 80 &&
               sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_pooling_values) == 24 && sizeof(qkiln_add_desc) == 56 &&

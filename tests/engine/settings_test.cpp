@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 
+#include "engine/selection.h"
 #include "jit_test.h"
 #include "support/elements.h"
 
@@ -58,7 +59,7 @@ class Settings : public JitTest {
 // NOLINTEND(concurrency-mt-unsafe)
 
 TEST(Names, RoundTripAndUnknownOnesListTheChoices) {
-  for (const Isa isa : {Isa::portable, Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni}) {
+  for (const Isa isa : all_isas()) {
     EXPECT_EQ(parse_isa(to_string(isa)), isa);
   }
   for (const DataType type : all_types) EXPECT_EQ(parse_data_type(to_string(type)), type);
@@ -73,7 +74,7 @@ TEST(Names, BackendsHaveOtherSpellings) {
   EXPECT_EQ(parse_isa("Sse4.1"), Isa::sse41);
   EXPECT_EQ(parse_isa("AVX2_VNNI"), Isa::avx_vnni);
   EXPECT_EQ(parse_isa("avx512_core_vnni"), Isa::avx512_vnni);
-  EXPECT_EQ(parse_isa("avx512_core"), Isa::avx2);
+  EXPECT_EQ(parse_isa("avx512_core"), Isa::avx512);
   EXPECT_EQ(parse_isa("auto"), Isa::avx512_vnni);
 }
 
@@ -92,10 +93,10 @@ TEST_F(Settings, DefaultsAreTheBestBackendSixteenMebibytesAndSilence) {
 
 TEST_F(Settings, IsaVariableLowersButNeverRaises) {
   const std::vector<Isa> available = Engine().available_isas();
-  for (const Isa limit : {Isa::portable, Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni}) {
+  for (const Isa limit : all_isas()) {
     set("QKILN_ISA", std::string(to_string(limit)));
     const Engine engine;
-    EXPECT_EQ(engine.isa(), *(std::ranges::upper_bound(available, limit) - 1));
+    EXPECT_EQ(engine.isa(), engine::select_backend(isa::host_cpu(), limit, "").isa);
     EXPECT_EQ(engine.available_isas(), available);
     const bool was_granted = engine.isa() == limit;
     EXPECT_TRUE(was_granted || mentions(engine.isa_reason(), to_string(limit))) << engine.isa_reason();

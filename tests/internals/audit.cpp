@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "isa/base/text.h"
+#include "base/text.h"
 
 namespace qkiln::testing {
 namespace {
@@ -32,14 +32,15 @@ bool contains(const Range& range, const Value& value) {
 }
 
 /// Legacy SSE is left out of the AVX backends, since mixing the two is slow.
-bool belongs_to(Isa isa, std::string_view set) {
+bool belongs_to(const isa::Target& target, std::string_view set) {
   using Sets = std::initializer_list<std::string_view>;
-  if (contains(Sets{"I86", "I186", "I386", "PPRO", "CMOV", "FAT_NOP", "LONGMODE", "SSE_PREFETCH"}, set)) return true;
-  if (isa == Isa::sse41) return contains(Sets{"SSE", "SSE2", "SSE3", "SSSE3", "SSE4"}, set);
+  const bool is_evex = target.encoding == isa::Encoding::evex;
+  if (contains(Sets{"I86", "I186", "I386", "PPRO", "CMOV", "FAT_NOP", "LONGMODE", "CET"}, set)) return true;
+  if (set == (is_evex ? "AVX512_VNNI_512" : "AVX_VNNI")) return target.dot == isa::Dot::fused;
+  if (set == "AVX512_VBMI_512") return target.permutes_bytes;
+  if (target.encoding == isa::Encoding::legacy) return contains(Sets{"SSE", "SSE2", "SSE3", "SSSE3", "SSE4"}, set);
   if (contains(Sets{"AVX", "AVX2", "FMA", "F16C"}, set)) return true;
-  if (isa == Isa::avx_vnni) return set == "AVX_VNNI";
-  const std::string_view without_width = set.substr(0, set.rfind('_'));
-  return isa == Isa::avx512_vnni && contains(Sets{"AVX512F", "AVX512BW", "AVX512DQ", "AVX512_VNNI"}, without_width);
+  return is_evex && contains(Sets{"AVX512F", "AVX512BW", "AVX512DQ"}, set.substr(0, set.rfind('_')));
 }
 
 /// Control flow is structured, so the order of the instructions tells what is on the stack.
@@ -54,28 +55,33 @@ class CallFrame {
       return {};
     }
     if (instruction.mnemonic == ZYDIS_MNEMONIC_POP) {
+      if (has_locals_) return "finds locals on the stack";
       if (pushed_.empty() || pushed_.back() != first) return "is not the twin of the last push";
       pushed_.pop_back();
       return {};
     }
-    constexpr std::array callee_saved{ZYDIS_REGISTER_RBX, ZYDIS_REGISTER_RBP, ZYDIS_REGISTER_RSP, ZYDIS_REGISTER_R12,
+    constexpr std::array callee_saved{ZYDIS_REGISTER_RBX, ZYDIS_REGISTER_RBP, ZYDIS_REGISTER_R12,
                                       ZYDIS_REGISTER_R13, ZYDIS_REGISTER_R14, ZYDIS_REGISTER_R15};
     for (const ZydisRegister written : instruction.registers(ZYDIS_OPERAND_ACTION_MASK_WRITE)) {
       if (contains(callee_saved, written) && !contains(pushed_, written)) return "writes a register that is not saved";
+      if (written == ZYDIS_REGISTER_RBP && pushed_.size() != 1) return "moves the frame pointer";
+      if (written == ZYDIS_REGISTER_RSP) has_locals_ = instruction.mnemonic != ZYDIS_MNEMONIC_LEA;
     }
     return {};
   }
 
  private:
   std::vector<ZydisRegister> pushed_;
+  bool has_locals_ = false;
 };
 
-std::string_view fault_of(const Instruction& instruction, ZydisMnemonic previous, Isa isa) {
+std::string_view fault_of(const Instruction& instruction, ZydisMnemonic previous, const isa::Target& target) {
   const ZydisMnemonic mnemonic = instruction.mnemonic;
   // The other instructions that load MXCSR are in sets that no backend has.
   if (mnemonic == ZYDIS_MNEMONIC_LDMXCSR || mnemonic == ZYDIS_MNEMONIC_VLDMXCSR) return "writes MXCSR";
-  if (!belongs_to(isa, ZydisISASetGetString(instruction.meta.isa_set))) return "is not in the backend's sets";
-  if (mnemonic == ZYDIS_MNEMONIC_RET && isa != Isa::sse41 && previous != ZYDIS_MNEMONIC_VZEROUPPER) {
+  if (!belongs_to(target, ZydisISASetGetString(instruction.meta.isa_set))) return "is not in the backend's sets";
+  if (mnemonic == ZYDIS_MNEMONIC_RET && target.encoding != isa::Encoding::legacy &&
+      previous != ZYDIS_MNEMONIC_VZEROUPPER) {
     return "does not follow vzeroupper";
   }
   return {};
@@ -83,7 +89,7 @@ std::string_view fault_of(const Instruction& instruction, ZydisMnemonic previous
 
 }  // namespace
 
-Audit audit(const isa::Assembly& assembly, Isa isa) {
+Audit audit(const isa::Assembly& assembly, const isa::Target& target) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   Audit result;
@@ -97,7 +103,7 @@ Audit audit(const isa::Assembly& assembly, Isa isa) {
       return {.fault = join({"byte ", offset, " starts no instruction"})};
     }
     const char* const set = ZydisISASetGetString(instruction.meta.isa_set);
-    for (const std::string_view fault : {fault_of(instruction, previous, isa), frame.follow(instruction)}) {
+    for (const std::string_view fault : {fault_of(instruction, previous, target), frame.follow(instruction)}) {
       if (fault.empty()) continue;
       return {.fault =
                   join({ZydisMnemonicGetString(instruction.mnemonic), " (", set, ") at byte ", offset, " ", fault})};
@@ -105,7 +111,16 @@ Audit audit(const isa::Assembly& assembly, Isa isa) {
     result.instruction_sets.insert(set);
     if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) ++returns;
   }
-  if (returns != assembly.entries.size()) result.fault = "not every function has one return";
+  std::vector<std::size_t> entries = assembly.entries;
+  std::erase(entries, 0);
+  // endbr64; push rbp; mov rbp, rsp
+  constexpr auto prologue = std::to_array<std::uint8_t>({0xF3, 0x0F, 0x1E, 0xFA, 0x55, 0x48, 0x89, 0xE5});
+  for (const std::size_t entry : entries) {
+    if (std::ranges::search(std::span(assembly.bytes).subspan(entry), prologue).data() != &assembly.bytes[entry]) {
+      result.fault = "a function does not start a frame";
+    }
+  }
+  if (returns != entries.size()) result.fault = "not every function has one return";
   return result;
 }
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "isa/code.h"
-#include "qkiln/engine.h"
+#include "isa/target.h"
 
 namespace qkiln::testing {
 
@@ -13,8 +13,8 @@ struct Audit {
   std::set<std::string> instruction_sets{};  ///< By Zydis's names.
 };
 
-/// Decodes every instruction, and checks that a processor with no more than `isa` runs it and that the caller's
-/// state survives.
-Audit audit(const isa::Assembly& assembly, Isa isa);
+/// Decodes every instruction, and checks that a processor with no more than the target runs it, that each function
+/// starts a frame, and that the caller's state survives.
+Audit audit(const isa::Assembly& assembly, const isa::Target& target);
 
 }  // namespace qkiln::testing

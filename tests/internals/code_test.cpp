@@ -5,28 +5,27 @@
 #include <algorithm>
 
 #include "audit.h"
-#include "kernels/add/generator.h"
+#include "isa/backends.h"
+#include "kernels/elementwise/generator.h"
 #include "kernels/pooling/generator.h"
 #include "plans.h"
 #include "reorder/plan.h"
 #include "support/elements.h"
 #include "support/reorder_case.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
 
-namespace dense = kernels::dense;
-namespace depthwise = kernels::depthwise;
-
 using Names = std::set<std::string>;
 
-class GeneratedCode : public ::testing::TestWithParam<Isa> {
+class GeneratedCode : public ::testing::TestWithParam<const NamedTarget*> {
  protected:
   /// Returns the code's size.
   template <class Spec>
   std::size_t check(const Spec& spec) {
     const isa::Assembly assembly = generate(spec, target_);
-    Audit result = audit(assembly, GetParam());
+    Audit result = audit(assembly, target_);
     EXPECT_EQ(result.fault, "") << name_of(spec);
     instruction_sets_.merge(result.instruction_sets);
     return assembly.bytes.size();
@@ -36,24 +35,11 @@ class GeneratedCode : public ::testing::TestWithParam<Isa> {
     return std::visit([&](const auto& spec) { return this->check(spec); }, plan.spec);
   }
 
-  const isa::Target target_ = isa::target_for(GetParam(), {});
+  const isa::Target& target_ = GetParam()->target;
   Names instruction_sets_;
 };
 
-INSTANTIATE_TEST_SUITE_P(, GeneratedCode, ::testing::ValuesIn(jit_isas),
-                         [](const auto& isa) { return std::string(to_string(isa.param)); });
-
-std::string kind_of(const LayerPlan& plan) {
-  if (const auto* spec = std::get_if<depthwise::Spec>(&plan.spec)) {
-    return qkiln::join({spec->layout.shuffled ? "grouped" : "depthwise",
-                        spec->layout.operands == isa::Operands::bytes ? " bytes" : " words"});
-  }
-  if (!std::holds_alternative<dense::Spec>(plan.spec)) return "winograd";
-  const dense::Layout& layout = std::get<dense::Spec>(plan.spec).panels.layout;
-  if (layout.listed) return layout.mirror_offset != 0 ? "mirrored steps" : "listed steps";
-  if (layout.window_sums) return "window sums";
-  return layout.operands == isa::Operands::bytes ? "dense bytes" : "dense words";
-}
+INSTANTIATE_TEST_SUITE_P(, GeneratedCode, each_of(all_instruction_sets()), name_of_target);
 
 TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
   Names kinds;
@@ -61,16 +47,15 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
     SCOPED_TRACE(to_string(layer));
     for (const LayerPlan& plan : plans_for(layer, target_)) {
       check(plan);
-      kinds.insert(kind_of(plan));
+      kinds.insert(plan.kernel_name.substr(target_.name.size() + 1));
     }
   }
-  Names expected = target_.fused_dot ? Names{"dense bytes", "window sums", "depthwise bytes", "grouped bytes"}
-                                     : Names{"dense words", "listed steps", "mirrored steps", "winograd"};
-  expected.insert({"depthwise words", "grouped words"});
+  const bool is_fused = target_.dot == isa::Dot::fused;
+  Names expected = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
+                            : Names{"dense_words", "dense_listed", "dense_mirrored"};
+  expected.insert({"depthwise_words", "grouped_words", "winograd"});
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
-  // Zydis files the VEX encoding of the dot products under AVX_VNNI, and the EVEX one under AVX512_VNNI.
-  EXPECT_EQ(instruction_sets_.contains("AVX_VNNI"), GetParam() == Isa::avx_vnni);
-  EXPECT_EQ(instruction_sets_.contains("AVX512_VNNI_512"), GetParam() == Isa::avx512_vnni);
+  EXPECT_EQ(instruction_sets_.contains("AVX_VNNI") || instruction_sets_.contains("AVX512_VNNI_512"), is_fused);
 }
 
 TEST_P(GeneratedCode, OfEveryOutputStageKeepsTheRules) {
@@ -78,7 +63,7 @@ TEST_P(GeneratedCode, OfEveryOutputStageKeepsTheRules) {
     for (const Stage& stage : all_stages()) {
       SCOPED_TRACE(to_string(stage));
       layer.output = {.type = stage.dst_type, .rescale = stage.rescale, .activation = stage.activation};
-      check(plans_for(layer, target_).back());
+      for (const LayerPlan& plan : plans_for(layer, target_)) check(plan);
     }
   }
 }
@@ -112,9 +97,9 @@ TEST_P(GeneratedCode, OfEveryKindOfReorderKeepsTheRules) {
       problems.push_back({MemoryDesc::strided({21}, src, {3}), MemoryDesc::strided({21}, dst, {2}), {}});
       for (reorder::Problem& problem : problems) {
         problem.options = options_for(problem, ++turn);
-        for (const reorder::Piece& piece : make_plan(problem, target_).pieces) {
-          check(piece.spec);
-          kinds.emplace(kind_of(piece.spec));
+        for (const reorder::NestPlan& nest : make_plan(problem, target_).nests) {
+          check(nest.spec);
+          kinds.emplace(to_string(kind_of(nest.spec)));
         }
       }
     }
@@ -122,14 +107,17 @@ TEST_P(GeneratedCode, OfEveryKindOfReorderKeepsTheRules) {
   EXPECT_EQ(kinds, (Names{"general", "image", "stream", "transpose"}));
 }
 
-TEST_P(GeneratedCode, OfPoolingAndAddKeepsTheRules) {
+TEST_P(GeneratedCode, OfPoolingAndElementwiseKeepsTheRules) {
   for (const DataType type : byte_types) {
-    check(kernels::add::Spec{.type = type});
+    using enum ElementwiseKind;
+    for (const ElementwiseKind kind : {table, scale_shift, add, multiply})
+      check(kernels::elementwise::Spec{kind, type, type});
     for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::global_average}) {
       for (const Index channels : {3, 1003})
         check(kernels::pooling::Spec{.kind = kind, .type = type, .channels = channels});
     }
   }
+  EXPECT_EQ(instruction_sets_.contains("AVX512_VBMI_512"), target_.permutes_bytes);
 }
 
 TEST_P(GeneratedCode, StaysSmallForHugeProblems) {
@@ -150,7 +138,7 @@ TEST_P(GeneratedCode, StaysSmallForHugeProblems) {
       layer.spread = spread;
       layer.image = {1, 19, 1000003};
       for (const LayerPlan& plan : plans_for(layer, target_)) {
-        EXPECT_LT(check(plan), most_bytes) << to_string(layer) << ": " << kind_of(plan);
+        EXPECT_LT(check(plan), most_bytes) << to_string(layer) << ": " << plan.kernel_name;
       }
     }
   }
@@ -158,11 +146,12 @@ TEST_P(GeneratedCode, StaysSmallForHugeProblems) {
   const Dims dims{1003, 1003, 1003, 1003};
   const reorder::Problem problem{
       {dims, DataType::f32, "nchw"}, {dims, DataType::u8, "nhwc"}, {.dst_scales = Axes::of({1})}};
-  for (const reorder::Piece& piece : make_plan(problem, target_).pieces) EXPECT_LT(check(piece.spec), most_bytes);
+  for (const reorder::NestPlan& nest : make_plan(problem, target_).nests) EXPECT_LT(check(nest.spec), most_bytes);
 }
 
-isa::Assembly function_of(const Bytes& bytes) {
-  return {.bytes = bytes, .instruction_bytes = bytes.size(), .entries = {0}};
+isa::Assembly function_of(Bytes bytes) {
+  bytes.insert(bytes.begin(), 0x90);
+  return {.bytes = bytes, .instruction_bytes = bytes.size(), .entries = {1}};
 }
 
 TEST(Audit, FindsEachKindOfFault) {
@@ -180,7 +169,11 @@ TEST(Audit, FindsEachKindOfFault) {
       {Isa::avx_vnni, {0x62, 0xF2, 0x7D, 0x28, 0x50, 0xC0}, "vpdpbusd (AVX512_VNNI_256)"},
       {Isa::avx512_vnni, {0xC4, 0xE2, 0x7D, 0x50, 0xC0}, "vpdpbusd (AVX_VNNI)"},
       {Isa::avx512_vnni, {0x62, 0xF2, 0x7D, 0x48, 0x8D, 0xC0}, "vpermb (AVX512_VBMI_512)"},
+      {Isa::avx512, {0x62, 0xF2, 0x7D, 0x48, 0x50, 0xC0}, "vpdpbusd (AVX512_VNNI_512)"},
       {Isa::avx2, {0xC3}, "vzeroupper"},
+      {Isa::sse41, {0xC3}, "does not start a frame"},
+      {Isa::sse41, {0x55, 0x53, 0x31, 0xED}, "frame pointer"},       // xor ebp, ebp
+      {Isa::sse41, {0x55, 0x48, 0x83, 0xEC, 0x40, 0x5D}, "locals"},  // sub rsp, 64
       {Isa::sse41, {0x0F, 0xAE, 0x17}, "writes MXCSR"},
       {Isa::avx2, {0xC5, 0xF8, 0xAE, 0x17}, "writes MXCSR"},
       {Isa::sse41, {0x31, 0xDB}, "not saved"},              // xor ebx, ebx
@@ -191,14 +184,15 @@ TEST(Audit, FindsEachKindOfFault) {
       {Isa::sse41, {0x06}, "no instruction"},
   };
   for (const auto& [isa, bytes, fault] : cases) {
-    const std::string found = audit(function_of(bytes), isa).fault;
+    const std::string found = audit(function_of(bytes), isa::backend_for(isa).target).fault;
     EXPECT_NE(found.find(fault), std::string::npos) << fault << " is not in: " << found;
   }
 }
 
 /// Calls the function with 1 in each callee-saved register, and returns whether they all still hold it.
-bool keeps_callee_saved_registers(const isa::Code& code) {
-  auto function = reinterpret_cast<std::uintptr_t>(code.function<void>());
+bool keeps_callee_saved_registers(const isa::Assembly& assembly) {
+  const isa::Code code(assembly);
+  auto function = reinterpret_cast<std::uintptr_t>(&code.instructions()[assembly.entries[0]]);
   asm volatile(
       "sub $128, %%rsp\n"  // The compiler may keep values below the stack pointer.
       ".irp saved, rbx, rbp, r12, r13, r14, r15\n push %%\\saved\n mov $1, %%\\saved\n .endr\n"
@@ -213,13 +207,14 @@ bool keeps_callee_saved_registers(const isa::Code& code) {
 }
 
 TEST(CallFrame, RestoresRegistersWhenAFunctionUsesThemAll) {
-  isa::Emitter emit(isa::target_for(Isa::sse41, {}));
-  emit.function([&] {
+  isa::Emitter emit(isa::backend_for(Isa::sse41).target);
+  emit.function(isa::Entry<int>{}, [&] {
     std::vector<isa::Scoped<isa::Scalar>> all;
-    while (all.size() < 14) emit.add(all.emplace_back(emit.scalar()), 5);
+    while (all.size() < 13) emit.add(all.emplace_back(emit.scalar()), 5);
+    emit.store(emit.local(sizeof(Index)), all.front());
   });
-  EXPECT_TRUE(keeps_callee_saved_registers(isa::Code(emit.finish())));
-  EXPECT_FALSE(keeps_callee_saved_registers(isa::Code(function_of({0x31, 0xDB, 0xC3}))));
+  EXPECT_TRUE(keeps_callee_saved_registers(emit.finish()));
+  EXPECT_FALSE(keeps_callee_saved_registers(function_of({0x31, 0xDB, 0xC3})));
 }
 
 }  // namespace

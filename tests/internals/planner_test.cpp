@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <map>
 
-#include "kernels/dense/safe_steps.h"
+#include "kernels/product/safe_steps.h"
 #include "plans.h"
 #include "reorder/loops.h"
 #include "support/elements.h"
 #include "support/random.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
@@ -17,9 +18,9 @@ namespace {
 using reorder::Stream;
 
 TEST(ConvolutionPlan, HeightAndBatchChangeNeitherCodeNorScratch) {
-  for (const Isa isa : jit_isas) {
-    const isa::Target target = isa::target_for(isa, {});
-    for (Layer layer : varied_layers()) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Layer& packed_for : varied_layers()) {
+      Layer layer = packed_for;
       const std::vector<LayerPlan> first = plans_for(layer, target);
       for (const auto& [batch, height] : {std::pair(1, 1), std::pair(5, 2), std::pair(1000, 100003)}) {
         layer.batch = batch;
@@ -27,15 +28,15 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNeitherCodeNorScratch) {
         const auto same = [](const LayerPlan& a, const LayerPlan& b) {
           return a.spec == b.spec && a.scratch_bytes == b.scratch_bytes;
         };
-        EXPECT_TRUE(std::ranges::equal(plans_for(layer, target), first, same))
-            << to_string(isa) << ", " << to_string(layer);
+        EXPECT_TRUE(std::ranges::equal(plans_for(layer, target, &packed_for), first, same))
+            << name << ", " << to_string(layer);
       }
     }
   }
 }
 
 /// A lane's sum as a linear function: the factor of each source byte, and then a constant.
-std::vector<Index> sum_of_steps(const kernels::dense::SafeSteps& steps, int lane, Index depth, Index mirror_offset) {
+std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, int lane, Index depth, Index mirror_offset) {
   std::vector<Index> terms(depth + 1);
   terms.back() = static_cast<std::int32_t>(steps.missing[lane]);
   for (std::size_t step = 0; step < steps.offsets.size(); ++step) {
@@ -59,22 +60,25 @@ std::vector<Index> sum_of_steps(const kernels::dense::SafeSteps& steps, int lane
 
 TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   constexpr int lanes = 8;
+  kernels::product::SafeStepFinder finder;
+  kernels::WeightRows rows;
   for (const Spread spread : all_spreads) {
     for (const Index depth : {1, 3, 4, 5, 27, 64, 301}) {
       const Layer layer{.group_inputs = depth, .group_outputs = 11, .spread = spread};
-      const kernels::WeightMatrix matrix = weights_of(layer);
+      const LayerWeights weights(layer);
       const Index read = std::max<Index>(depth, 4);
       for (const Index mirror_offset : {Index{0}, round_up(depth, 32)}) {
         for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
           SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
-          const auto steps = kernels::dense::find_safe_steps(matrix, outputs, lanes, mirror_offset);
+          weights.reader.read(outputs, rows);
+          const auto& steps = finder.find(rows, lanes, mirror_offset);
           ASSERT_EQ(steps.weights.size(), steps.offsets.size() * lanes * 4);
           if (spread == Spread::small) {
             EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));
           }
           for (int lane = 0; lane < lanes; ++lane) {
             std::vector<Index> expected(read + 1);
-            if (lane < outputs.size()) std::ranges::copy(matrix.row(outputs.begin + lane), expected.begin());
+            if (lane < outputs.size()) std::ranges::copy(rows[lane], expected.begin());
             EXPECT_EQ(sum_of_steps(steps, lane, read, mirror_offset), expected) << "lane " << lane;
           }
         }
@@ -127,12 +131,12 @@ void expect_normal_form(const reorder::Nest& nest) {
   for (std::size_t level = 0; level < nest.loops.size(); ++level) {
     const reorder::Loop& loop = nest.loops[level];
     EXPECT_GT(loop.extent, 1);
-    EXPECT_GT(loop.steps[Stream::dst], 0);
+    EXPECT_GT(loop.pitches[Stream::dst], 0);
     if (level == 0) continue;
     reorder::Offsets end{};
     reorder::advance(end, loop, loop.extent);
-    EXPECT_NE(nest.loops[level - 1].steps, end);
-    EXPECT_GT(nest.loops[level - 1].steps[Stream::dst], loop.steps[Stream::dst]);
+    EXPECT_NE(nest.loops[level - 1].pitches, end);
+    EXPECT_GT(nest.loops[level - 1].pitches[Stream::dst], loop.pitches[Stream::dst]);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/winograd/driver.h"
 #include "support/random.h"
 
 namespace qkiln::testing {
@@ -19,6 +20,17 @@ kernels::Filter filter_of(const Layer& layer) {
                            .pad = layer.kernel[axis] / 2 * layer.dilation};
   }
   return filter;
+}
+
+std::vector<std::uint8_t> draw_weights(const Layer& layer) {
+  const kernels::Filter filter = filter_of(layer);
+  std::vector<std::uint8_t> weights(filter.outputs() * filter.depth());
+  Random(1).fill(weights);
+  for (std::uint8_t& weight : weights) {
+    if (layer.spread == Spread::small) weight = weight % 64 - 32;
+    if (layer.spread == Spread::one_sign) weight = weight % 32 + 96;
+  }
+  return weights;
 }
 
 }  // namespace
@@ -47,45 +59,39 @@ std::string to_string(const Layer& layer) {
                layer.image[1]});
 }
 
-kernels::WeightMatrix weights_of(const Layer& layer) {
-  const kernels::Filter filter = filter_of(layer);
-  std::vector<std::uint8_t> weights(filter.outputs() * filter.depth());
-  Random(1).fill(weights);
-  for (std::uint8_t& weight : weights) {
-    if (layer.spread == Spread::small) weight = weight % 64 - 32;
-    if (layer.spread == Spread::one_sign) weight = weight % 32 + 96;
-  }
-  const std::array zero_point{layer.spread == Spread::off_centre ? 100 : 0};
-  const Index row = layer.kernel[2] * layer.group_inputs;
-  return kernels::WeightMatrix({.filter = filter,
-                                .data = weights.data(),
-                                .output_stride = filter.depth(),
-                                .input_stride = 1,
-                                .tap_strides = {layer.kernel[1] * row, row, layer.group_inputs},
-                                .zero_points = zero_point});
-}
+LayerWeights::LayerWeights(const Layer& layer)
+    : bytes_(draw_weights(layer)),
+      zero_point_(layer.spread == Spread::off_centre ? 100 : 0),
+      reader({.filter = filter_of(layer),
+              .batch = layer.batch,
+              .data = bytes_.data(),
+              .output_stride = filter_of(layer).depth(),
+              .input_stride = 1,
+              .tap_strides = {layer.kernel[1] * layer.kernel[2] * layer.group_inputs,
+                              layer.kernel[2] * layer.group_inputs, layer.group_inputs},
+              .zero_points = {&zero_point_, 1}}) {}
 
-std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target) {
-  const kernels::WeightMatrix matrix = weights_of(layer);
+std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, const Layer* packed_for) {
+  const LayerWeights weights(packed_for != nullptr ? *packed_for : layer);
   const kernels::Filter filter = filter_of(layer);
   const kernels::ConvolutionProblem problem{.filter = filter,
                                             .batch = layer.batch,
                                             .src_type = layer.src_type,
                                             .output = layer.output,
                                             .src_pitch = filter.inputs(),
-                                            .dst_pitch = filter.outputs() * size_of(layer.output.type)};
-  // A driver only notes where its functions start, so it needs no real code until it runs.
-  static const auto no_code =
-      std::make_shared<const isa::Code>(isa::Assembly{.bytes = {0}, .entries = std::vector<std::size_t>(64)});
+                                            .dst_pitch = filter.outputs() * size_of(layer.output.type),
+                                            .dst_spacing = filter.window.adjacent_outputs()};
   std::vector<LayerPlan> plans;
-  const auto add = [&](const auto& weights) {
-    const auto plan = make_plan(problem, weights, target);
-    plans.push_back({plan.spec, make_kernel(plan, weights, target, no_code)->scratch_bytes()});
+  const auto add = [&](const auto& offer) {
+    if (!offer.format) return;
+    const auto plan = make_plan(problem, *offer.format, target);
+    // A kernel needs neither weights nor code until it runs.
+    const auto kernel = make_kernel(plan, {}, target, nullptr);
+    plans.push_back({plan.spec, kernel->scratch_bytes(), kernel->name()});
   };
-  std::vector<std::string> declined;
-  add(kernels::dense::Weights(matrix, target, declined));
-  if (kernels::depthwise::reason_to_decline(filter, target).empty()) add(kernels::depthwise::Weights(matrix, target));
-  if (kernels::winograd::reason_to_decline(matrix, target).empty()) add(kernels::winograd::Weights(matrix, target));
+  add(kernels::dense::choose_format(weights.reader, target));
+  add(kernels::depthwise::choose_format(weights.reader, target));
+  add(kernels::winograd::choose_format(weights.reader, target));
   return plans;
 }
 

@@ -7,11 +7,9 @@
 
 #include "kernels/dense/plan.h"
 #include "kernels/depthwise/plan.h"
-#include "kernels/winograd/driver.h"
+#include "kernels/winograd/plan.h"
 
 namespace qkiln::testing {
-
-inline constexpr std::array jit_isas{Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni};
 
 /// The weights decide which arithmetic a kernel can use.
 enum class Spread {
@@ -39,15 +37,31 @@ struct Layer {
 };
 
 std::string to_string(const Layer& layer);
-kernels::WeightMatrix weights_of(const Layer& layer);
+
+/// A layer's seeded weights. The reader points into it.
+class LayerWeights {
+ public:
+  explicit LayerWeights(const Layer& layer);
+  LayerWeights(const LayerWeights&) = delete;
+  LayerWeights& operator=(const LayerWeights&) = delete;
+
+ private:
+  std::vector<std::uint8_t> bytes_;
+  std::int32_t zero_point_;
+
+ public:
+  const kernels::WeightReader reader;
+};
 
 struct LayerPlan {
   std::variant<kernels::dense::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
   Index scratch_bytes = 0;
+  std::string kernel_name;
 };
 
-/// A plan from each family that accepts the layer, not only from the one that an engine would choose.
-std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target);
+/// A plan from each family that accepts the layer, not only from the one that an engine would choose. The formats are
+/// chosen for `packed_for`, if that is given.
+std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, const Layer* packed_for = nullptr);
 
 /// Layers that between them reach every family, arithmetic and way of staging.
 const std::vector<Layer>& varied_layers();

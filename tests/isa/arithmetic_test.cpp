@@ -6,7 +6,6 @@
 
 #include "isa/dot_product.h"
 #include "models.h"
-#include "support/backends.h"
 #include "support/checks.h"
 #include "support/elements.h"
 
@@ -22,6 +21,7 @@ using isa::VectorSpan;
 
 constexpr int most_lanes = 16;
 constexpr int in_memory = 3;
+constexpr int broadcast = 4;
 
 /// Which of the state's registers two operands are. The result goes to the first, so 0 is an alias.
 struct Sources {
@@ -29,20 +29,22 @@ struct Sources {
   int b;
 
   [[nodiscard]] std::string name() const {
-    return qkiln::join({" of v", a, " and ", b == in_memory ? "memory" : "v", b});
+    return qkiln::join({" of v", a, " and ", b == broadcast ? "a broadcast " : b == in_memory ? "memory " : "v", b});
   }
   [[nodiscard]] isa::Operand second(VectorSpan v, const Address& memory) const {
+    if (b == broadcast) return isa::Broadcast{memory + 4};
     return b == in_memory ? isa::Operand(memory) : v[b];
   }
   [[nodiscard]] Bits second(const State& state) const {
-    Bits bits = state.v[b];
-    if (b == in_memory) std::ranges::copy(state.memory, bits.begin());
+    if (b < in_memory) return state.v[b];
+    Bits bits{};
+    for (int lane = 0; lane < most_lanes; ++lane) u32.set(bits, lane, u32.get(state.memory, b == broadcast ? 1 : lane));
     return bits;
   }
 };
 
-constexpr auto all_sources =
-    std::to_array<Sources>({{1, 2}, {0, 1}, {1, 0}, {1, 1}, {0, 0}, {1, in_memory}, {0, in_memory}});
+constexpr auto all_sources = std::to_array<Sources>(
+    {{1, 2}, {0, 1}, {1, 0}, {1, 1}, {0, 0}, {1, in_memory}, {0, in_memory}, {1, broadcast}, {0, broadcast}});
 
 float draw_float(Random& random) {
   // The one NaN is that which arithmetic produces, so the order of operands does not decide a result's bits.
@@ -78,7 +80,7 @@ TEST_P(EachTarget, OperationsOnTwoVectors) {
                          const Address& memory) { emit.apply(op, v[0], v[from.a], from.second(v, memory)); },
              .model = [&](State& state) { state.v[0] = model.result(state.v[from.a], from.second(state)); },
              .prepare = model.takes_floats ? draw_floats : nullptr,
-             .borrowed = from.a != 0 && from.b == 0 ? 1 : 0,
+             .borrowed = (from.a != 0 && from.b == 0) || from.b == broadcast ? 1 : 0,
              .rounds = from.b == 2 ? 32 : 2});
     }
   }
@@ -136,21 +138,55 @@ TEST_P(EachTarget, ShiftsEachLaneByItsOwnCount) {
   }
 }
 
-TEST_P(EachTarget, ReplacesLanesWhereTheMaskIsSet) {
-  for (const Sources from : all_sources) {
-    const auto model = [&](State& state) {
-      for (int lane = 0; lane < most_lanes; ++lane) {
-        if (i32.get(state.v[from.a], lane) != 0) i32.set(state.v[0], lane, i32.get(from.second(state), lane));
-      }
-    };
-    const auto draw_mask = [&](State& state, Random& random) {
-      for (int lane = 0; lane < most_lanes; ++lane) i32.set(state.v[from.a], lane, random.between(-1, 0));
-    };
-    check({.name = "replace_where" + from.name(),
-           .emit = [&](Emitter& emit, VectorSpan v,
-                       const Address& memory) { emit.replace_where(v[from.a], v[0], from.second(v, memory)); },
-           .model = model,
-           .prepare = draw_mask});
+TEST_P(EachTarget, AppliesOneOperandToAll) {
+  const Model model = model_of(Op::subtract_i32);
+  for (const Sources from : {Sources{0, 2}, Sources{0, in_memory}, Sources{0, broadcast}}) {
+    check({.name = "apply_to_all" + from.name(),
+           .emit =
+               [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                 emit.apply_to_all(Op::subtract_i32, v.first(2), from.second(v, memory));
+               },
+           .model =
+               [&](State& state) {
+                 for (const int each : {0, 1}) state.v[each] = model.result(state.v[each], from.second(state));
+               },
+           .borrowed = 1});
+  }
+}
+
+/// Lane by lane.
+Bits selected(const Bits& mask, const Bits& if_set, Bits otherwise) {
+  for (int lane = 0; lane < most_lanes; ++lane) {
+    if (i32.get(mask, lane) != 0) i32.set(otherwise, lane, i32.get(if_set, lane));
+  }
+  return otherwise;
+}
+
+TEST_P(EachTarget, MasksSelectWhereAComparisonHolds) {
+  for (int number = 0; model_of(static_cast<isa::Comparison>(number)).result; ++number) {
+    const auto comparison = static_cast<isa::Comparison>(number);
+    const Model model = model_of(comparison);
+    for (const Sources from : all_sources) {
+      const auto select = [&](Emitter& emit, VectorSpan v, const Address& memory) {
+        const auto mask = emit.compare(comparison, v[2], from.second(v, memory));
+        emit.select(v[0], mask, from.second(v, memory), v[from.a]);
+        emit.zero_unless(mask, v[3]);
+        const auto reversed = emit.compare(comparison, from.second(v, memory), v[2]);
+        emit.zero_unless(reversed, v[1]);
+      };
+      const auto selects = [&](State& state) {
+        const Bits mask = model.result(state.v[2], from.second(state));
+        state.v[0] = selected(mask, from.second(state), state.v[from.a]);
+        state.v[3] = selected(mask, state.v[3], {});
+        state.v[1] = selected(model.result(from.second(state), state.v[2]), state.v[1], {});
+      };
+      check({.name = qkiln::join({"Comparison ", number, from.name()}),
+             .emit = select,
+             .model = selects,
+             .prepare = model.takes_floats ? draw_floats : nullptr,
+             .borrowed = 4,
+             .rounds = 8});
+    }
   }
 }
 
@@ -176,10 +212,9 @@ TEST_P(EachTarget, PermutesAcrossSegments) {
   }
 }
 
-void multiply_add(State& state, int value, int factor, int addend) {
+void multiply_add(State& state, const Bits& value, const Bits& factor, const Bits& addend) {
   for (int lane = 0; lane < most_lanes; ++lane) {
-    const auto of = [&](int number) { return get_f32(state.v[number], lane); };
-    set_f32(state.v[0], lane, std::fma(of(value), of(factor), of(addend)));
+    set_f32(state.v[0], lane, std::fma(get_f32(value, lane), get_f32(factor, lane), get_f32(addend, lane)));
   }
 }
 
@@ -191,14 +226,15 @@ TEST_P(EachTarget, FusedMultiplyAddRoundsOnce) {
       set_f32(state.v[1], lane, random.real(-2, 2));
       set_f32(state.v[2], lane, random.real(-300, 300) * (random.one_in(2) ? 0x1p-80F : 1));
     }
+    state.memory.assign(state.v[2].begin(), state.v[2].end());
   };
-  for (const Sources from : std::span(all_sources).first(5)) {
+  for (const Sources from : all_sources) {
     check({.name = "fused_multiply_add" + from.name(),
            .emit = [&](Emitter& emit, VectorSpan v,
-                       const Address&) { emit.fused_multiply_add(v[0], v[from.a], v[from.b]); },
-           .model = [&](State& state) { multiply_add(state, 0, from.a, from.b); },
+                       const Address& memory) { emit.fused_multiply_add(v[0], v[from.a], from.second(v, memory)); },
+           .model = [&](State& state) { multiply_add(state, state.v[0], state.v[from.a], from.second(state)); },
            .prepare = draw_ties,
-           .borrowed = 5,
+           .borrowed = Emitter::multiply_add_registers(target_),
            .rounds = 32});
   }
 }
@@ -213,7 +249,7 @@ TEST_P(EachTarget, EstimatedMultiplyAddIsExactWithoutRounding) {
     check({.name = qkiln::join({"of v", from}),
            .emit = [&](Emitter& emit, VectorSpan v,
                        const Address&) { emit.estimate_multiply_add(v[0], v[from], v[1], v[2]); },
-           .model = [&](State& state) { multiply_add(state, from, 1, 2); },
+           .model = [&](State& state) { multiply_add(state, state.v[from], state.v[1], state.v[2]); },
            .prepare = draw_small,
            .borrowed = 0});
   }
@@ -229,7 +265,7 @@ void add_products(State& state, Sources from, int element_bytes) {
 }
 
 TEST_P(EachTarget, FusedDotWrapsAroundOrIsRefused) {
-  if (!target_.fused_dot) {
+  if (target_.dot == isa::Dot::paired) {
     EXPECT_TRUE(is_refused([&] { Emitter(target_).fused_dot(1, {}, {}, {}); }, "fused dot", Status::internal));
     return;
   }
@@ -239,7 +275,7 @@ TEST_P(EachTarget, FusedDotWrapsAroundOrIsRefused) {
              .emit = [&](Emitter& emit, VectorSpan v,
                          const Address& memory) { emit.fused_dot(bytes, v[0], v[from.a], from.second(v, memory)); },
              .model = [&](State& state) { add_products(state, from, bytes); },
-             .borrowed = 0,
+             .borrowed = from.b == broadcast ? 1 : 0,
              .rounds = 8});
     }
   }
@@ -269,7 +305,8 @@ TEST_P(EachTarget, DotProductIsExactInTheRegistersThatItDeclares) {
                    isa::DotProduct(emit, operands).accumulate(v[0], v[1], from.second(v, memory), last_use);
                  },
              .model = [&](State& state) { add_products(state, from, element_bytes(operands)); },
-             .prepare = operands == isa::Operands::bytes && !target_.fused_dot ? draw_safe_extremes : nullptr,
+             .prepare =
+                 operands == isa::Operands::bytes && target_.dot == isa::Dot::paired ? draw_safe_extremes : nullptr,
              .borrowed = isa::DotProduct::registers(target_, operands),
              .overwritten = last_use ? 1 : 0,
              .rounds = 16});
@@ -284,12 +321,6 @@ void convert(State& state, DataType from, DataType to) {
 }
 
 TEST_P(EachTarget, ConvertsHalves) {
-  const bool with_ties = target_.encoding == isa::Encoding::legacy || !misrounds_f16_ties();
-  const auto draw = [&](State& state, Random& random) {
-    draw_floats(state, random);
-    for (int lane = 0; !with_ties && lane < most_lanes; ++lane)
-      u32.set(state.v[0], lane, u32.get(state.v[0], lane) | 1);
-  };
   check(
       {.name = "f16_to_f32",
        .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f16_to_f32(v[0]); },
@@ -300,7 +331,7 @@ TEST_P(EachTarget, ConvertsHalves) {
   check({.name = "f32_to_f16",
          .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.f32_to_f16(v[0]); },
          .model = [](State& state) { convert(state, DataType::f32, DataType::f16); },
-         .prepare = draw,
+         .prepare = draw_floats,
          .specified_bytes = vector_bytes_ / 2,
          .any_nan = DataType::f16,
          .rounds = 128});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "qkiln/tiles.h"
 #include "support/checks.h"
 #include "trial.h"
 
@@ -34,7 +35,9 @@ struct Arguments {
   Index value = 0;
 };
 
-/// No operation stores a scalar, so tests use it as an address, and count how often each one is reached.
+constexpr isa::Entry<Arguments> entry{};
+
+/// Tests use scalars as addresses, and count how often each one is reached.
 void tally(Emitter& emit, const isa::Address& address) {
   const auto count = emit.vector();
   emit.load_partial(count, address, slot);
@@ -46,10 +49,13 @@ using Program = std::function<void(Emitter& emit, Scalar tallies, const isa::Add
 
 Tallies run(const isa::Target& target, Index value, const Program& program) {
   Emitter emit(target);
-  emit.function([&] { program(emit, emit.scalar(&Arguments::tallies), Emitter::argument(&Arguments::value)); });
+  emit.function(entry, [&] {
+    const auto start = emit.scalar(&Arguments::tallies);
+    program(emit, start, emit.argument(&Arguments::value));
+  });
   Tallies tallies{};
   const Arguments arguments{.tallies = tallies.data(), .value = value};
-  isa::Code(emit.finish()).function<Arguments>()(&arguments);
+  isa::Code(emit.finish()).call(entry, arguments);
   return tallies;
 }
 
@@ -58,7 +64,6 @@ TEST_P(EachTarget, AddsScalarsOfAllSizes) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
     const auto start = emit.copy_of(tallies);
     emit.add(tallies, Index{0});
-    emit.prefetch(at(tallies, INT32_MIN));
     tally(emit, at(tallies));
     emit.add(tallies, far + slot);
     emit.add(tallies, value);
@@ -67,7 +72,8 @@ TEST_P(EachTarget, AddsScalarsOfAllSizes) {
     emit.add(tallies, Index{INT32_MAX} + 1 + slot);
     tally(emit, at(tallies));
     const auto amount = emit.scalar(value);
-    emit.add_multiple(tallies, amount, -1);
+    emit.add_multiple(tallies, value, -2);
+    emit.add(tallies, amount);
     emit.add(tallies, amount);
     tally(emit, at(tallies, slot));
     emit.add(amount, far + 6 * slot);
@@ -102,7 +108,7 @@ TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
         return [&, number] { tally(emit, at(tallies, number * slot)); };
       };
       emit.repeat(count - 1, mark(0));
-      emit.repeat(value, [&] { emit.repeat(count, mark(1)); });
+      emit.repeat_outer(value, [&] { emit.repeat(value, [&] { emit.repeat(count, mark(1)); }); });
       const auto remaining = emit.scalar(value);
       emit.consume(remaining, 3, mark(2));
       emit.consume(remaining, 1, mark(3));
@@ -114,13 +120,14 @@ TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
       });
     };
     EXPECT_EQ(run(target_, count, program),
-              (Tallies{count - 1, count * count, count / 3, count % 3, 1, count / 2 + 1}));
+              (Tallies{count - 1, count * count * count, count / 3, count % 3, 1, count / 2 + 1}));
   }
 }
 
 TEST_P(EachTarget, ConditionsReadTheirOwnWidth) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
-    emit.if_equal(emit.scalar(value), -1, [&] { tally(emit, at(tallies)); });
+    const auto loaded = emit.scalar(value);
+    emit.if_equal(loaded, -1, [&] { tally(emit, at(tallies)); });
     emit.if_set(value, [&] { tally(emit, at(tallies, slot)); });
   };
   EXPECT_EQ(run(target_, -1, program), (Tallies{1, 1}));
@@ -132,7 +139,7 @@ TEST_P(EachTarget, ConditionsReadTheirOwnWidth) {
 TEST_P(EachTarget, EveryScalarIsUsableAndCanBePreserved) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address&) {
     std::vector<isa::Scoped<Scalar>> copies;
-    while (copies.size() < 13) copies.push_back(emit.copy_of(tallies));
+    while (copies.size() < 12) copies.push_back(emit.copy_of(tallies));
     emit.add(copies[0], slot);
     emit.preserving(std::vector<Scalar>(copies.begin(), copies.end()), [&] {
       for (const auto& copy : copies) {
@@ -144,7 +151,33 @@ TEST_P(EachTarget, EveryScalarIsUsableAndCanBePreserved) {
     tally(emit, at(copies[0], 3 * slot));
     EXPECT_TRUE(is_refused([&] { static_cast<void>(emit.scalar()); }, "free register", Status::internal));
   };
-  EXPECT_EQ(run(target_, 0, program), (Tallies{12, 1, 12, 1, 1}));
+  EXPECT_EQ(run(target_, 0, program), (Tallies{11, 1, 11, 1, 1}));
+}
+
+TEST_P(EachTarget, LocalsAreApartAndAlignedAndSurvivePreserving) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const isa::Address pointer = emit.local(sizeof(Index));
+    const isa::Address ones = emit.local(emit.vector_bytes());
+    const auto vector = emit.vector();
+    emit.store(pointer, tallies);
+    emit.load(vector, emit.constant(1));
+    emit.store(ones, vector);
+    emit.preserving({&tallies, 1}, [&] {
+      emit.load(tallies, pointer);
+      emit.add(tallies, value);
+      emit.apply(isa::Op::add_i32, vector, ones);
+      emit.store_partial(at(tallies), vector, slot);
+    });
+    tally(emit, at(tallies));
+  };
+  EXPECT_EQ(run(target_, 2 * slot, program), (Tallies{1, 0, 2}));
+}
+
+TEST_P(EachTarget, AFieldOfOtherArgumentsIsAnError) {
+  const Program program = [](Emitter& emit, Scalar, const isa::Address&) {
+    static_cast<void>(emit.scalar(&Range::end));
+  };
+  EXPECT_TRUE(is_refused([&] { run(target_, 0, program); }, "this function's arguments", Status::internal));
 }
 
 TEST_P(EachTarget, VectorsReturnToTheirPoolOnceAndRunOutWithAnError) {
@@ -164,13 +197,13 @@ TEST_P(EachTarget, VectorsReturnToTheirPoolOnceAndRunOutWithAnError) {
 
 TEST_P(EachTarget, ADisplacementBeyond32BitsIsAnError) {
   Emitter emit(target_);
-  EXPECT_TRUE(is_refused([&] { emit.prefetch(at(Scalar{}, Index{1} << 31)); }, "displacement", Status::internal));
+  EXPECT_TRUE(is_refused([&] { emit.load(Scalar{}, at(Scalar{}, Index{1} << 31)); }, "displacement", Status::internal));
 }
 
 TEST_P(EachTarget, LongFunctionsShareConstantsAndKeepTheirNumbers) {
   Emitter emit(target_);
   for (int number = 0; number < 3; ++number) {
-    emit.function([&] {
+    emit.function(isa::Entry<Arguments>{number}, [&] {
       const auto tallies = emit.scalar(&Arguments::tallies);
       emit.repeat(2, [&] {
         for (int time = 0; time < 300; ++time) tally(emit, at(tallies, number * slot));
@@ -182,7 +215,7 @@ TEST_P(EachTarget, LongFunctionsShareConstantsAndKeepTheirNumbers) {
   const isa::Code code(assembly);
   Tallies tallies{};
   const Arguments arguments{.tallies = tallies.data()};
-  for (const int number : {2, 0, 2}) code.function<Arguments>(number)(&arguments);
+  for (const int number : {2, 0, 2}) code.call(isa::Entry<Arguments>{number}, arguments);
   EXPECT_EQ(tallies, (Tallies{600, 0, 1200}));
 }
 

@@ -71,14 +71,14 @@ Index to_i32(float whole) { return std::abs(whole) < 0x1p31F ? static_cast<Index
 // clang-format off
 Model model_of(Op op) {
   switch (op) {
-    case Op::add_i8: return integers(i8, plus);
     case Op::add_i16: return integers(i16, plus);
     case Op::add_i32: return integers(i32, plus);
     case Op::add_i64: return integers(i64, plus);
+    case Op::subtract_i8: return integers(i8, minus);
     case Op::subtract_i16: return integers(i16, minus);
     case Op::subtract_i32: return integers(i32, minus);
     case Op::subtract_i64: return integers(i64, minus);
-    case Op::add_saturating_u8: return saturating(u8, plus);
+    case Op::subtract_saturating_i8: return saturating(i8, minus);
     case Op::add_saturating_i16: return saturating(i16, plus);
     case Op::subtract_saturating_u16: return saturating(u16, minus);
     case Op::multiply_i32: return integers(i32, [](Index a, Index b) { return a * b; });
@@ -118,9 +118,16 @@ Model model_of(Op op) {
     case Op::divide_f32: return floats([](float a, float b) { return a / b; });
     case Op::min_f32: return floats([](float a, float b) { return a < b ? a : b; });
     case Op::max_f32: return floats([](float a, float b) { return a > b ? a : b; });
-    case Op::greater_i32: return integers(i32, [](Index a, Index b) { return mask(a > b); });
-    case Op::less_f32: return from_floats([](float a, float b) { return mask(a < b); });
-    case Op::ordered_f32: return from_floats([](float a, float b) { return mask(!std::isunordered(a, b)); });
+  }
+  return {};
+}
+
+Model model_of(isa::Comparison comparison) {
+  using enum isa::Comparison;
+  switch (comparison) {
+    case greater_i32: return integers(i32, [](Index a, Index b) { return mask(a > b); });
+    case less_f32: return from_floats([](float a, float b) { return mask(a < b); });
+    case ordered_f32: return from_floats([](float a, float b) { return mask(!std::isunordered(a, b)); });
   }
   return {};
 }

@@ -16,6 +16,8 @@ struct Model {
 
 Model model_of(isa::Op op);
 Model model_of(isa::Unary op);
+/// Lanes where it holds are all ones.
+Model model_of(isa::Comparison comparison);
 
 /// The type of lane that a shift works on; none for a number beyond the enumeration.
 std::optional<Lane> lane_of(isa::Shift op);

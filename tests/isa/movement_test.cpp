@@ -1,8 +1,10 @@
 // Loads, stores, constants and the ways to move lanes. Each trial's memory is exactly what the operation names.
 
 #include <algorithm>
+#include <cstring>
 
-#include "isa/base/text.h"
+#include "base/text.h"
+#include "isa/byte_table.h"
 #include "isa/lanes.h"
 #include "trial.h"
 
@@ -60,7 +62,7 @@ TEST_P(EachTarget, WritesEveryPiece) {
     const int total = longest * (longest + 1) / 2;
     const auto start_of = [&](int bytes) { return total - bytes * (bytes + 1) / 2; };
     const auto write = [&](Emitter& emit, VectorSpan v, const Address& memory) {
-      isa::PieceWriter writer(emit, v[0]);
+      isa::ByteWriter writer(emit, v[0]);
       for (int bytes = 1; bytes <= longest; ++bytes) writer.store(memory + start_of(bytes), offset, bytes);
     };
     const auto model = [&](State& state) {
@@ -103,8 +105,8 @@ TEST_P(EachTarget, WidensEveryCount) {
 }
 
 TEST_P(EachTarget, Broadcasts) {
-  check({.name = "broadcast_32",
-         .emit = [](Emitter& emit, VectorSpan v, const Address& memory) { emit.broadcast_32(v[0], memory); },
+  check({.name = "a broadcast",
+         .emit = [](Emitter& emit, VectorSpan v, const Address& memory) { emit.move(v[0], isa::Broadcast{memory}); },
          .model = loads(target_.lanes(), 4, 0, 4),
          .memory_bytes = 4,
          .borrowed = 0});
@@ -194,6 +196,16 @@ TEST_P(EachTarget, PacksWithSaturationIntoNaturalOrder) {
   }
 }
 
+TEST_P(EachTarget, PackUndoesUnpack) {
+  for (const DataType type : {DataType::u8, DataType::s8}) {
+    const auto there_and_back = [&](Emitter& emit, VectorSpan v, const Address&) {
+      unpack(emit, v.first(4), type);
+      pack(emit, v.first(4), type);
+    };
+    check({.name = join({type}), .emit = there_and_back, .model = [](State&) {}, .overwritten = 3});
+  }
+}
+
 TEST_P(EachTarget, OrderForUnpackingUndoesOrderPacked) {
   check({.name = "there and back, then lanes that need no ordering",
          .emit =
@@ -224,7 +236,7 @@ TEST_P(EachTarget, TransposesLanesWithinSegments) {
          .overwritten = 3});
 }
 
-TEST_P(EachTarget, ShufflesAndLooksUpBytes) {
+TEST_P(EachTarget, ShufflesBytes) {
   // Any negative number means zero, even one that is positive as a byte.
   const auto source_of = [](int byte) { return byte % 3 == 0 ? -200 : 15 - byte; };
   check({.name = "byte_shuffle",
@@ -236,16 +248,26 @@ TEST_P(EachTarget, ShufflesAndLooksUpBytes) {
                  state.v[0][byte] = source_of(byte % 16) < 0 ? 0 : state.v[1][byte / 16 * 16 + source_of(byte % 16)];
                }
              }});
+}
+
+TEST_P(EachTarget, LooksUpEveryByte) {
   std::uint8_t next = 0;
-  check({.name = "look_up_bytes",
-         .emit = [](Emitter& emit, VectorSpan v, const Address& memory) { look_up_bytes(emit, v[0], memory); },
+  isa::ByteTable::Entries entries{};
+  const auto prepare = [&](State& state, Random& random) {
+    std::generate_n(state.v[0].begin(), vector_bytes_, [&] { return next++; });
+    random.fill(entries);
+    const isa::ByteTable table(target_, entries);
+    std::memcpy(state.memory.data(), &table, sizeof(table));
+  };
+  check({.name = "ByteTable",
+         .emit = [](Emitter& emit, VectorSpan v,
+                    const Address& memory) { isa::ByteTable::emit_look_up(emit, v[0], memory); },
          .model =
-             [](State& state) {
-               for (std::uint8_t& byte : state.v[0]) byte = state.memory[byte];
+             [&](State& state) {
+               for (std::uint8_t& byte : state.v[0]) byte = entries[byte];
              },
-         .prepare = [&](State& state,
-                        Random&) { std::generate_n(state.v[0].begin(), vector_bytes_, [&] { return next++; }); },
-         .memory_bytes = 256,
+         .prepare = prepare,
+         .memory_bytes = sizeof(isa::ByteTable),
          .borrowed = 3,
          .rounds = 16});
 }

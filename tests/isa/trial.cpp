@@ -18,12 +18,14 @@ struct Arguments {
   std::uint8_t* memory = nullptr;
 };
 
+constexpr isa::Entry<Arguments> entry{};
+
 isa::Assembly assemble(const isa::Target& target, const Trial& trial, bool highest) {
   isa::Emitter emit(target);
-  emit.function([&] {
+  emit.function(entry, [&] {
     const auto registers = emit.scalar(&Arguments::registers);
     std::vector<isa::Scoped<isa::Scalar>> passed_over;
-    while (highest && passed_over.size() < 9) passed_over.push_back(emit.scalar());
+    while (highest && passed_over.size() < 8) passed_over.push_back(emit.scalar());
     const auto memory = emit.scalar(&Arguments::memory);  // r12 has an encoding of its own.
 
     std::vector<std::optional<isa::Scoped<isa::Vector>>> taken(target.registers);
@@ -92,7 +94,7 @@ std::string run(const isa::Code& code, const isa::Target& target, const Trial& t
   const std::span memory(at_end ? pages.end() - trial.memory_bytes : pages.begin(), state.memory.size());
   std::ranges::copy(state.memory, memory.begin());
   const Arguments arguments{.registers = &actual, .memory = memory.data()};
-  code.function<Arguments>()(&arguments);
+  code.call(entry, arguments);
 
   trial.model(state);
   if (trial.any_nan) {
@@ -154,7 +156,6 @@ void EachTarget::check(const Trial& trial) const {
 
 // A processor without SSE4.1 has no target.
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(EachTarget);
-INSTANTIATE_TEST_SUITE_P(, EachTarget, ::testing::ValuesIn(tested_isas()),
-                         [](const auto& isa) { return std::string(to_string(isa.param)); });
+INSTANTIATE_TEST_SUITE_P(, EachTarget, each_of(tested_instruction_sets()), name_of_target);
 
 }  // namespace qkiln::testing

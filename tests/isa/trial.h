@@ -12,9 +12,9 @@
 #include <string>
 
 #include "isa/emitter.h"
-#include "support/backends.h"
 #include "support/guarded_buffer.h"
 #include "support/random.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 
@@ -65,12 +65,12 @@ struct Trial {
   int rounds = 4;
 };
 
-class EachTarget : public ::testing::TestWithParam<Isa> {
+class EachTarget : public ::testing::TestWithParam<const NamedTarget*> {
  protected:
   /// Runs the trial in the lowest and in the highest registers, with its memory against a guard page on either side.
   void check(const Trial& trial) const;
 
-  const isa::Target target_ = isa::target_for(GetParam(), isa::host_cpu());
+  const isa::Target& target_ = GetParam()->target;
   const int vector_bytes_ = target_.vector_bytes;
 };
 

@@ -77,6 +77,7 @@ ConvolutionData choose_data(Chooser& choose) {
       .stage = choose.one_of({raw_sums, Stage{}, choose.one_of(all_stages()), choose.one_of(all_stages())}),
       .src_gap = choose.one_in(3) ? choose.between(1, 70) : 0,
       .dst_gap = choose.one_in(3) ? choose.between(1, 70) : 0,
+      .with_hint = choose.one_in(2),
       .seed = static_cast<std::uint64_t>(choose.between(0, 1'000'000))};
   data.stage.parameters = choose.one_of({Parameters::typical, Parameters::typical, Parameters::extreme});
   data.stage.per_channel = !choose.one_in(3);

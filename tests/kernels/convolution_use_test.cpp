@@ -139,11 +139,12 @@ TEST(ConvolutionUse, ThreadsDoNotChangeTheBits) {
 TEST(ConvolutionUse, OnlyLargeJobsGoToTheExecutor) {
   const ConvolutionCase small(dense(4, 4, {2, 2}, {1, 1}));
   const ConvolutionCase large(dense(64, 64, {56, 56}, {1, 1}));
+  const Bytes large_output = large.expected();
   for (const Isa isa : portable_and_tested_isas()) {
     BackwardExecutor executor(4);
     EXPECT_EQ(small.plan(engine_for(isa)).run(small.source, Placement::at_end, &executor), small.expected());
     EXPECT_EQ(executor.tasks_run(), 0) << to_string(isa);
-    EXPECT_FALSE(large.plan(engine_for(isa)).run(large.source, Placement::at_end, &executor).empty());
+    EXPECT_TRUE(large.writes(large_output, engine_for(isa), all_placements, &executor));
     EXPECT_GT(executor.tasks_run(), 1) << to_string(isa);
   }
 }

@@ -194,7 +194,6 @@ TEST(ReorderValues, UpdatedScalesServeOtherSizesAndLayouts) {
 TEST(Reorder, QuickTypesAndRoundings) {
   std::uint64_t seed = 0;
   const auto check = [&](DataType from, DataType to, const ReorderOptions& options) {
-    if (to == DataType::f16 && misrounds_f16_ties()) return;
     const ReorderCase problem({.src = {{83}, from},
                                .dst = {{83}, to},
                                .options = options,

@@ -1,9 +1,6 @@
 #include "support/backends.h"
 
-#include <immintrin.h>
-
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <map>
 #include <mutex>
@@ -13,16 +10,9 @@
 namespace qkiln::testing {
 namespace {
 
-constexpr std::array jit_isas{Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni};
-
 bool contains(const std::vector<Isa>& isas, Isa isa) { return std::ranges::find(isas, isa) != isas.end(); }
 
 bool is_available(Isa isa) { return contains(engine_for(Isa::portable).available_isas(), isa); }
-
-[[gnu::target("f16c")]] int f16_of_a_tie() {
-  const volatile float tie = 0x1.002p0F;
-  return _mm_extract_epi16(_mm_cvtps_ph(_mm_set1_ps(tie), 0), 0);
-}
 
 std::vector<Isa> choose_isas() {
   // NOLINTNEXTLINE(concurrency-mt-unsafe): tests change the environment only while no other thread runs.
@@ -34,13 +24,15 @@ std::vector<Isa> choose_isas() {
     if (!is_available(named.back())) throw std::runtime_error("QKILN_TEST_ISAS: this processor cannot run " + name);
   }
   std::vector<Isa> chosen;
-  for (const Isa isa : jit_isas) {
+  for (const Isa isa : jit_isas()) {
     if (named.empty() ? is_available(isa) : contains(named, isa)) chosen.push_back(isa);
   }
   return chosen;
 }
 
 }  // namespace
+
+std::span<const Isa> jit_isas() { return all_isas().subspan(1); }
 
 const std::vector<Isa>& tested_isas() {
   static const std::vector<Isa> isas = choose_isas();
@@ -70,11 +62,9 @@ std::optional<std::string> reason_to_skip(Isa isa) {
   return is_available(isa) ? "it is not in QKILN_TEST_ISAS" : "this processor cannot run it";
 }
 
-bool misrounds_f16_ties() { return is_available(Isa::avx2) && f16_of_a_tie() != 0x3C00; }
-
 std::string backend_report() {
   std::string report;
-  for (const Isa isa : jit_isas) {
+  for (const Isa isa : jit_isas()) {
     const std::optional<std::string> reason = reason_to_skip(isa);
     report += "backend " + std::string(to_string(isa)) + (reason ? ": SKIPPED, as " + *reason : ": tested") + "\n";
   }

@@ -1,11 +1,14 @@
 #include "support/checks.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <sstream>
 
+#include "base/text.h"
 #include "support/backends.h"
 #include "support/crash_note.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
@@ -14,6 +17,16 @@ std::uint32_t bits_at(ConstBuffer buffer, std::size_t index, std::size_t element
   std::uint32_t bits = 0;
   std::memcpy(&bits, static_cast<const std::uint8_t*>(buffer.data) + (index * element_bytes), element_bytes);
   return bits;
+}
+
+::testing::AssertionResult check_on(const Engine& engine, const std::string& description, const EngineCheck& check) {
+  const CrashNote note(description);
+  try {
+    ::testing::AssertionResult result = check(engine);
+    return result ? result : result << "\n  in " << note.text();
+  } catch (const std::exception& error) {
+    return ::testing::AssertionFailure() << error.what() << "\n  in " << note.text();
+  }
 }
 
 }  // namespace
@@ -53,15 +66,20 @@ std::uint32_t bits_at(ConstBuffer buffer, std::size_t index, std::size_t element
 }
 
 ::testing::AssertionResult check_each_isa(std::span<const Isa> isas, const std::string& problem,
-                                          const std::function<::testing::AssertionResult(const Engine&)>& check) {
+                                          const EngineCheck& check) {
   for (const Isa isa : isas) {
-    const CrashNote note(std::string(to_string(isa)) + ": " + problem);
-    try {
-      ::testing::AssertionResult result = check(engine_for(isa));
-      if (!result) return result << "\n  in " << note.text();
-    } catch (const std::exception& error) {
-      return ::testing::AssertionFailure() << error.what() << "\n  in " << note.text();
-    }
+    if (auto result = check_on(engine_for(isa), join({to_string(isa), ": ", problem}), check); !result) return result;
+  }
+  if (crossed_targets().empty() || std::ranges::count(isas, Isa::portable) == std::ssize(isas)) {
+    return ::testing::AssertionSuccess();
+  }
+  const NamedTarget& target = crossed_targets()[std::hash<std::string>()(problem) % crossed_targets().size()];
+  return check_on(engine_for(target), target.name + ": " + problem, check);
+}
+
+::testing::AssertionResult check_each_target(const std::string& problem, const EngineCheck& check) {
+  for (const NamedTarget& target : crossed_targets()) {
+    if (auto result = check_on(engine_for(target), target.name + ": " + problem, check); !result) return result;
   }
   return ::testing::AssertionSuccess();
 }

@@ -21,9 +21,14 @@ namespace qkiln::testing {
 ::testing::AssertionResult is_refused(const std::function<void()>& call, std::string_view words,
                                       Status status = Status::invalid_argument);
 
-/// Runs `check` on an engine of each backend. A failure, an exception or a crash names the backend and the problem.
+using EngineCheck = std::function<::testing::AssertionResult(const Engine&)>;
+
+/// Runs `check` on an engine of each backend. Unless that is only `portable`, it then runs on one of
+/// `crossed_targets()`, which the problem's text picks. A failure, an exception or a crash names both.
 ::testing::AssertionResult check_each_isa(std::span<const Isa> isas, const std::string& problem,
-                                          const std::function<::testing::AssertionResult(const Engine&)>& check);
+                                          const EngineCheck& check);
+/// Likewise, on all of `crossed_targets()`.
+::testing::AssertionResult check_each_target(const std::string& problem, const EngineCheck& check);
 
 /// Whether a kernel belongs to the engine's own backend, and passes `check` with its buffers at each placement.
 ::testing::AssertionResult check_kernel(const Engine& engine, const std::string& kernel_name,

@@ -164,7 +164,8 @@ std::string to_string(const ConvolutionShape& shape, const ConvolutionData& data
        << " src=" << to_string(data.src_type) << ',' << fills.at(static_cast<int>(data.source))
        << " weights=" << to_string(data.weights_type) << ',' << fills.at(static_cast<int>(data.weights))
        << " weight_zero_points=" << zero_points.at(static_cast<int>(data.weight_zero_points)) << ' '
-       << to_string(data.stage) << " gaps=" << data.src_gap << ',' << data.dst_gap << " seed=" << data.seed;
+       << to_string(data.stage) << " gaps=" << data.src_gap << ',' << data.dst_gap << (data.with_hint ? " hint" : "")
+       << " seed=" << data.seed;
   return text.str();
 }
 
@@ -184,6 +185,7 @@ ConvolutionCase::ConvolutionCase(const ConvolutionShape& shape, const Convolutio
 ConvolutionCase::ConvolutionCase(const ConvolutionShape& shape, const ConvolutionData& data, Random random)
     : description(to_string(shape, data)),
       weights_desc(describe_weights(shape, data, random)),
+      hint(data.with_hint ? InputHint{.batch = shape.batch, .input = shape.input} : InputHint{}),
       desc(describe(shape, data)),
       weights(draw_bytes(shape.out_channels * shape.in_channels / shape.groups * product(shape.kernel),
                          data.weights_type, data.weights, random)),
@@ -191,7 +193,8 @@ ConvolutionCase::ConvolutionCase(const ConvolutionShape& shape, const Convolutio
       values(draw_values(data, weights_desc, weights, random)) {}
 
 PlannedConvolution ConvolutionCase::plan(const Engine& engine, Placement weights_placement) const {
-  const Convolution convolution(PackedWeights(weights_desc, GuardedBuffer(weights, weights_placement), engine), desc);
+  const Convolution convolution(PackedWeights(weights_desc, GuardedBuffer(weights, weights_placement), hint, engine),
+                                desc);
   return {convolution, Quantization(convolution, values.view())};
 }
 
@@ -206,12 +209,17 @@ Bytes ConvolutionCase::expected() const {
                                                              Executor* executor) const {
   return check_each_isa(tested_isas(), description, [&, wanted = Bytes()](const Engine& engine) mutable {
     if (wanted.empty()) wanted = expected();
-    const PlannedConvolution planned = plan(engine, placements.back());
-    return check_kernel(engine, planned.convolution.kernel_name(), placements, [&](Placement placement) {
-      Bytes output = planned.run(source, placement, executor);
-      unify_nans(output, desc.dst_type);
-      return same_elements(output, wanted, desc.dst_type);
-    });
+    return writes(wanted, engine, placements, executor);
+  });
+}
+
+::testing::AssertionResult ConvolutionCase::writes(const Bytes& wanted, const Engine& engine,
+                                                   std::span<const Placement> placements, Executor* executor) const {
+  const PlannedConvolution planned = plan(engine, placements.back());
+  return check_kernel(engine, planned.convolution.kernel_name(), placements, [&](Placement placement) {
+    Bytes output = planned.run(source, placement, executor);
+    unify_nans(output, desc.dst_type);
+    return same_elements(output, wanted, desc.dst_type);
   });
 }
 

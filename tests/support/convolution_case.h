@@ -61,6 +61,7 @@ struct ConvolutionData {
   Stage stage{};
   std::int64_t src_gap = 0;  ///< Elements between one pixel's channels and the next's.
   std::int64_t dst_gap = 0;
+  bool with_hint = false;  ///< Whether packing is told the size of the input.
   std::uint64_t seed = 1;
 };
 
@@ -89,12 +90,17 @@ class ConvolutionCase {
   [[nodiscard]] PlannedConvolution plan(const Engine& engine, Placement weights_placement = Placement::at_end) const;
   /// What `portable` writes.
   [[nodiscard]] Bytes expected() const;
+  /// Whether this engine runs a kernel of its own and writes `wanted`.
+  [[nodiscard]] ::testing::AssertionResult writes(const Bytes& wanted, const Engine& engine,
+                                                  std::span<const Placement> placements,
+                                                  Executor* executor = nullptr) const;
   /// Whether every tested backend runs a kernel of its own and writes what `portable` does.
   [[nodiscard]] ::testing::AssertionResult matches_portable(std::span<const Placement> placements = all_placements,
                                                             Executor* executor = nullptr) const;
 
   std::string description;
   WeightsDesc weights_desc;
+  InputHint hint;
   ConvolutionDesc desc;
   Bytes weights;  ///< In the order OIHW.
   Bytes source;

@@ -1,5 +1,6 @@
-// Generated code also reads memory that the library allocates, aligned to cache lines: packed weights and prepared
-// values. In a program that links this file, every such allocation ends at an inaccessible page.
+// Generated code also reads arrays that the library allocates, aligned to cache lines: packed weights, offsets and
+// prepared values. In a program that links this file, the byte after each such array is inaccessible. An array is then
+// only as aligned as its size is, which is enough: one that is read in aligned vectors holds whole vectors.
 
 #include <map>
 #include <memory>
@@ -25,9 +26,8 @@ Blocks& blocks() {
 
 }  // namespace
 
-void* operator new(std::size_t bytes, std::align_val_t alignment) {
-  const auto unit = static_cast<std::size_t>(alignment);
-  auto block = std::make_unique<GuardedBuffer>((bytes + unit - 1) / unit * unit);
+void* operator new(std::size_t bytes, std::align_val_t /*alignment*/) {
+  auto block = std::make_unique<GuardedBuffer>(bytes);
   void* memory = block->data();
   const std::scoped_lock lock(blocks().mutex);
   blocks().by_address.emplace(memory, std::move(block));

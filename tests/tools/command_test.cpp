@@ -85,7 +85,7 @@ TEST_F(Command, CheckAccountsForEveryBackend) {
   write("cases/._a.json", "what macOS leaves in archives");
   std::vector<std::string> lines;
   const Engine engine;
-  for (const Isa isa : {Isa::portable, Isa::sse41, Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni}) {
+  for (const Isa isa : all_isas()) {
     const bool runs = std::ranges::count(engine.available_isas(), isa) > 0;
     lines.push_back(std::string(to_string(isa)) + (runs ? ": 1 of 1 right" : ": skipped"));
   }

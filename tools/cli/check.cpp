@@ -65,8 +65,7 @@ class Checker {
 
   ExitCode finish() {
     progress_.clear();
-    for (int number = 0; number <= static_cast<int>(Isa::avx512_vnni); ++number) {
-      const auto isa = static_cast<Isa>(number);
+    for (const Isa isa : all_isas()) {
       const auto backend = std::ranges::find(backends_, isa, [](const Backend& each) { return each.engine.isa(); });
       if (backend != backends_.end()) {
         std::cout << to_string(isa) << ": " << backend->tally.passed << " of " << cases_run() << " right\n";

@@ -48,7 +48,7 @@ void add_bench(CLI::App& app, BenchOptions& options) {
 ExitCode run(int argc, char** argv) {
   CLI::App app("Exact int8 convolution and reorders on generated x86-64 code.", "qkiln");
   app.footer(
-      "QKILN_ISA limits the backend: portable, sse41, avx2, avx_vnni or avx512_vnni.\n"
+      "QKILN_ISA limits the backend: portable, sse41, avx2, avx512, avx_vnni or avx512_vnni.\n"
       "Exits with 0 on success, 1 on a mismatch, and 2 on bad usage or an unreadable file.");
   app.set_version_flag("--version", "qkiln " + std::string(version()));
   app.require_subcommand(0, 1);

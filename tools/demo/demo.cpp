@@ -42,7 +42,8 @@ class Network {
         dequantize_scales_(dequantize_,
                            {.src_scales = {&activations.scale, 1}, .src_zero_points = {&activations.zero_point, 1}}) {
     for (const ConvolutionProblem& layer : model) {
-      const Convolution convolution(PackedWeights(layer.weights_desc, layer.weights.bytes, engine), layer.desc);
+      const Convolution convolution(PackedWeights(layer.weights_desc, layer.weights.bytes, layer.hint(), engine),
+                                    layer.desc);
       layers_.push_back({.convolution = convolution, .quantization = Quantization(convolution, layer.values.view())});
       input_.resize(std::max({input_.size(), convolution.src_bytes(), convolution.dst_bytes()}));
       scratch_.resize(std::max(scratch_.size(), convolution.scratch_bytes()));

@@ -35,7 +35,7 @@ class PlannedJob : public Job {
 
 PackedWeights pack(const ConvolutionProblem& problem, const Engine& engine) {
   const WeightsDesc& desc = problem.weights_desc;
-  PackedWeights packed(desc, problem.weights.bytes, engine);
+  PackedWeights packed(desc, problem.weights.bytes, problem.hint(), engine);
   // The library sees only a buffer, and would take one that is too large.
   if (const std::int64_t depth = problem.weights.shape.back(); depth != desc.in_channels / desc.groups) {
     throw Error(Status::invalid_argument, "the weights have " + std::to_string(depth) +

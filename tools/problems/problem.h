@@ -37,6 +37,8 @@ struct ConvolutionProblem {
   Tensor src{};      ///< [batch, spatial..., channels].
   Tensor weights{};  ///< [out_channels, kernel..., channels / groups].
   OutputValues values{};
+
+  [[nodiscard]] InputHint hint() const { return {.batch = desc.batch, .input = desc.input}; }
 };
 
 /// One side of a reorder. Without a layout name, the strides and the offset count.

@@ -151,7 +151,8 @@ class Primitive final : public OneDnnJob {
 void limit_onednn(Isa isa) {
   using enum dnnl::cpu_isa;
   // oneDNN has int8 kernels that ask for the bf16 level, the highest without AMX.
-  const auto level = std::array{sse41, sse41, avx2, avx2_vnni, avx512_core_bf16}.at(static_cast<std::size_t>(isa));
+  const auto level =
+      std::array{sse41, sse41, avx2, avx2_vnni, avx512_core_bf16, avx512_core}.at(static_cast<std::size_t>(isa));
   if (dnnl::set_max_cpu_isa(level) != dnnl::status::success) throw std::runtime_error("oneDNN cannot be limited");
   dnnl::set_primitive_cache_capacity(0);
 }

@@ -23,6 +23,8 @@ typedef struct qkiln_weights_desc {
   int64_t kernel[QKILN_MAX_SPATIAL_RANK], stride[QKILN_MAX_SPATIAL_RANK], dilation[QKILN_MAX_SPATIAL_RANK];
   const int64_t* memory_strides; /**< NULL, or `2 + spatial_rank` distances that replace `order`. */
   qkiln_int32s zero_points;
+  /** The input that the weights will mostly meet, as in qkiln::InputHint. All 0 if it is not known. */
+  int64_t batch_hint, input_hint[QKILN_MAX_SPATIAL_RANK];
 } qkiln_weights_desc;
 
 typedef struct qkiln_packed_weights qkiln_packed_weights;

@@ -63,7 +63,14 @@ QKILN_API qkiln_status qkiln_same_padding(int spatial_rank, const int64_t* input
 /* ---- Engine ---- */
 
 typedef int32_t qkiln_isa;
-enum { QKILN_ISA_PORTABLE, QKILN_ISA_SSE41, QKILN_ISA_AVX2, QKILN_ISA_AVX_VNNI, QKILN_ISA_AVX512_VNNI };
+enum {
+  QKILN_ISA_PORTABLE,
+  QKILN_ISA_SSE41,
+  QKILN_ISA_AVX2,
+  QKILN_ISA_AVX_VNNI,
+  QKILN_ISA_AVX512_VNNI,
+  QKILN_ISA_AVX512
+};
 
 QKILN_API const char* qkiln_isa_name(qkiln_isa isa);
 QKILN_API qkiln_status qkiln_parse_isa(const char* name, qkiln_isa* isa);

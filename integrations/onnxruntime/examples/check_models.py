@@ -20,7 +20,7 @@ import reference
 import sessions
 from imagenet import read_photo, top_classes
 
-ISAS = ("portable", "sse41", "avx2", "avx_vnni", "avx512_vnni")
+ISAS = ("portable", "sse41", "avx2", "avx512", "avx_vnni", "avx512_vnni")
 THREADS = (1, 2, 5)
 
 

@@ -1,11 +1,34 @@
 #include "graph/program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/fold.h"
 
 namespace qkiln::ort {
 namespace {
+
+/// What the model declares of the source's shape, with typical sizes for those that vary. It affects only speed.
+InputHint hint_for(const op::Convolve& convolve, const std::optional<Dims>& shape) {
+  constexpr std::int64_t typical_side = 28;
+  constexpr std::int64_t most_side = 4096;
+  const std::size_t rank = convolve.weights_desc.kernel.size();
+  if (!shape || (convolve.window ? shape->size() != rank + 2 : shape->empty())) return {};
+  const auto size_of_axis = [&](std::size_t axis) {
+    const std::int64_t size = (*shape)[axis];
+    return size > 0 ? std::min(size, most_side) : axis == 0 ? 1 : typical_side;
+  };
+  InputHint hint{.input = Dims(rank, 1)};
+  if (convolve.window) {
+    hint.batch = size_of_axis(0);
+    for (std::size_t axis = 0; axis < rank; ++axis) hint.input[axis] = size_of_axis(axis + 2);
+  } else {
+    for (std::size_t axis = 0; axis + 1 < shape->size(); ++axis) {
+      hint.input[0] = std::min(hint.input[0] * size_of_axis(axis), most_side);
+    }
+  }
+  return hint;
+}
 
 void pack_constant_weights(const Graph& graph, Operation& operation, const Engine& engine) {
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
@@ -16,7 +39,8 @@ void pack_constant_weights(const Graph& graph, Operation& operation, const Engin
 
   WeightsDesc desc = convolve->weights_desc;
   desc.zero_points = numbers_of<std::int32_t>(graph, zero_points);
-  convolve->packed.emplace(desc, *graph.values[weights].constant, engine);
+  convolve->packed.emplace(desc, *graph.values[weights].constant,
+                           hint_for(*convolve, graph.values[operation.inputs[op::Convolve::src]].shape), engine);
   weights = no_tensor;
   zero_points = no_tensor;
 }

@@ -45,7 +45,7 @@ class ConvolutionStep final : public Step {
     packed_zero_points_ = integers_;
     WeightsDesc desc = convolve_.weights_desc;
     desc.zero_points = integers_;
-    convolution_.emplace(PackedWeights(desc, weights, engine_), desc_);
+    convolution_.emplace(PackedWeights(desc, weights, {.batch = desc_.batch, .input = desc_.input}, engine_), desc_);
   }
 
   QuantizationValues read_values(const StepContext& context) {

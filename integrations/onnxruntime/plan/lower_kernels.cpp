@@ -3,7 +3,7 @@
 
 #include "plan/lower.h"
 #include "plan/shapes.h"
-#include "qkiln/convolution.h"
+#include "qkiln/elementwise.h"
 #include "qkiln/pooling.h"
 
 namespace qkiln::ort {
@@ -27,7 +27,6 @@ void add_pooling(Planner& planner, PoolingDesc desc, const PoolingValues& values
 
 }  // namespace
 
-/// A clamp with no convolution to join becomes one: depthwise, 1x1, and with weights of 1.
 void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation) {
   const Layout layout =
       clamp.is_per_channel() ? Layout::channels_last : planner.tensor(operation.inputs[0]).view.nearest_layout();
@@ -36,22 +35,17 @@ void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation)
   if (dst.is_empty()) return;
 
   const auto [count, channels, stride] = *src.pixels(layout);
-  const PackedWeights ones({.out_channels = channels, .in_channels = channels, .groups = channels, .kernel = {1}},
-                           std::vector<std::int8_t>(channels, 1), planner.engine());
-  const Convolution identity(ones, {.input = {count},
-                                    .src_type = src.type,
-                                    .dst_type = src.type,
-                                    .activation = Activation::clip,
-                                    .src_pixel_stride = stride,
-                                    .dst_pixel_stride = dst.pixels(layout)->stride});
-  const float one[] = {1};
-  Quantization bounds(identity, {.multipliers = one, .clip_min = clamp.low, .clip_max = clamp.high});
-  planner.add_step({src, dst}, make_step([identity, bounds = std::move(bounds)](const StepContext& context) {
-                     const std::size_t scratch_bytes = identity.scratch_bytes(context.executor->concurrency());
-                     identity.run({.src = context.operands[0].buffer,
-                                   .dst = context.operands[1].buffer,
-                                   .scratch = context.scratch->reserve(scratch_bytes)},
-                                  bounds, context.executor);
+  const Elementwise kernel({.kind = ElementwiseKind::scale_shift,
+                            .src_type = src.type,
+                            .dst_type = src.type,
+                            .pixels = count,
+                            .channels = channels,
+                            .a_pixel_stride = stride,
+                            .dst_pixel_stride = dst.pixels(layout)->stride},
+                           planner.engine());
+  planner.add_step({src, dst}, make_step([kernel, &clamp](const StepContext& context) {
+                     kernel.run({.a = context.operands[0].buffer, .dst = context.operands[1].buffer},
+                                {.clip_min = clamp.low, .clip_max = clamp.high}, context.executor);
                    }));
 }
 

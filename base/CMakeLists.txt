@@ -1,0 +1,1 @@
+qkiln_add_layer(base SOURCES data_type.cpp text.cpp)

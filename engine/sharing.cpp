@@ -1,0 +1,69 @@
+#include "engine/sharing.h"
+
+namespace qkiln::engine {
+namespace {
+
+/// A thread's share should take a few microseconds, or waking it costs more than it gains.
+constexpr double least_share_cycles = 10'000;
+/// The smallest leftover must outweigh the cost of claiming it.
+constexpr double least_cut_share_cycles = 4 * least_share_cycles;
+/// What cutting leftovers may add to a share. The estimate is high, since a thread finds its own weights in its cache.
+constexpr double most_cutting_overhead = 0.2;
+
+}  // namespace
+
+int useful_tasks(const Work& work) {
+  return in_standard_float_mode([&] {
+    const double most =
+        std::min({work.cycles() / least_share_cycles, real(work.rows) * real(work.panels), real(INT32_MAX)});
+    return std::max(static_cast<int>(most), 1);
+  });
+}
+
+Division::Division(const Work& work, int most_tasks) : work_(work) {
+  double least = work.cycles();
+  const auto consider = [&](Index rows, Index panels) {
+    rows = std::clamp<Index>(work.rows, 1, rows);
+    panels = std::min(work.panels, panels);
+    const double cycles = work.cycles(ceil_div(work.rows, rows), ceil_div(work.panels, panels));
+    if (cycles >= least) return;
+    least = cycles;
+    row_cuts_ = static_cast<int>(rows);
+    panel_cuts_ = static_cast<int>(panels);
+  };
+  // Rows come first and so win ties. A thread then finds in its cache what it wrote in the layer before.
+  for (Index fewer = 1; fewer * fewer <= most_tasks && fewer <= std::min(work.rows, work.panels); ++fewer) {
+    consider(most_tasks / fewer, fewer);
+    consider(fewer, most_tasks / fewer);
+  }
+}
+
+Share Division::share(int task) const {
+  if (task >= tasks()) return {};
+  return {.rows = share_of(work_.rows, {.index = task / panel_cuts_, .count = row_cuts_}),
+          .panels = share_of(work_.panels, {.index = task % panel_cuts_, .count = panel_cuts_})};
+}
+
+Leftovers::Leftovers(const Work& work, const Division& division) : division_(division) {
+  const Share share = division.share(0);
+  const double cycles = work.cycles(share.rows.size(), share.panels.size());
+  // Each leftover pays again for all of the side that is not cut.
+  constexpr Index leftovers = std::ssize(cuts) - 2;
+  const auto overhead = [&](Range cut, double again) { return cut.size() >= leftovers ? leftovers * again : cycles; };
+  const double by_rows = overhead(share.rows, work.cycles(0, share.panels.size()));
+  const double by_panels = overhead(share.panels, work.cycles(share.rows.size(), 0));
+  if (by_panels < by_rows) side_ = &Share::panels;
+  if (cycles >= least_cut_share_cycles && std::min(by_rows, by_panels) <= most_cutting_overhead * cycles) {
+    owners_ = std::min(division.tasks(), most_owners);
+  }
+}
+
+Share Leftovers::between_cuts(int owner, std::size_t first) const {
+  Share share = division_.share(owner);
+  const Range whole = share.*side_;
+  const auto cut = [&](std::size_t number) { return whole.begin + whole.size() * cuts[number] / cuts.back(); };
+  share.*side_ = {cut(first), cut(first + 1)};
+  return share;
+}
+
+}  // namespace qkiln::engine

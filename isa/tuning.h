@@ -1,0 +1,122 @@
+#pragma once
+
+// The numbers that decide speed and never results. A backend's row gives those that differ from the defaults here.
+
+#include "base/arithmetic.h"
+
+namespace qkiln::isa {
+
+/// What the cost model charges, in cycles. Only the ratios choose a kernel; the engine also compares totals with the
+/// time that waking a thread takes.
+struct Cycles {
+  /// One dot step on a vector, in a loop that does nothing else.
+  double word_step = 0;
+  double byte_step = 0;
+  /// Loading a vector, perhaps shuffling it, and storing it.
+  double move = 1.2;
+  /// The output stage, for a vector of sums.
+  double output = 2.5;
+  /// Calling a generated function from a driver, with the first and last iterations of its loops.
+  double call = 40;
+  /// A byte that arrives from beyond L2, as weights do in a network.
+  double cold_byte = 0.08;
+};
+
+struct ProductTuning {
+  /// Each pixel of a tile is a stream of loads, and prefetchers follow only so many.
+  int most_tile_pixels = 16;
+  /// A tile of fewer pixels would use weights faster than L2 delivers them.
+  int least_tile_pixels = 4;
+  /// Wider panels leave too few registers for pixels.
+  int most_panel_vectors = 4;
+  /// What a load costs beside a dot step while the two still overlap.
+  double hidden_load_share = 0.25;
+  /// A panel of listed steps is at least one vector and this many channels. Wider ones have more unsafe pairs.
+  int listed_channels = 8;
+  /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
+  int least_loop_steps = 16;
+};
+
+struct DenseTuning {
+  /// The share of L1 that weights may take, leaving the rest to pixels.
+  double l1_share = 0.5;
+  /// The share of L2 for a box's pixels, and for the listed panels that stream past them.
+  double l2_share = 0.5;
+  /// The share of L2 for regular panels that do not fit L1, which the fused dot product uses up quickly.
+  double regular_l2_share = 0.25;
+  /// Each box reads all the weights, so it has at least this many tiles if they fit in L2.
+  int least_box_tiles = 8;
+  /// More tiles in a box gain nothing, and take scratch.
+  int most_box_tiles = 64;
+  /// Images of fewer tiles share a box, which matters more than sharing staged rows.
+  int small_image_tiles = 4;
+};
+
+struct DepthwiseTuning {
+  /// What a dot step costs beside the product's, since cells and weights both come from memory.
+  double step_overhead = 1.2;
+  /// A panel has a vector for each so many registers, which leaves room for enough pixels.
+  int registers_per_vector = 8;
+  /// The share of the registers that hold sums. The rest hold weights.
+  double sum_register_share = 0.75;
+  /// Wider tiles save few loads of weights, and rows of real images seldom fill them.
+  int most_tile_pixels = 8;
+  /// Narrower tiles load the weights too often.
+  int least_tile_pixels = 4;
+  /// The share of L1 for cells, beside the weights and the lines that they are staged from.
+  double l1_share = 0.625;
+  /// Large filters need room for their halo, and have enough work for each cell to read it from L2: up to this many
+  /// times the cells of one tile, within this share.
+  int halo_growth = 16;
+  double l2_share = 0.5;
+  /// Starting a row and calling a function, in units of staging one cell.
+  double row_cells = 3;
+  double call_cells = 20;
+  /// The rows of a 3D filter are unrolled if they have at most this many dot steps, since two nested loops over so
+  /// little spend too much on their branches.
+  int most_unrolled_steps = 6;
+};
+
+struct WinogradTuning {
+  /// The share of L1 for one position's weights, while the patches pass by.
+  double l1_share = 0.5;
+  /// The share of L2 for a box's transformed patches and their products.
+  double l2_share = 0.5;
+  /// Each box reads all the weights, so it has a few tiles whatever the caches hold.
+  int least_box_tiles = 4;
+  int most_box_tiles = 8;
+  /// Cycles that the driver takes to find a patch's addresses.
+  double locate_cycles = 60;
+};
+
+struct ElementwiseTuning {
+  /// Elements in a row: enough to hide its start and end, and few enough to share out evenly.
+  Index least_row = 256;
+  Index longest_row = 4096;
+};
+
+struct ReorderTuning {
+  /// Enough elements to hide a call, and few enough to share out evenly.
+  Index box_elements = Index{16} * 1024;
+  /// A transpose takes this many bytes of each line of its transposed side in a box: runs that prefetchers notice.
+  Index transposed_run_bytes = 512;
+  /// The share of L1 or L2 for that side of a box.
+  double cache_share = 0.5;
+};
+
+struct Tuning {
+  Cycles cycles{};
+  /// Lines that map to one set of L1. More pixels than this, at a pitch that is a multiple of `crowded_pitch`, evict
+  /// each other.
+  int l1_ways = 8;
+  Index crowded_pitch = 1024;
+
+  ProductTuning product{};
+  DenseTuning dense{};
+  DepthwiseTuning depthwise{};
+  WinogradTuning winograd{};
+  ElementwiseTuning elementwise{};
+  ReorderTuning reorder{};
+};
+
+}  // namespace qkiln::isa

@@ -1,0 +1,137 @@
+#include "kernels/dense/format.h"
+
+#include <algorithm>
+
+#include "kernels/product/packer.h"
+
+namespace qkiln::kernels::dense {
+namespace {
+
+using product::Arithmetic;
+
+/// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
+/// are joined into one run instead.
+Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Target& target) {
+  Format format{{.arithmetic = arithmetic}};
+  const Index row_bytes = filter.window[2].kernel * filter.group_inputs * element_bytes(format.operands());
+  const Index rows = filter.window[0].kernel * filter.window[1].kernel;
+  const bool joined = row_bytes < 2 * product::step_bytes;
+  format.runs = joined ? 1 : rows;
+  format.run_bytes = joined ? rows * row_bytes : row_bytes;
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs);
+  format.steps = real(format.runs * format.steps_per_run());
+  return format;
+}
+
+Format listed_format(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
+  constexpr Index least_samples = 8;
+  constexpr Index sampled_depth = 4096;
+  const Filter& filter = weights.filter();
+  Format format{{.arithmetic = arithmetic,
+                 .run_bytes = filter.depth(),
+                 .panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes())}};
+  const Index channels = std::min<Index>(format.panel_channels(target), filter.group_outputs);
+  const Index samples = std::min(filter.outputs() / channels, std::max(least_samples, sampled_depth / filter.depth()));
+  product::PanelPacker packer(format, target);
+  WeightRows rows;
+  for (Index sample = 0; sample < samples; ++sample) {
+    const Index first = sample * (filter.outputs() / samples);
+    weights.read({first, first + channels}, rows);
+    format.steps += real(packer.listed_steps(rows)) / real(samples);
+  }
+  return format;
+}
+
+/// For one pixel of one group.
+double staging_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Window& window = filter.window;
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const bool needs_copy = format.arithmetic == Arithmetic::words || format.arithmetic == Arithmetic::mirrored;
+  if (window.is_pointwise() && !needs_copy) return 0;
+
+  const Index sheets =
+      window[0].kernel * (format.runs == 1 ? window[1].kernel : std::min(window[1].stride, window[1].kernel));
+  const Index taps_together = filter.groups == 1 && window[2].dilation == 1 ? window[2].kernel : 1;
+  const Index copies = sheets * window[2].kernel / taps_together;
+  const Index moves =
+      ceil_div(taps_together * filter.group_inputs * element_bytes(format.operands()), target.vector_bytes);
+  // Each sheet of each slice takes some calls, most of them for the windows at its edges.
+  const Index calls = sheets * (window[2].kernel / taps_together + 2 * (window[2].kernel - 1));
+  return real(copies * moves + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
+         real(calls) * cycles.call / real(window[1].output * window[2].output);
+}
+
+Index count_panels(const Format& format, const Filter& filter, const isa::Target& target) {
+  return filter.groups * ceil_div(filter.group_outputs, format.panel_channels(target));
+}
+
+Index table_bytes(const Format& format, const Filter& filter, const isa::Target& target) {
+  return round_up(count_panels(format, filter, target) * Index{sizeof(Index)}, cache_line);
+}
+
+/// Calls `body(outputs)` for each panel in turn.
+template <class Body>
+void for_each_panel(const Format& format, const Filter& filter, const isa::Target& target, const Body& body) {
+  const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
+  panels.for_each({0, panels.count()}, [&](const TileGrid<2>::Tile& panel) {
+    const Index group = panel[0].begin * filter.group_outputs;
+    body(Range{group + panel[1].begin, group + panel[1].end});
+  });
+}
+
+}  // namespace
+
+Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const Index panels = count_panels(format, filter, target);
+  const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
+  const double staging = staging_cycles(format, filter, target);
+  return {.rows = batch * filter.window.output_pixels(),
+          .panels = panels,
+          .cycles_each = vectors * (format.steps * step_cycles(target, format.operands()) + cycles.output) +
+                         staging * real(filter.groups - 1) / real(panels),
+          .cycles_per_row = staging + pixel_traffic(filter, target),
+          .cycles_per_panel = vectors * format.steps * target.vector_bytes * cycles.cold_byte};
+}
+
+Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
+  const Filter& filter = weights.filter();
+  Offer<Format> best;
+  const auto consider = [&](const Format& format) {
+    const double cycles = estimate(format, filter, weights.expected_batch(), target).cycles();
+    if (!best.format || cycles < best.cycles) best = {.format = format, .cycles = cycles};
+  };
+  if (target.dot == isa::Dot::fused) {
+    consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, filter, target));
+  } else {
+    consider(listed_format(Arithmetic::listed, weights, target));
+    consider(listed_format(Arithmetic::mirrored, weights, target));
+    consider(regular_format(Arithmetic::words, filter, target));
+  }
+  return best;
+}
+
+Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  product::PanelPacker packer(format, target);
+  WeightRows rows;
+  Index bytes = table_bytes(format, weights.filter(), target);
+  for_each_panel(format, weights.filter(), target, [&](Range outputs) {
+    if (format.is_listed()) weights.read(outputs, rows);
+    bytes += format.is_listed() ? packer.listed_bytes(rows) : packer.regular_bytes(outputs.size());
+  });
+  return bytes;
+}
+
+void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
+  product::PanelPacker packer(format, target);
+  WeightRows rows;
+  auto* next_entry = array_at<Index>(place.bytes.data());
+  Index offset = table_bytes(format, weights.filter(), target);
+  for_each_panel(format, weights.filter(), target, [&](Range outputs) {
+    place.read(weights, outputs, rows);
+    *next_entry++ = offset;
+    offset += packer.pack(rows, &place.bytes[offset], place.sums.subspan(outputs.begin));
+  });
+}
+
+}  // namespace qkiln::kernels::dense

@@ -1,0 +1,47 @@
+#pragma once
+
+// The dense family takes any convolution, as a matrix product for each group (im2col, a box at a time):
+//
+//     dst[pixel][output] = Σ window(pixel)[tap][input] * weight[output][tap][input]
+//
+// | Term  | Meaning |
+// |-------|---------|
+// | box   | Output pixels that are staged together: whole images, whole rows, or some of a row |
+// | run   | Source bytes that the product reads in one sweep: a row of the window, or all of it |
+// | sheet | The staged copy, for a box, of what one row of the filter reads |
+//
+// The product wants pixels at a constant pitch, so in a sheet each pixel holds its own row of the window, padding
+// included. Rows of the filter that read the same input rows share a sheet, and differ only in their offset:
+//
+//     input a b c      sheet row 0:  [. a b][a b c][b c .]     filter row 1 of output row 0, row 0 of output row 1
+//           d e f      sheet row 1:  [. d e][d e f][e f .]     filter row 2 of output row 0, row 1 of output row 1
+//
+// With a single run, each pixel holds all the rows of its window, one after another. A 1x1 convolution of u8 is read
+// in place, unless its arithmetic needs words or a mirror.
+//
+// The packed weights are the offset of each panel, and then the panels of each group in turn.
+
+#include "kernels/packing.h"
+#include "kernels/product/format.h"
+
+namespace qkiln::kernels::dense {
+
+struct Format : product::Format {
+  /// Dot steps for each output. With listed steps it is an average, from a sample.
+  double steps = 0;
+};
+
+/// Never refuses.
+[[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
+[[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
+void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
+
+/// Panels are numbered through all groups.
+[[nodiscard]] inline const std::byte* panel_in(const PackedView& packed, Index panel) {
+  return &packed.bytes[array_at<Index>(packed.bytes.data())[panel]];
+}
+
+/// The cost of a layer, where a row is one output pixel.
+[[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);
+
+}  // namespace qkiln::kernels::dense

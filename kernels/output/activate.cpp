@@ -1,0 +1,94 @@
+#include "kernels/output/activate.h"
+
+#include "kernels/output/curves.h"
+#include "kernels/output/wide_multiplier.h"
+
+namespace qkiln::kernels {
+namespace {
+
+using isa::Op;
+using isa::Unary;
+using isa::Vector;
+
+/// Follows the definition in curves.h.
+void emit_curve(isa::Emitter& emit, Vector value, Activation activation) {
+  const bool is_tanh = activation == Activation::tanh;
+  emit.apply(Op::multiply_f32, value, emit.constant(is_tanh ? curve::tanh_rate : curve::sigmoid_rate));
+  raise_two(emit, value);
+  const auto divisor = emit.vector();
+  emit.apply(Op::add_f32, divisor, value, emit.constant(1.0F));
+  if (is_tanh) {
+    emit.apply(Op::bit_xor, value, emit.constant(-0.0F));
+    emit.apply(Op::add_f32, value, emit.constant(1.0F));
+  } else {
+    emit.load(value, emit.constant(1.0F));
+  }
+  emit.apply(Op::divide_f32, value, divisor);
+}
+
+/// The rescale leaves 0 as it is, so the two halves of the range can simply be added.
+void leak_integer(const Records& records, Vector value) {
+  isa::Emitter& emit = records.emit;
+  const WideMultiplier slope(emit, records.shared(SharedFields::leaky));
+  const auto negative = emit.vector();
+  emit.apply(Op::min_i32, negative, value, emit.constant(0));
+  emit.apply(Op::max_i32, value, emit.constant(0));
+  slope.shift_right(negative);
+  slope.multiply(negative);
+  emit.apply(Op::add_i32, value, negative);
+}
+
+}  // namespace
+
+void leak(isa::Emitter& emit, Vector value, const isa::Operand& slope) {
+  const auto negative = emit.compare(isa::Comparison::less_f32, value, emit.constant(0.0F));
+  const auto leaked = emit.vector();
+  emit.apply(Op::multiply_f32, leaked, value, slope);
+  emit.select(value, negative, leaked, value);
+}
+
+void raise_two(isa::Emitter& emit, Vector value) {
+  const auto whole = emit.vector();
+  const auto fraction = emit.vector();
+  emit.apply(Op::max_f32, value, emit.constant(-curve::limit));
+  emit.apply(Op::min_f32, value, emit.constant(curve::limit));
+  emit.apply(Unary::round_f32, whole, value);
+  emit.apply(Op::subtract_f32, fraction, value, whole);
+  emit.load(value, emit.constant(curve::polynomial.front()));
+  for (const float coefficient : std::span(curve::polynomial).subspan(1)) {
+    emit.apply(Op::multiply_f32, value, fraction);
+    emit.apply(Op::add_f32, value, emit.constant(coefficient));
+  }
+  emit.apply(Unary::round_to_i32, whole);
+  emit.apply(isa::Shift::left_32, whole, 23);
+  emit.apply(Op::add_i32, value, whole);
+}
+
+void activate(const Records& records, const Tile& values, const OutputSpec& spec) {
+  isa::Emitter& emit = records.emit;
+  if (spec.type != DataType::f32) {
+    if (spec.activation != Activation::leaky_relu) return;
+    for (const Vector value : values.all()) leak_integer(records, value);
+    return;
+  }
+  switch (spec.activation) {
+    case Activation::relu:
+      emit.apply_to_all(Op::max_f32, values.all(), emit.constant(0.0F));
+      break;
+    case Activation::clip:
+      records.apply(Op::max_f32, values, ChannelFields::min);
+      records.apply(Op::min_f32, values, ChannelFields::max);
+      break;
+    case Activation::leaky_relu:
+      for (const Vector value : values.all()) leak(emit, value, records.shared(SharedFields::leaky));
+      break;
+    case Activation::tanh:
+    case Activation::sigmoid:
+      for (const Vector value : values.all()) emit_curve(emit, value, spec.activation);
+      break;
+    default:
+      break;
+  }
+}
+
+}  // namespace qkiln::kernels

@@ -1,0 +1,34 @@
+#pragma once
+
+// The output steps that take a second operand. Both operands hold stored 8-bit values as f32.
+
+#include "isa/emitter.h"
+#include "kernels/combination.h"
+
+namespace qkiln::kernels {
+
+/// `SumFactors` as operands.
+struct SumOperands {
+  isa::Operand a_ratio;
+  isa::Operand b_ratio;
+  isa::Operand offset;
+
+  /// Read from memory at each use.
+  [[nodiscard]] static SumOperands at(const isa::Address& factors);
+};
+
+/// `ProductFactors` likewise.
+struct ProductOperands {
+  isa::Operand a_zero_point;
+  isa::Operand b_zero_point;
+  isa::Operand ratio;
+  isa::Operand offset;
+
+  [[nodiscard]] static ProductOperands at(const isa::Address& factors);
+};
+
+/// These leave the result in `a`, and overwrite `b`.
+void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands& sum);
+void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const ProductOperands& product);
+
+}  // namespace qkiln::kernels

@@ -1,0 +1,64 @@
+#include "kernels/output/rescale.h"
+
+#include "isa/lanes.h"
+#include "kernels/output/wide_multiplier.h"
+
+namespace qkiln::kernels {
+namespace {
+
+using isa::Op;
+using isa::Vector;
+
+void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpec& spec) {
+  isa::Emitter& emit = records.emit;
+  for (const Vector value : sums.all()) emit.apply(isa::Unary::i32_to_f32, value);
+  emit.if_set(records.shared(SharedFields::has_float_bias),
+              [&] { records.apply(Op::add_f32, sums, ChannelFields::float_bias); });
+  records.apply(Op::multiply_f32, sums, ChannelFields::multiplier);
+  if (spec.type == DataType::f32) return;
+  // The bounds are whole numbers, so they may come before the rounding. They also stand in for its limit.
+  emit.if_set(records.shared(SharedFields::has_bounds), [&] {
+    if (spec.activation == Activation::clip) records.apply(Op::max_f32, sums, ChannelFields::min);
+    records.apply(Op::min_f32, sums, ChannelFields::max);
+  });
+  isa::round_for_packing(emit, sums.all(), std::nullopt);
+}
+
+void rescale_in_integers(const Records& records, const Tile& sums, const OutputSpec& spec) {
+  isa::Emitter& emit = records.emit;
+  const auto for_each_sum = [&](const auto& body) {
+    for (int vector = 0; vector < sums.vectors(); ++vector) {
+      const WideMultiplier multiplier(emit, records.field(vector, ChannelFields::wide));
+      for (const Vector sum : sums.column(vector)) body(multiplier, sum);
+    }
+  };
+  const bool rounds_twice = spec.rescale == Rescale::double_rounding;
+  emit.if_set(records.shared(SharedFields::shifts_first), [&] {
+    for_each_sum(
+        [&](const WideMultiplier& by, Vector sum) { rounds_twice ? by.shift_left(sum) : by.shift_right(sum); });
+  });
+  for_each_sum([&](const WideMultiplier& by, Vector sum) {
+    if (rounds_twice) {
+      by.multiply_rounding_twice(sum);
+    } else {
+      spec.activation == Activation::leaky_relu ? by.multiply_keeping_minimum(sum) : by.multiply(sum);
+    }
+  });
+  if (spec.activation != Activation::clip) return;
+  emit.if_set(records.shared(SharedFields::has_bounds), [&] {
+    records.apply(Op::max_i32, sums, ChannelFields::min);
+    records.apply(Op::min_i32, sums, ChannelFields::max);
+  });
+}
+
+}  // namespace
+
+void rescale(const Records& records, const Tile& sums, const OutputSpec& spec) {
+  if (spec.rescale == Rescale::floating) {
+    rescale_in_floats(records, sums, spec);
+  } else if (spec.rescale != Rescale::none) {
+    rescale_in_integers(records, sums, spec);
+  }
+}
+
+}  // namespace qkiln::kernels

@@ -1,0 +1,42 @@
+#include "kernels/product/format.h"
+
+#include <array>
+
+#include "base/names.h"
+#include "kernels/output/stage.h"
+
+namespace qkiln::kernels::product {
+
+std::string_view to_string(Arithmetic arithmetic) {
+  static constexpr auto names = std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored"});
+  return name_in(names, arithmetic, "arithmetic");
+}
+
+int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare) {
+  const int for_step = vectors + 1 + isa::DotProduct::registers(target, operands);
+  return std::min((target.registers - std::max(for_step, spare)) / vectors, target.tuning.product.most_tile_pixels);
+}
+
+int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs) {
+  const isa::ProductTuning& tuning = target.tuning.product;
+  const auto pixels = [&](Index vectors) {
+    return tile_pixels(target, operands, static_cast<int>(vectors), OutputStage::spare_registers(target, {}));
+  };
+  // For each pixel and step. A core does as many loads as multiplies in a cycle.
+  const auto panel_cost = [&](Index vectors) {
+    if (vectors == 0) return 0.0;
+    const double loads = 1 + real(vectors) / pixels(vectors);
+    return std::max(real(vectors), loads) + loads * tuning.hidden_load_share;
+  };
+  const Index total = ceil_div(outputs, target.lanes());
+  const auto cost = [&](int vectors) {
+    return real(total / vectors) * panel_cost(vectors) + panel_cost(total % vectors);
+  };
+  int best = 1;
+  for (int vectors = 2; vectors <= std::min<Index>(total, tuning.most_panel_vectors); ++vectors) {
+    if (pixels(vectors) >= tuning.least_tile_pixels && cost(vectors) < cost(best)) best = vectors;
+  }
+  return best;
+}
+
+}  // namespace qkiln::kernels::product

@@ -1,0 +1,91 @@
+#pragma once
+
+// The matrix product, or micro-kernel, behind dense and Winograd convolutions:
+//
+//     sum[pixel][channel] = bias[channel] + Σ source[pixel][k] * weight[channel][k]
+//
+// A tile of pixels by a panel of channels (MR x NR) stays in registers. Each dot step broadcasts four source bytes of
+// each pixel to all lanes, and multiplies them with the panel's next vectors of weights, whose lanes are channels:
+//
+//     source of pixel p     | k0 k1 k2 k3 | k4 k5 k6 k7 | ...          step 0, step 1, ...
+//                              \ broadcast
+//     weights of step 0     | c0: k0..k3 | c1: k0..k3 | c2: k0..k3 | ...
+//     sums of pixel p       |     c0     |     c1     |     c2     | ...
+//
+// Pixels lie at a constant pitch. A pixel's source is one or more runs of bytes, at offsets that the caller gives.
+
+#include <algorithm>
+#include <compare>
+#include <string_view>
+
+#include "base/aligned.h"
+#include "isa/dot_product.h"
+
+namespace qkiln::kernels::product {
+
+enum class Arithmetic {
+  /// The source is widened. Exact for any weights, on any target.
+  words,
+  /// Needs `Dot::fused`, and weights that fit in s8.
+  bytes,
+  /// Likewise for any weights: each channel's are shifted into s8. The kernel adds the shift times the sum of the
+  /// pixel's source, which the field calls the row sum.
+  shifted,
+  /// For `Dot::paired`: each panel lists its own steps, which cannot saturate; see safe_steps.h. There is one run.
+  listed,
+  /// Likewise, with a mirror of the run after it.
+  mirrored,
+};
+
+inline constexpr int step_bytes = 4;
+
+/// How a matrix of weights is packed, and so how each pixel's source must lie.
+///
+/// Panels follow each other, each as [step][vector][lane][4 bytes]. Steps that are not listed walk each run from its
+/// start, and the last is moved back so that it reads nothing beyond the end. A `shifted` panel starts with its
+/// shifts, as s32. A listed one starts with s32 too, padded to whole vectors: how many bytes they take, where in the
+/// run each step reads, and -1.
+struct Format {
+  Arithmetic arithmetic = Arithmetic::words;
+  Index runs = 1;
+  Index run_bytes = 0;
+  int panel_vectors = 1;
+
+  auto operator<=>(const Format&) const = default;
+
+  [[nodiscard]] isa::Operands operands() const {
+    return arithmetic == Arithmetic::words ? isa::Operands::words : isa::Operands::bytes;
+  }
+  [[nodiscard]] bool is_listed() const {
+    return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored;
+  }
+  [[nodiscard]] int panel_channels(const isa::Target& target) const { return panel_vectors * target.lanes(); }
+  /// Where the mirror starts; 0 for none.
+  [[nodiscard]] Index mirror_offset(const isa::Target& target) const {
+    return arithmetic == Arithmetic::mirrored ? round_up(run_bytes, target.vector_bytes) : 0;
+  }
+
+  /// These two are for steps that are not listed.
+  [[nodiscard]] Index steps_per_run() const { return ceil_div(run_bytes, step_bytes); }
+  [[nodiscard]] Index step_offset(Index step) const {
+    return std::min(step * step_bytes, std::max<Index>(run_bytes - step_bytes, 0));
+  }
+};
+
+[[nodiscard]] std::string_view to_string(Arithmetic arithmetic);
+
+/// The most pixels whose sums fit in registers, beside a step's operands and `spare` for the output stage.
+[[nodiscard]] int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare);
+
+/// The width of panel that needs the fewest loads for this many output channels.
+[[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs);
+
+/// Whether, at this pitch, a tile's pixels fall into a few sets of the cache.
+[[nodiscard]] inline bool crowds_cache(const isa::Target& target, Index pitch) {
+  return pitch % target.tuning.crowded_pitch == 0;
+}
+[[nodiscard]] inline Index spread_pitch(const isa::Target& target, Index pitch) {
+  return crowds_cache(target, pitch) ? pitch + cache_line : pitch;
+}
+
+}  // namespace qkiln::kernels::product

@@ -1,0 +1,208 @@
+#include "kernels/product/multiply.h"
+
+#include <array>
+
+namespace qkiln::kernels::product {
+namespace {
+
+using isa::Address;
+using isa::Op;
+using isa::Scalar;
+using Arguments = MultiplyArguments;
+
+constexpr Index int32_bytes = sizeof(std::int32_t);
+
+class MultiplyGenerator {
+ public:
+  MultiplyGenerator(isa::Emitter& emit, const MultiplySpec& spec)
+      : emit_(emit),
+        spec_(spec),
+        format_(spec.format),
+        output_(spec.output.value_or(OutputSpec{})),
+        src_(emit.scalar(&Arguments::src)),
+        dst_(emit.scalar(&Arguments::dst)) {
+    if (output_.residual != ResidualRole::none) residual_.emplace(emit.scalar(&Arguments::residual));
+    if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
+  }
+
+  /// Tiles halve in height towards the end, so the number of pixels can stay out of the spec.
+  void emit_pixels() {
+    const auto remaining = emit_.scalar(&Arguments::pixels);
+    for (int pixels = spec_.pixels(emit_.target()); pixels > 0; pixels /= 2) {
+      emit_.consume(remaining, pixels, [&] {
+        if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
+        emit_panels(pixels);
+        emit_.add(src_, pixels * spec_.pixel_pitch);
+        emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
+        if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
+      });
+    }
+  }
+
+ private:
+  /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
+  using Steps = std::function<void(Scalar source, Index first, Index count)>;
+
+  void emit_panels(int pixels) {
+    const auto weights = emit_.scalar(&Arguments::weights);
+    const auto panel_dst = emit_.copy_of(dst_);
+    const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage));
+    emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
+      const Tile sums(emit_, pixels, spec_.channels);
+      spec_.output ? stage.load_bias(sums) : clear(sums);
+      if (format_.arithmetic == Arithmetic::shifted) add_row_sums(sums, weights);
+      format_.is_listed() ? emit_listed_steps(sums, weights) : emit_regular_steps(sums, weights);
+      finish(stage, sums, panel_dst);
+      stage.advance(sums);
+      emit_.add(panel_dst, spec_.channels * size_of(output_.type));
+    });
+  }
+
+  void finish(const OutputStage& stage, const Tile& sums, Scalar panel_dst) {
+    const auto dst = emit_.copy_of(panel_dst);
+    const auto residual = emit_.scalar();
+    if (residual_) {
+      // The panel lies as far into the residual's pixel as into the destination's.
+      emit_.move(residual, panel_dst);
+      emit_.subtract(residual, dst_);
+      emit_.add(residual, *residual_);
+    }
+    stage.finish(sums, walk_pixels(emit_, dst, emit_.argument(&Arguments::dst_pitch)),
+                 walk_pixels(emit_, residual, emit_.argument(&Arguments::residual_pitch)));
+  }
+
+  void emit_listed_steps(const Tile& sums, Scalar weights) {
+    const isa::DotProduct dot(emit_, format_.operands());
+    const auto list = emit_.copy_of(weights);
+    const auto source = emit_.scalar();
+    const auto read_next = [&] {
+      emit_.load_i32(source, at(list));
+      emit_.add(list, int32_bytes);
+    };
+    read_next();
+    emit_.add(weights, source);
+    read_next();
+    emit_.repeat_until_negative(source, [&] {
+      // Adding once is faster than an index in every broadcast.
+      emit_.add(source, src_);
+      emit_step(sums, dot, at(source), at(weights));
+      emit_.add(weights, step_pitch(sums));
+      read_next();
+    });
+  }
+
+  void emit_regular_steps(const Tile& sums, Scalar weights) {
+    const isa::DotProduct dot(emit_, format_.operands());
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+      for (Index step = 0; step < count; ++step) {
+        emit_step(sums, dot, at(source, offset_from(first, step)), at(weights, step * step_pitch(sums)));
+      }
+      emit_.add(weights, count * step_pitch(sums));
+    });
+  }
+
+  void emit_runs(const Tile& sums, const Steps& emit_steps) {
+    if (format_.runs == 1) {
+      const auto source = emit_.copy_of(src_);
+      emit_run(sums, source, emit_steps);
+      return;
+    }
+    const auto next_offset = emit_.scalar(&Arguments::run_offsets);
+    emit_.repeat(format_.runs, [&] {
+      const auto source = emit_.scalar(at(next_offset));
+      emit_.add(source, src_);
+      emit_.add(next_offset, Index{sizeof(Index)});
+      emit_run(sums, source, emit_steps);
+    });
+  }
+
+  void emit_run(const Tile& sums, Scalar source, const Steps& emit_steps) {
+    // Unrolling only has to hide the loop's own instructions, and short code is quick to generate.
+    const Index unroll = sums.pixels() * sums.vectors() >= emit_.target().tuning.product.least_loop_steps ? 1 : 2;
+    const Index rounds = format_.run_bytes / step_bytes / unroll;
+    emit_.repeat(rounds, [&] {
+      emit_steps(source, 0, unroll);
+      emit_.add(source, unroll * step_bytes);
+    });
+    emit_steps(source, rounds * unroll, format_.steps_per_run() - rounds * unroll);
+  }
+
+  void emit_step(const Tile& sums, const isa::DotProduct& dot, const Address& source, const Address& weights) {
+    const isa::Vectors panel = emit_.vectors(sums.vectors());
+    const auto values = emit_.vector();
+    for (int v = 0; v < panel.size(); ++v) emit_.load(panel[v], weights + v * emit_.vector_bytes());
+    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+      emit_.move(values, isa::Broadcast{source + pixel * spec_.pixel_pitch});
+      for (int v = 0; v < panel.size(); ++v) dot.accumulate(sums(pixel, v), values, panel[v], v + 1 == panel.size());
+    }
+  }
+
+  /// A product with weights of 1.
+  void emit_row_sums(int pixels) {
+    const Tile sums(emit_, pixels, 1);
+    const isa::DotProduct dot(emit_, format_.operands());
+    clear(sums);
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+      for (Index step = 0; step < count; ++step) {
+        emit_step(sums, dot, at(source, offset_from(first, step)), ones_for(first + step));
+      }
+    });
+    for (int pixel = 0; pixel < pixels; ++pixel) {
+      emit_.store_partial(row_sums_ + pixel * int32_bytes, sums(pixel, 0), int32_bytes);
+    }
+  }
+
+  /// With 0 for the bytes that an earlier step has counted, or that lie beyond the run.
+  Address ones_for(Index step) {
+    std::array<std::int8_t, step_bytes> ones{};
+    for (int byte = 0; byte < step_bytes; ++byte) {
+      const Index position = format_.step_offset(step) + byte;
+      ones[byte] = position >= step * step_bytes && position < format_.run_bytes ? 1 : 0;
+    }
+    return emit_.constant(ones);
+  }
+
+  void add_row_sums(const Tile& sums, Scalar weights) {
+    const auto shifts = emit_.vector();
+    const auto product = emit_.vector();
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit_.load(shifts, at(weights, v * emit_.vector_bytes()));
+      for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+        emit_.apply(Op::multiply_i32, product, shifts, isa::Broadcast{row_sums_ + pixel * int32_bytes});
+        emit_.apply(Op::add_i32, sums(pixel, v), product);
+      }
+    }
+    emit_.add(weights, step_pitch(sums));
+  }
+
+  void clear(const Tile& sums) {
+    for (const isa::Vector sum : sums.all()) emit_.zero(sum);
+  }
+
+  [[nodiscard]] Index offset_from(Index first, Index step) const {
+    return format_.step_offset(first + step) - first * step_bytes;
+  }
+  [[nodiscard]] Index step_pitch(const Tile& sums) const { return sums.vectors() * emit_.vector_bytes(); }
+
+  isa::Emitter& emit_;
+  const MultiplySpec& spec_;
+  const Format& format_;
+  OutputSpec output_;
+  isa::Scoped<Scalar> src_;
+  isa::Scoped<Scalar> dst_;
+  std::optional<isa::Scoped<Scalar>> residual_;
+  Address row_sums_;
+};
+
+}  // namespace
+
+int MultiplySpec::pixels(const isa::Target& target) const {
+  return tile_pixels(target, format.operands(), ceil_div(channels, target.lanes()),
+                     OutputStage::spare_registers(target, output.value_or(OutputSpec{})));
+}
+
+void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec) {
+  emit.function(entry, [&] { MultiplyGenerator(emit, spec).emit_pixels(); });
+}
+
+}  // namespace qkiln::kernels::product

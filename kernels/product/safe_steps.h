@@ -1,0 +1,37 @@
+#pragma once
+
+// Exact byte products on targets without a fused dot product.
+//
+// There, bytes are a quarter faster than words, but two neighbouring products saturate if their weights are large and
+// of one sign. The packer sees the weights, so it can cut them into steps that are all safe:
+//
+//  - A step may start at any byte. What an unsafe pair cannot take is left to the next step, which starts there.
+//  - A step may read a mirror of the source, whose odd bytes hold 255 - x. That negates every other weight, and a pair
+//    that is unsafe with one sign is safe with the other.
+//  - Weights that are all 0 need no step.
+
+#include <cstdint>
+#include <vector>
+
+#include "kernels/weight_reader.h"
+
+namespace qkiln::kernels::product {
+
+struct SafeSteps {
+  std::vector<std::int32_t> offsets{};   ///< Of each step's four source bytes. There is at least one.
+  std::vector<std::int8_t> weights{};    ///< [step][lane][4].
+  std::vector<std::uint32_t> missing{};  ///< What the mirror leaves out of each lane's sum.
+};
+
+/// Keeps its memory from one panel to the next.
+class SafeStepFinder {
+ public:
+  /// The rows are padded with zeros to `lanes`, which is at most 16. The result holds until the next call.
+  const SafeSteps& find(const WeightRows& rows, int lanes, Index mirror_offset);
+
+ private:
+  std::vector<std::int16_t> columns_;
+  SafeSteps steps_;
+};
+
+}  // namespace qkiln::kernels::product

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kernels/convolution.h"
+
+namespace qkiln::kernels {
+
+/// The weights of a few output channels less their zero points, as [output channel][tap][input channel].
+class WeightRows {
+ public:
+  WeightRows() = default;
+  WeightRows(Index count, Index depth) { resize(count, depth); }
+
+  void resize(Index count, Index depth) {
+    count_ = count;
+    depth_ = depth;
+    values_.resize(count * depth);
+  }
+
+  [[nodiscard]] Index count() const { return count_; }
+  [[nodiscard]] Index depth() const { return depth_; }
+  [[nodiscard]] std::span<std::int16_t> operator[](Index row) {
+    return {&values_[row * depth_], static_cast<std::size_t>(depth_)};
+  }
+  [[nodiscard]] std::span<const std::int16_t> operator[](Index row) const {
+    return {&values_[row * depth_], static_cast<std::size_t>(depth_)};
+  }
+
+ private:
+  Index count_ = 0;
+  Index depth_ = 0;
+  std::vector<std::int16_t> values_;
+};
+
+/// What every packer starts from. It reads the caller's weights a panel at a time, so packing keeps no second copy.
+class WeightReader {
+ public:
+  explicit WeightReader(const WeightsView& view);
+
+  [[nodiscard]] const Filter& filter() const { return view_.filter; }
+  [[nodiscard]] Index expected_batch() const { return view_.batch; }
+  void read(Range outputs, WeightRows& rows) const;
+
+  /// Whether every weight less its zero point is an s8.
+  [[nodiscard]] bool fits_in_bytes() const;
+  /// Whether the magnitudes of each output channel's weights add up to no more than this.
+  [[nodiscard]] bool magnitudes_stay_within(Index limit) const;
+
+ private:
+  /// Whether the type's range alone shows that the weights fit in s8.
+  [[nodiscard]] bool is_centred() const;
+  template <class Predicate>
+  [[nodiscard]] bool all_rows(const Predicate& holds) const;
+
+  WeightsView view_;
+  std::vector<Index> tap_offsets_;
+};
+
+/// The least that must be taken off each weight of a row so that all fit in s8. A row spans at most 256 values.
+[[nodiscard]] int excess_of(std::span<const std::int16_t> row);
+
+}  // namespace qkiln::kernels

@@ -1,0 +1,129 @@
+// Which kernel each backend picks for a shape. Tuning may change a row, but then another must take its place: every
+// family and arithmetic stays pinned, and so tested. Planning runs no generated code, so this holds on any processor.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <set>
+
+#include "support/backends.h"
+#include "support/checks.h"
+#include "support/convolution_case.h"
+#include "support/targets.h"
+
+namespace qkiln::testing {
+namespace {
+
+using Names = std::set<std::string>;
+
+constexpr std::array columns{Isa::sse41, Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni};
+
+struct Row {
+  ConvolutionShape shape;
+  ConvolutionData data;
+  std::array<const char*, columns.size()> kernels;
+};
+
+constexpr ConvolutionData usual{.weights = Fill::wide_bell, .with_hint = true};
+constexpr ConvolutionData small{.weights = Fill::narrow_bell, .with_hint = true};
+constexpr ConvolutionData extreme{.weights = Fill::ends, .with_hint = true};
+constexpr ConvolutionData off_centre{
+    .weights_type = DataType::u8, .weight_zero_points = ZeroPoints::per_channel, .with_hint = true};
+
+const std::vector<Row>& rows() {
+  // clang-format off
+  static const std::vector<Row> all{
+      // shape, weights, and the kernels of sse41, avx2, avx512, avx_vnni and avx512_vnni
+      {dense(67, 83, {5, 7}, {1, 1}), small,
+       {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
+      {dense(67, 83, {5, 7}, {1, 1}), {.weights = Fill::highest, .with_hint = true},
+       {"dense_mirrored", "dense_mirrored", "dense_mirrored", "dense_bytes", "dense_bytes"}},
+      {dense(67, 83, {5, 7}, {1, 1}), extreme,
+       {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
+      {dense(67, 83, {5, 7}, {1, 1}), off_centre,
+       {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
+      {dense(48, 61, {12, 14}, {3, 3}), usual,
+       {"winograd", "winograd", "winograd", "dense_bytes", "dense_bytes"}},
+      // Half of each patch would be padding.
+      {dense(48, 35, {1, 60}, {3, 3}), small,
+       {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
+      {depthwise(67, {6, 9}, {3, 3}), usual,
+       {"depthwise_words", "depthwise_words", "depthwise_words", "depthwise_bytes", "depthwise_bytes"}},
+      {depthwise(67, {6, 9}, {3, 3}), off_centre,
+       {"depthwise_words", "depthwise_words", "depthwise_words", "depthwise_words", "depthwise_words"}},
+      {grouped(19, 4, 4, {6, 9}, {3, 3}), usual,
+       {"grouped_words", "grouped_words", "grouped_words", "grouped_bytes", "grouped_bytes"}},
+      {grouped(19, 1, 2, {6, 9}, {3, 3}), usual,
+       {"grouped_words", "grouped_words", "grouped_words", "grouped_words", "grouped_words"}},
+      {grouped(37, 4, 1, {6, 9}, {3, 3}), usual,
+       {"grouped_words", "grouped_by_segment_words", "grouped_by_segment_words", "grouped_by_segment_bytes",
+        "grouped_by_segment_bytes"}},
+      {grouped(37, 4, 1, {6, 9}, {3, 3}), off_centre,
+       {"grouped_words", "grouped_by_segment_words", "grouped_by_segment_words", "grouped_by_segment_words",
+        "grouped_by_segment_words"}},
+  };
+  // clang-format on
+  return all;
+}
+
+std::string kernel_of(const ConvolutionCase& problem, const NamedTarget& target) {
+  const std::string name = problem.plan(engine_for(target)).convolution.kernel_name();
+  return name.substr(name.find(':') + 1);
+}
+
+TEST(KernelChoice, IsPinnedForEveryBackend) {
+  ASSERT_TRUE(std::ranges::equal(columns, jit_isas()));
+  for (const Row& row : rows()) {
+    const ConvolutionCase problem(row.shape, row.data);
+    for (std::size_t column = 0; column < columns.size(); ++column) {
+      const NamedTarget& target = *std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa);
+      EXPECT_EQ(kernel_of(problem, target), row.kernels[column]) << target.name << ": " << problem.description;
+    }
+  }
+}
+
+TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    const isa::Target& target = std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa)->target;
+    const bool is_fused = target.dot == isa::Dot::fused;
+    Names all = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
+                         : Names{"dense_words", "dense_listed", "dense_mirrored", "winograd"};
+    all.insert({"depthwise_words", "grouped_words"});
+    if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
+    if (is_fused) all.insert("grouped_by_segment_bytes");
+
+    Names reached;
+    for (const Row& row : rows()) reached.insert(row.kernels[column]);
+    EXPECT_EQ(reached, all) << target.name;
+  }
+}
+
+TEST(KernelChoice, QuickRowsMatchPortableOnEveryTarget) {
+  for (const Row& row : rows()) {
+    const ConvolutionCase problem(row.shape, row.data);
+    const Bytes wanted = problem.expected();
+    const EngineCheck check = [&](const Engine& engine) {
+      return problem.writes(wanted, engine, std::span(all_placements).first(1));
+    };
+    EXPECT_TRUE(check_each_isa(tested_isas(), problem.description, check));
+    EXPECT_TRUE(check_each_target(problem.description, check));
+  }
+}
+
+TEST(KernelChoice, AKernelOfAnotherBackendIsNoticed) {
+  const ConvolutionCase problem(rows()[0].shape);
+  const std::string portable = problem.plan(engine_for(Isa::portable)).convolution.kernel_name();
+  const auto passes = [](Placement) { return ::testing::AssertionSuccess(); };
+  EXPECT_TRUE(check_kernel(engine_for(Isa::portable), portable, all_placements, passes));
+
+  // This engine calls itself portable, and its kernels are not.
+  NamedTarget mislabelled = all_instruction_sets().front();
+  mislabelled.name = "mislabelled";
+  mislabelled.isa = Isa::portable;
+  const ::testing::AssertionResult result = problem.writes({}, engine_for(mislabelled), all_placements);
+  EXPECT_FALSE(result);
+  EXPECT_STREQ(result.message(), ("fell back to sse41:" + kernel_of(problem, mislabelled)).c_str());
+}
+
+}  // namespace
+}  // namespace qkiln::testing
