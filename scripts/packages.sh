@@ -4,10 +4,10 @@
 BUILD_PACKAGES=(g++ cmake ninja-build libxbyak-dev libcpu-features-dev libcli11-dev nlohmann-json3-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev librapidcheck-dev libzydis-dev libgemmlowp-dev libpthreadpool-dev libtbb-dev)
 SANITIZER_PACKAGES=(clang-19 libclang-rt-19-dev libomp-19-dev llvm-19)
-PACKAGING_PACKAGES=(git pkgconf file dpkg-dev)
+PACKAGING_PACKAGES=(git pkgconf file dpkg-dev gdb)
 LINT_PACKAGES=(git clang-19 clang-format-19 clang-tidy-19 libclang-19-dev llvm-19-dev libomp-19-dev libgtest-dev
   shellcheck python3-venv)
-EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios busybox-static cpio genisoimage isolinux syslinux-common)
+EMULATOR_PACKAGES=(busybox-static cpio genisoimage isolinux syslinux-common)
 
 as_root() {
   if ((EUID == 0)); then
