@@ -1,0 +1,119 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "qkiln/engine.h"
+#include "qkiln/executor.h"
+#include "qkiln/output_stage.h"
+#include "qkiln/padding.h"
+#include "qkiln/types.h"
+
+namespace qkiln {
+
+/// The order of weights in memory, outermost first. "hw" stands for all spatial axes, be they one, two or three.
+enum class WeightsOrder { oihw, ohwi, hwio };
+
+struct WeightsDesc {
+  DataType type = DataType::s8;  ///< s8 or u8.
+  std::int64_t out_channels = 0;
+  std::int64_t in_channels = 0;  ///< Of all groups together. The weights' I axis has `in_channels / groups`.
+  std::int64_t groups = 1;
+  Dims kernel{};    ///< 1 to 3 spatial axes.
+  Dims stride{};    ///< Empty means 1.
+  Dims dilation{};  ///< Empty means 1, which is none.
+  WeightsOrder order = WeightsOrder::oihw;
+  /// For any other order: the distance between neighbours along O, I and each spatial axis. Replaces `order`.
+  Dims memory_strides{};
+  std::vector<std::int32_t> zero_points{};  ///< None, one, or one per output channel.
+};
+
+/// Weights in the form that one engine's kernels read. They serve any batch, input size, padding and output stage.
+/// Immutable; copies share the data.
+class QKILN_API PackedWeights {
+ public:
+  /// `weights` is not needed afterwards.
+  PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine = Engine::default_engine());
+
+  [[nodiscard]] const WeightsDesc& desc() const;
+  [[nodiscard]] std::size_t size_bytes() const;
+
+ private:
+  friend detail::Access;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Source and destination are channels last: [batch, spatial..., channels].
+struct ConvolutionDesc {
+  std::int64_t batch = 1;
+  Dims input{};  ///< The spatial sizes.
+  Padding padding{};
+  DataType src_type = DataType::u8;  ///< u8 or s8.
+  DataType dst_type = DataType::u8;  ///< u8, s8, s16, s32 or f32.
+  Rescale rescale = Rescale::floating;
+  Activation activation = Activation::none;
+  /// Elements from one pixel to the next; 0 means the channel count. The gaps are never written.
+  std::int64_t src_pixel_stride = 0;
+  std::int64_t dst_pixel_stride = 0;
+};
+
+/// The three must not overlap, though source and destination may be different channels of the same pixels.
+struct ConvolutionBuffers {
+  ConstBuffer src{};
+  Buffer dst{};
+  Buffer scratch{};  ///< Holds nothing between calls. Calls that run at the same time need one each.
+};
+
+class Quantization;
+
+/// A convolution, planned and ready to run. Immutable: many threads may run one, and copies share it.
+class QKILN_API Convolution {
+ public:
+  /// Plans on the engine that packed the weights, and keeps them alive.
+  Convolution(const PackedWeights& weights, const ConvolutionDesc& desc);
+
+  /// [batch, spatial..., out_channels].
+  [[nodiscard]] const Dims& output_shape() const;
+  [[nodiscard]] std::size_t src_bytes() const;
+  [[nodiscard]] std::size_t dst_bytes() const;
+  /// The scratch that `run` needs with an executor of this concurrency.
+  [[nodiscard]] std::size_t scratch_bytes(int concurrency = 1) const;
+  /// The backend and the kernel, such as "avx2:depthwise". For people; the text may change.
+  [[nodiscard]] const std::string& kernel_name() const;
+
+  /// Takes no lock and allocates nothing. Small jobs stay on the calling thread.
+  void run(const ConvolutionBuffers& buffers, const Quantization& quantization, Executor* executor = nullptr) const;
+  /// Computes one share of the output. Every part needs a scratch of its own, of `scratch_bytes(1)`.
+  void run_part(const ConvolutionBuffers& buffers, const Quantization& quantization, Part part) const;
+
+ private:
+  friend detail::Access;
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Scales, zero points and bias, checked and laid out for the kernel.
+///
+/// It serves every convolution with the same packed weights, types, rescale and activation, whatever the input size.
+/// Many runs may read one at a time, but none during `update`.
+class QKILN_API Quantization {
+ public:
+  Quantization(const Convolution& convolution, const QuantizationValues& values);
+  Quantization(Quantization&& other) noexcept;
+  Quantization& operator=(Quantization&& other) noexcept;
+  ~Quantization();
+
+  /// Replaces all values, without allocating.
+  void update(const QuantizationValues& values);
+
+ private:
+  friend detail::Access;
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace qkiln
