@@ -11,6 +11,8 @@ function(qkiln_add_layer name)
   target_include_directories(qkiln_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(qkiln_${name} PUBLIC ${layer_USES})
   target_compile_definitions(qkiln_${name} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
+  # Generated code has no unwinding tables, so debuggers and profilers reach its callers through frame pointers.
+  target_compile_options(qkiln_${name} PRIVATE -fno-omit-frame-pointer)
   set_target_properties(qkiln_${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()

@@ -37,6 +37,11 @@ Code::Code(const Assembly& assembly)
 
 Code::~Code() { munmap(pages_, mapped_bytes_); }
 
+[[gnu::noinline]] void Code::enter(std::uint8_t* function, const void* arguments) {
+  reinterpret_cast<void (*)(const void*)>(function)(arguments);
+  asm volatile("");  // A tail call would leave no frame.
+}
+
 std::string executable_memory_denial() {
   constexpr std::uint8_t return_instruction = 0xC3;
   try {

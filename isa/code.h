@@ -35,13 +35,16 @@ class Code {
   template <class Arguments>
   void call(Entry<Arguments> entry, const Arguments& arguments) const {
     assert(entries_.at(entry.number) != 0);
-    reinterpret_cast<void (*)(const Arguments*)>(pages_ + entries_[entry.number])(&arguments);
+    enter(pages_ + entries_[entry.number], &arguments);
   }
 
   [[nodiscard]] std::span<const std::uint8_t> instructions() const { return {pages_, instruction_bytes_}; }
   [[nodiscard]] std::size_t mapped_bytes() const { return mapped_bytes_; }
 
  private:
+  /// The one caller of generated code. Debuggers depend on its plain frame; see frame.h.
+  static void enter(std::uint8_t* function, const void* arguments);
+
   std::vector<std::size_t> entries_;
   std::size_t instruction_bytes_;
   std::size_t mapped_bytes_;

@@ -30,7 +30,7 @@ Address Frame::local(int bytes) {
   const int offset = round_up(local_bytes_, std::min(static_cast<int>(std::bit_ceil<unsigned>(bytes)), cache_line));
   local_bytes_ = offset + bytes;
   ensure(local_bytes_ <= most_local_bytes, "a small frame");
-  return at(stack_register, offset);
+  return at(stack_register, Index{sizeof(void*)} + offset);
 }
 
 std::optional<Mask> Frame::constant_mask(std::uint64_t bits) {
@@ -67,6 +67,7 @@ void Frame::emit_prologue(std::span<const Scalar> saved) const {
     x.sub(x.rsp, local_bytes_);
     x.and_(x.rsp, -cache_line);
   }
+  x.push(x.qword[x.rbp + sizeof(void*)]);
   for (int place = 0; place < std::ssize(constant_masks_); ++place) {
     x.mov(x.rax, constant_masks_[place]);
     x.kmovq(Encoder::of(Mask{first_constant_mask + place}), x.rax);
@@ -75,7 +76,7 @@ void Frame::emit_prologue(std::span<const Scalar> saved) const {
 
 void Frame::emit_epilogue(std::span<const Scalar> saved) const {
   Encoder& x = x86_;
-  if (local_bytes_ > 0) x.lea(x.rsp, x.ptr[x.rbp - saved.size() * sizeof(Index)]);
+  x.lea(x.rsp, x.ptr[x.rbp - saved.size() * sizeof(Index)]);
   for (const Scalar each : std::views::reverse(saved)) x.pop(Encoder::of(each));
   x.pop(x.rbp);
   if (!x.legacy) x.vzeroupper();

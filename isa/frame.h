@@ -6,7 +6,11 @@
 //     rbp        the caller's rbp
 //                the callee-saved registers that the body uses
 //                padding to a cache line
-//     rsp        locals
+//     rsp + 8    locals
+//     rsp        the return address again
+//
+// gdb takes code without symbols to have no frame, and looks for the return address at rsp. The copy leads it to
+// `Code::enter`, whose unwinding rules follow rbp. So a backtrace shows that function twice, and then its callers.
 //
 // What a function needs is known only once its body is written. So room is left before the body, and the prologue is
 // put at the end of that room afterwards.

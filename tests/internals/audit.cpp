@@ -50,7 +50,7 @@ class CallFrame {
   std::string_view follow(const Instruction& instruction) {
     const ZydisRegister first = instruction.operands[0].reg.value;
     if (instruction.mnemonic == ZYDIS_MNEMONIC_RET) return pushed_.empty() ? "" : "leaves registers on the stack";
-    if (instruction.mnemonic == ZYDIS_MNEMONIC_PUSH) {
+    if (instruction.mnemonic == ZYDIS_MNEMONIC_PUSH && instruction.operands[0].type == ZYDIS_OPERAND_TYPE_REGISTER) {
       pushed_.push_back(first);
       return {};
     }
