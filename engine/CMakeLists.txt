@@ -5,15 +5,20 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   frameworks.cpp
   jit/code_report.cpp
   jit/factory.cpp
+  large_average.cpp
+  normalization.cpp
   padding.cpp
   pooling.cpp
   portable/convolution.cpp
   portable/elements.cpp
   portable/elementwise.cpp
+  portable/normalization.cpp
   portable/output_stage.cpp
   portable/pooling.cpp
   portable/reorder.cpp
+  portable/resize.cpp
   reorder.cpp
+  resize.cpp
   selection.cpp
   settings.cpp
   sharing.cpp

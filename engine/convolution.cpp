@@ -14,6 +14,14 @@ constexpr const char* subject = "convolution: ";
 using detail::Access;
 
 struct PackedWeights::State {
+  State(const WeightsDesc& weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction,
+        Engine owner)
+      : engine(std::move(owner)), desc(weights_desc) {
+    const kernels::WeightsView view = engine::validate(desc, data, hint, direction);
+    filter = view.filter;
+    weights = Access::state(engine).factory->pack(view);
+  }
+
   Engine engine;
   WeightsDesc desc;
   kernels::Filter filter;
@@ -24,11 +32,12 @@ PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const
     : PackedWeights(desc, weights, InputHint{}, engine) {}
 
 PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint, const Engine& engine)
-    : state_(at_boundary([&] {
-        const kernels::WeightsView view = engine::validate(desc, weights, hint);
-        return std::make_shared<const State>(
-            State{engine, desc, view.filter, Access::state(engine).factory->pack(view)});
-      })) {}
+    : state_(engine::make_state<State>(desc, weights, hint, kernels::Direction::forward, engine)) {}
+
+PackedWeights PackedWeights::transposed(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
+                                        const Engine& engine) {
+  return PackedWeights(engine::make_state<State>(desc, weights, hint, kernels::Direction::transposed, engine));
+}
 
 const WeightsDesc& PackedWeights::desc() const { return Access::state(*this).desc; }
 std::size_t PackedWeights::size_bytes() const { return Access::state(*this).weights->size_bytes(); }
@@ -40,13 +49,13 @@ struct Quantization::State {
 };
 
 struct Convolution::State {
-  State(const PackedWeights& packed_weights, const ConvolutionDesc& desc)
+  State(const PackedWeights& packed_weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
       : weights(packed_weights),
-        valid(engine::validate(desc, Access::state(weights).filter, weights.desc().kernel.size())),
+        valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
         output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
                                           valid.problem.filter.outputs())),
         operation(
-            Access::state(weights).engine, [&] { return engine::describe(weights.desc(), desc); }, valid.problem,
+            Access::state(weights).engine, [&] { return engine::describe(weights.desc(), desc, form); }, valid.problem,
             *Access::state(weights).weights),
         work(valid.dst.count == 0 ? Work{} : operation.kernel().work()),
         scratch_per_task(round_up(operation.kernel().scratch_bytes(), cache_line)) {}
@@ -57,24 +66,34 @@ struct Convolution::State {
     return std::min(concurrency, engine::useful_tasks(work)) * scratch_per_task + cache_line - 1;
   }
 
-  void run(const ConvolutionBuffers& buffers, const Quantization& quantization, const engine::Workers& workers) const {
+  void run(const ConvolutionBuffers& buffers, const Residual* residual, const Quantization& quantization,
+           const engine::Workers& workers) const {
     const auto& given = Access::state(quantization);
+    kernels::OutputSpec output = given.problem.output;
+    output.residual = valid.problem.output.residual;  // Its values come with each call.
     require(Access::pointer(given.weights) == Access::pointer(weights) &&
-                given.problem.src_type == valid.problem.src_type && given.problem.output == valid.problem.output,
+                given.problem.src_type == valid.problem.src_type && output == valid.problem.output,
             {subject, "the quantization was made for other weights, other types or another output stage"});
+    require((residual == nullptr) == (output.residual == kernels::ResidualRole::none),
+            {subject, residual == nullptr ? "it was planned with a residual, but none is given"
+                                          : "a residual is given, but it was planned without one"});
     const engine::Tensor src{"src", buffers.src, valid.src};
     const engine::Tensor dst{"dst", buffers.dst, valid.dst};
-    engine::require_tensors(subject, {src}, dst);
-    engine::require_tensors(subject, {src, dst},
+    const engine::Tensor addend{"residual", residual != nullptr ? residual->buffer : ConstBuffer(), valid.residual,
+                                engine::InPlace::allowed};
+    engine::require_tensors(subject, {src, addend}, dst);
+    engine::require_tensors(subject, {src, dst, addend},
                             {"scratch", buffers.scratch, engine::Rows::single(scratch_bytes(workers.concurrency))});
 
-    std::byte* const first_scratch = next_line(static_cast<std::byte*>(buffers.scratch.data));
+    kernels::ConvolutionCall call{.src = static_cast<const std::byte*>(buffers.src.data),
+                                  .dst = static_cast<std::byte*>(buffers.dst.data),
+                                  .scratch = next_line(static_cast<std::byte*>(buffers.scratch.data)),
+                                  .values = given.values.get()};
+    if (residual != nullptr) at_boundary([&] { engine::validate(*residual, output.type, call); });
     engine::share_out(work, workers, [&](int task, const Share& share) {
-      operation.kernel().run({.src = static_cast<const std::byte*>(buffers.src.data),
-                              .dst = static_cast<std::byte*>(buffers.dst.data),
-                              .scratch = first_scratch + task * scratch_per_task,
-                              .values = given.values.get()},
-                             share);
+      kernels::ConvolutionCall own = call;
+      own.scratch += task * scratch_per_task;
+      operation.kernel().run(own, share);
     });
   }
 
@@ -87,7 +106,18 @@ struct Convolution::State {
 };
 
 Convolution::Convolution(const PackedWeights& weights, const ConvolutionDesc& desc)
-    : state_(engine::make_state<State>(weights, desc)) {}
+    : state_(engine::make_state<State>(weights, desc, engine::ConvolutionForm{})) {}
+
+Convolution Convolution::with_residual(const PackedWeights& weights, const ConvolutionDesc& desc,
+                                       const ResidualDesc& residual) {
+  return Convolution(engine::make_state<State>(weights, desc, engine::ConvolutionForm{.residual = &residual}));
+}
+
+Convolution Convolution::transposed(const PackedWeights& weights, const ConvolutionDesc& desc,
+                                    const Dims& output_padding) {
+  return Convolution(
+      engine::make_state<State>(weights, desc, engine::ConvolutionForm{.output_padding = &output_padding}));
+}
 
 const Dims& Convolution::output_shape() const { return Access::state(*this).output_shape; }
 std::size_t Convolution::src_bytes() const { return Access::state(*this).valid.src.bytes(); }
@@ -100,11 +130,21 @@ std::size_t Convolution::scratch_bytes(int concurrency) const {
 }
 
 void Convolution::run(const ConvolutionBuffers& buffers, const Quantization& quantization, Executor* executor) const {
-  Access::state(*this).run(buffers, quantization, {.executor = executor});
+  Access::state(*this).run(buffers, nullptr, quantization, {.executor = executor});
 }
 
 void Convolution::run_part(const ConvolutionBuffers& buffers, const Quantization& quantization, Part part) const {
-  Access::state(*this).run(buffers, quantization, {.part = part});
+  Access::state(*this).run(buffers, nullptr, quantization, {.part = part});
+}
+
+void Convolution::run_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
+                                    const Quantization& quantization, Executor* executor) const {
+  Access::state(*this).run(buffers, &residual, quantization, {.executor = executor});
+}
+
+void Convolution::run_part_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
+                                         const Quantization& quantization, Part part) const {
+  Access::state(*this).run(buffers, &residual, quantization, {.part = part});
 }
 
 Quantization::Quantization(const Convolution& convolution, const QuantizationValues& values)

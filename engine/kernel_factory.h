@@ -7,7 +7,9 @@
 
 #include "kernels/convolution.h"
 #include "kernels/elementwise/problem.h"
+#include "kernels/normalization/problem.h"
 #include "kernels/pooling/problem.h"
+#include "kernels/resize/problem.h"
 #include "reorder/problem.h"
 
 namespace qkiln::engine {
@@ -55,6 +57,12 @@ class KernelFactory {
                                                                      PlanReport& report) const = 0;
   [[nodiscard]] virtual std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,
                                                                          PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::ChannelSumKernel> make(const kernels::ChannelSumProblem& problem,
+                                                                        PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::ResizeKernel> make(const kernels::ResizeProblem& problem,
+                                                                    PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
+                                                                           PlanReport& report) const = 0;
 };
 
 }  // namespace qkiln::engine

@@ -1,16 +1,19 @@
 #include "qkiln/pooling.h"
 
 #include <array>
+#include <cmath>
+#include <variant>
 
 #include "base/names.h"
-#include "engine/operation.h"
+#include "engine/large_average.h"
 #include "engine/validation/common.h"
 
 namespace qkiln {
 namespace {
 
 constexpr const char* subject = "pooling: ";
-constexpr auto kind_names = std::to_array<std::string_view>({"max", "average", "global_average"});
+constexpr auto kind_names = std::to_array<std::string_view>(
+    {"max", "average", "global_average", "rescaled_average", "rescaled_average_with_padding"});
 
 void require_tap_in_every_window(const kernels::WindowAxis& axis) {
   const auto check = [&](Index output) {
@@ -34,7 +37,7 @@ kernels::Window validated_window(const PoolingDesc& desc) {
   for (const kernels::WindowAxis& axis : window) require_tap_in_every_window(axis);
   // It keeps every sum in 32 bits.
   constexpr Index most_taps = Index{1} << 23;
-  if (desc.kind != PoolingKind::max && window.taps() > most_taps) {
+  if (desc.kind != PoolingKind::max && !global && window.taps() > most_taps) {
     fail(Status::unsupported, {subject, "the window of an average has ", window.taps(), " taps; the limit is 2^23"});
   }
   return window;
@@ -72,8 +75,15 @@ struct ValidPooling {
 using detail::Access;
 
 struct Pooling::State : ValidPooling {
-  State(const PoolingDesc& desc, const Engine& engine)
-      : ValidPooling(desc), operation(engine, [&] { return describe(desc); }, problem) {}
+  using Plan = std::variant<engine::Operation<kernels::PoolingKernel>, engine::LargeAverage>;
+
+  State(const PoolingDesc& desc, const Engine& engine) : ValidPooling(desc), plan(make_plan(desc, engine)) {}
+
+  [[nodiscard]] Plan make_plan(const PoolingDesc& desc, const Engine& engine) const {
+    const auto text = [&] { return describe(desc); };
+    if (engine::LargeAverage::suits(problem)) return engine::LargeAverage(engine, text, problem);
+    return engine::Operation<kernels::PoolingKernel>(engine, text, problem);
+  }
 
   [[nodiscard]] std::string describe(const PoolingDesc& desc) const {
     return join(
@@ -81,13 +91,15 @@ struct Pooling::State : ValidPooling {
   }
 
   [[nodiscard]] float multiplier(const PoolingValues& values) const {
-    engine::require_finite(subject, "src.scale", values.src.scale);
-    engine::require_divisor(subject, "dst.scale", values.dst.scale);
-    engine::require_zero_point(subject, "src.zero_point", values.src.zero_point, problem.type);
-    engine::require_zero_point(subject, "dst.zero_point", values.dst.zero_point, problem.type);
+    engine::require_rescale(subject, values.src, problem.type, values.dst, problem.type);
+    if (kernels::sums_reals(problem.kind)) {
+      constexpr float most_scale = 0x1p90F;
+      require(std::abs(values.src.scale) <= most_scale, {subject, "src.scale is beyond 2^90, so a sum could overflow"});
+      return 1;
+    }
     if (problem.kind != PoolingKind::global_average) {
       require(values.src.scale == values.dst.scale && values.src.zero_point == values.dst.zero_point,
-              {subject, "src and dst differ in scale or zero point, but only global_average rescales"});
+              {subject, "src and dst differ in scale or zero point, but ", kind, " does not rescale"});
       return 1;
     }
     const float ratio = values.src.scale / (values.dst.scale * static_cast<float>(problem.window.taps()));
@@ -99,13 +111,12 @@ struct Pooling::State : ValidPooling {
     engine::require_tensors(subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
     const kernels::PoolingCall call{.src = static_cast<const std::byte*>(buffers.src.data),
                                     .dst = static_cast<std::byte*>(buffers.dst.data),
-                                    .src_zero_point = values.src.zero_point,
-                                    .dst_zero_point = values.dst.zero_point,
+                                    .values = values,
                                     .multiplier = at_boundary([&] { return multiplier(values); })};
-    operation.run(call, workers, dst.count == 0);
+    std::visit([&](const auto& operation) { operation.run(call, workers, dst.count == 0); }, plan);
   }
 
-  engine::Operation<kernels::PoolingKernel> operation;
+  Plan plan;
 };
 
 Pooling::Pooling(const PoolingDesc& desc, const Engine& engine) : state_(engine::make_state<State>(desc, engine)) {}
@@ -113,7 +124,9 @@ Pooling::Pooling(const PoolingDesc& desc, const Engine& engine) : state_(engine:
 const Dims& Pooling::output_shape() const { return Access::state(*this).output_shape; }
 std::size_t Pooling::src_bytes() const { return Access::state(*this).src.bytes(); }
 std::size_t Pooling::dst_bytes() const { return Access::state(*this).dst.bytes(); }
-const std::string& Pooling::kernel_name() const { return Access::state(*this).operation.kernel().name(); }
+const std::string& Pooling::kernel_name() const {
+  return *std::visit([](const auto& operation) { return &operation.kernel().name(); }, Access::state(*this).plan);
+}
 
 void Pooling::run(const PoolingBuffers& buffers, const PoolingValues& values, Executor* executor) const {
   Access::state(*this).run(buffers, values, {.executor = executor});

@@ -251,6 +251,10 @@ void Emitter::permute(Vector value, const std::function<int(int)>& source_of) {
 void Emitter::fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights) {
   ensure(target().dot == Dot::fused, "a target with a fused dot product");
   Encoder& x = x86();
+  if (!x.evex && std::holds_alternative<Broadcast>(weights)) {
+    in_register(weights, [&](Vector loaded) { fused_dot(element_bytes, sum, source, loaded); });
+    return;
+  }
   const auto encoding = x.evex ? xbyak::EvexEncoding : xbyak::VexEncoding;
   x.with(weights, [&](const xbyak::Operand& second) {
     element_bytes == 1 ? x.vpdpbusd(x.of(sum), x.of(source), second, encoding)

@@ -11,6 +11,8 @@ qkiln_add_layer(kernels USES isa SOURCES
   elementwise/driver.cpp
   elementwise/generator.cpp
   families.cpp
+  normalization/driver.cpp
+  normalization/generator.cpp
   output/access.cpp
   output/activate.cpp
   output/combine.cpp
@@ -20,12 +22,17 @@ qkiln_add_layer(kernels USES isa SOURCES
   output/stage.cpp
   output/values.cpp
   output/wide_multiplier.cpp
+  pooling/channel_sums.cpp
   pooling/driver.cpp
   pooling/generator.cpp
   product/format.cpp
   product/multiply.cpp
   product/packer.cpp
   product/safe_steps.cpp
+  resize/driver.cpp
+  resize/generator.cpp
+  transposed/driver.cpp
+  transposed/phases.cpp
   weight_reader.cpp
   winograd/driver.cpp
   winograd/format.cpp

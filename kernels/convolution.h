@@ -17,11 +17,18 @@
 
 namespace qkiln::kernels {
 
+enum class Direction {
+  forward,
+  /// Input `i` and tap `k` meet at output `i * stride + k * dilation - pad`, on each axis of the window.
+  transposed,
+};
+
 struct Filter {
   Index groups = 1;
   Index group_inputs = 1;   ///< Input channels in a group.
   Index group_outputs = 1;  ///< Output channels in a group.
   Window window{};
+  Direction direction = Direction::forward;
 
   [[nodiscard]] Index inputs() const { return groups * group_inputs; }
   [[nodiscard]] Index outputs() const { return groups * group_outputs; }
@@ -35,10 +42,15 @@ struct WeightsView {
   Index batch = 1;
   DataType type = DataType::s8;
   const std::uint8_t* data = nullptr;
-  Index output_stride = 0;
+  Index group_stride = 0;
+  Index output_stride = 0;  ///< Within a group.
   Index input_stride = 0;
   std::array<Index, 3> tap_strides{};
   std::span<const std::int32_t> zero_points{};
+
+  [[nodiscard]] const std::uint8_t* first_of(Index output) const {
+    return data + output / filter.group_outputs * group_stride + output % filter.group_outputs * output_stride;
+  }
 };
 
 /// Whether a second tensor is added to the stored output, and as which operand of the sum.

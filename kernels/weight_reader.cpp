@@ -33,8 +33,9 @@ void WeightReader::read(Range outputs, WeightRows& rows) const {
       return static_cast<std::int16_t>((weight ^ sign_bit) - zero_point);
     };
     std::int16_t* next = rows[output - outputs.begin].data();
+    const std::uint8_t* const first = view_.first_of(output);
     for (const Index tap_offset : tap_offsets_) {
-      const std::uint8_t* const tap = view_.data + output * view_.output_stride + tap_offset;
+      const std::uint8_t* const tap = first + tap_offset;
       // The compiler vectorizes the first of these.
       if (stride == 1) {
         std::transform(tap, tap + inputs, next, centred);

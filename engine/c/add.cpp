@@ -20,19 +20,6 @@ AddDesc to_desc(const qkiln_add_desc& desc) {
           .dst_pixel_stride = desc.dst_pixel_stride};
 }
 
-AddBuffers to_buffers(const qkiln_add_buffers* buffers) {
-  const auto& [a, a_bytes, b, b_bytes, dst, dst_bytes] = required(buffers, "buffers");
-  return {.a = {a, a_bytes}, .b = {b, b_bytes}, .dst = {dst, dst_bytes}};
-}
-
-AddValues to_values(const qkiln_add_values* given) {
-  const auto values = read(given, "values");
-  return {.a = to_affine(values.a),
-          .b = to_affine(values.b),
-          .dst = to_affine(values.dst),
-          .fused_constant = to_bool(values.fused_constant, "values.fused_constant")};
-}
-
 const Add& unwrap(const qkiln_add* add) { return required(add, "add").object; }
 
 }  // namespace

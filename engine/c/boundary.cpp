@@ -99,6 +99,30 @@ Padding to_padding(const qkiln_padding& padding, int rank) {
   return {.begin = to_dims_unless_all(0, padding.begin, rank), .end = to_dims_unless_all(0, padding.end, rank)};
 }
 
+AddBuffers to_buffers(const qkiln_add_buffers* buffers) {
+  const auto& [a, a_bytes, b, b_bytes, dst, dst_bytes] = required(buffers, "buffers");
+  return {.a = {a, a_bytes}, .b = {b, b_bytes}, .dst = {dst, dst_bytes}};
+}
+
+AddValues to_values(const qkiln_add_values* given) {
+  const auto values = read(given, "values");
+  return {.a = to_affine(values.a),
+          .b = to_affine(values.b),
+          .dst = to_affine(values.dst),
+          .fused_constant = to_bool(values.fused_constant, "values.fused_constant")};
+}
+
+PoolingBuffers to_buffers(const qkiln_pooling_buffers* buffers) {
+  const auto& [src, src_bytes, dst, dst_bytes] = required(buffers, "buffers");
+  return {.src = {src, src_bytes}, .dst = {dst, dst_bytes}};
+}
+
+PoolingValues to_values(const qkiln_pooling_values* given) {
+  if (given == nullptr) return {};
+  const auto values = read(given, "values");
+  return {.src = to_affine(values.src), .dst = to_affine(values.dst)};
+}
+
 CallbackExecutor::CallbackExecutor(const qkiln_executor* callbacks) : callbacks_(callbacks) {
   if (callbacks == nullptr) return;
   if (callbacks->parallel_for == nullptr) refuse_null("executor.parallel_for");

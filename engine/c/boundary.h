@@ -8,9 +8,11 @@
 #include <span>
 #include <type_traits>
 
+#include "qkiln/add.h"
 #include "qkiln/engine.h"
 #include "qkiln/executor.h"
 #include "qkiln/padding.h"
+#include "qkiln/pooling.h"
 #include "qkiln/qkiln.h"
 #include "qkiln/types.h"
 
@@ -74,6 +76,8 @@ template <class Struct>
 inline constexpr std::size_t first_size = sizeof(Struct);
 template <>
 inline constexpr std::size_t first_size<qkiln_weights_desc> = offsetof(qkiln_weights_desc, batch_hint);
+template <>
+inline constexpr std::size_t first_size<qkiln_convolution_desc> = offsetof(qkiln_convolution_desc, output_padding);
 
 /// Both take the struct's size in the caller's release, and then in this one.
 void write_growable(void* theirs, std::size_t their_size, const void* ours, std::size_t our_size);
@@ -128,6 +132,12 @@ auto to_span(const List& list, const char* name) {
 /// Empty, which is C++'s default, if every value is C's default.
 [[nodiscard]] Dims to_dims_unless_all(std::int64_t fallback, const std::int64_t* values, int rank);
 [[nodiscard]] Padding to_padding(const qkiln_padding& padding, int rank);
+
+/// Several operations take these.
+[[nodiscard]] AddBuffers to_buffers(const qkiln_add_buffers* buffers);
+[[nodiscard]] AddValues to_values(const qkiln_add_values* given);
+[[nodiscard]] PoolingBuffers to_buffers(const qkiln_pooling_buffers* buffers);
+[[nodiscard]] PoolingValues to_values(const qkiln_pooling_values* given);
 
 /// A C executor, or the lack of one, as C++ takes it.
 class CallbackExecutor final : public Executor {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/text.h"
 #include "engine/c/boundary.h"
 
 using namespace qkiln;
@@ -10,6 +11,7 @@ using namespace qkiln::c;
 
 struct qkiln_packed_weights {
   PackedWeights object;
+  bool is_transposed;
 };
 
 struct qkiln_convolution {
@@ -32,7 +34,7 @@ WeightsDesc to_desc(const qkiln_weights_desc& desc) {
           .kernel = to_dims(desc.kernel, rank, "desc.kernel"),
           .stride = to_dims(desc.stride, rank, "desc.stride"),
           .dilation = to_dims(desc.dilation, rank, "desc.dilation"),
-          .order = to_enum<WeightsOrder::hwio, QKILN_HWIO>(desc.order, "desc.order"),
+          .order = to_enum<WeightsOrder::iohw, QKILN_IOHW>(desc.order, "desc.order"),
           .memory_strides = to_optional_dims(desc.memory_strides, 2 + rank),
           .zero_points = {zero_points.begin(), zero_points.end()}};
 }
@@ -48,6 +50,30 @@ ConvolutionDesc to_desc(const qkiln_convolution_desc& desc, int rank) {
           .activation = to_enum<Activation::table, QKILN_ACTIVATION_TABLE>(desc.activation, "desc.activation"),
           .src_pixel_stride = desc.src_pixel_stride,
           .dst_pixel_stride = desc.dst_pixel_stride};
+}
+
+Convolution plan(const qkiln_packed_weights& weights, const qkiln_convolution_desc& given) {
+  const auto rank = static_cast<int>(weights.object.desc().kernel.size());
+  const ConvolutionDesc desc = to_desc(given, rank);
+  const Dims output_padding = to_dims_unless_all(0, given.output_padding, rank);
+  check_range(given.residual, QKILN_RESIDUAL_NONE, QKILN_RESIDUAL_FIRST, "desc.residual");
+  require(weights.is_transposed || output_padding.empty(), {"desc.output_padding is for transposed weights only"});
+  if (given.residual == QKILN_RESIDUAL_NONE) {
+    return weights.is_transposed ? Convolution::transposed(weights.object, desc, output_padding)
+                                 : Convolution(weights.object, desc);
+  }
+  require(!weights.is_transposed, {"a transposed convolution takes no residual"});
+  return Convolution::with_residual(
+      weights.object, desc,
+      {.pixel_stride = given.residual_pixel_stride, .comes_first = given.residual == QKILN_RESIDUAL_FIRST});
+}
+
+Residual to_residual(const qkiln_residual* given) {
+  const auto residual = read(given, "residual");
+  return {.buffer = {residual.buffer, residual.bytes},
+          .values = c::to_values(residual.values),
+          .clip_min = residual.clip_min,
+          .clip_max = residual.clip_max};
 }
 
 /// Views an array of C structs as their C++ twins, since an update must not allocate a copy.
@@ -102,7 +128,11 @@ qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln
     const auto given = read(desc, "desc");
     const InputHint hint{.batch = given.batch_hint,
                          .input = to_dims_unless_all(0, given.input_hint, to_spatial_rank(given.spatial_rank))};
-    return PackedWeights(to_desc(given), {weights, weights_bytes}, hint, to_engine(engine));
+    const ConstBuffer data(weights, weights_bytes);
+    if (to_bool(given.transposed, "desc.transposed")) {
+      return qkiln_packed_weights{PackedWeights::transposed(to_desc(given), data, hint, to_engine(engine)), true};
+    }
+    return qkiln_packed_weights{PackedWeights(to_desc(given), data, hint, to_engine(engine)), false};
   });
 }
 
@@ -124,8 +154,8 @@ void qkiln_convolution_desc_init(qkiln_convolution_desc* desc, size_t struct_siz
 qkiln_status qkiln_convolution_create(const qkiln_packed_weights* weights, const qkiln_convolution_desc* desc,
                                       qkiln_convolution** convolution) {
   return create(convolution, "convolution", [&] {
-    const PackedWeights& packed = required(weights, "weights").object;
-    return Convolution(packed, to_desc(read(desc, "desc"), static_cast<int>(packed.desc().kernel.size())));
+    const qkiln_packed_weights& packed = required(weights, "weights");
+    return plan(packed, read(desc, "desc"));
   });
 }
 
@@ -202,4 +232,32 @@ qkiln_status qkiln_convolution_run(const qkiln_convolution* convolution, const q
 qkiln_status qkiln_convolution_run_part(const qkiln_convolution* convolution, const qkiln_convolution_buffers* buffers,
                                         const qkiln_quantization* quantization, qkiln_part part) {
   return status_of([&] { unwrap(convolution).run_part(to_buffers(buffers), unwrap(quantization), to_part(part)); });
+}
+
+void qkiln_residual_init(qkiln_residual* residual, size_t struct_size) {
+  qkiln_residual defaults{};
+  defaults.clip_min = INT32_MIN;
+  defaults.clip_max = INT32_MAX;
+  initialize(residual, struct_size, defaults);
+}
+
+qkiln_status qkiln_convolution_run_with_residual(const qkiln_convolution* convolution,
+                                                 const qkiln_convolution_buffers* buffers,
+                                                 const qkiln_residual* residual, const qkiln_quantization* quantization,
+                                                 const qkiln_executor* executor) {
+  return status_of([&] {
+    unwrap(convolution)
+        .run_with_residual(to_buffers(buffers), to_residual(residual), unwrap(quantization),
+                           CallbackExecutor(executor).get());
+  });
+}
+
+qkiln_status qkiln_convolution_run_part_with_residual(const qkiln_convolution* convolution,
+                                                      const qkiln_convolution_buffers* buffers,
+                                                      const qkiln_residual* residual,
+                                                      const qkiln_quantization* quantization, qkiln_part part) {
+  return status_of([&] {
+    unwrap(convolution)
+        .run_part_with_residual(to_buffers(buffers), to_residual(residual), unwrap(quantization), to_part(part));
+  });
 }

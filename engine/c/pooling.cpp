@@ -15,7 +15,8 @@ namespace {
 
 PoolingDesc to_desc(const qkiln_pooling_desc& desc) {
   const int rank = to_spatial_rank(desc.spatial_rank);
-  return {.kind = to_enum<PoolingKind::global_average, QKILN_POOLING_GLOBAL_AVERAGE>(desc.kind, "desc.kind"),
+  return {.kind = to_enum<PoolingKind::rescaled_average_with_padding, QKILN_POOLING_RESCALED_AVERAGE_WITH_PADDING>(
+              desc.kind, "desc.kind"),
           .type = to_type(desc.type, "desc.type"),
           .batch = desc.batch,
           .channels = desc.channels,
@@ -26,17 +27,6 @@ PoolingDesc to_desc(const qkiln_pooling_desc& desc) {
           .padding = to_padding(desc.padding, rank),
           .src_pixel_stride = desc.src_pixel_stride,
           .dst_pixel_stride = desc.dst_pixel_stride};
-}
-
-PoolingBuffers to_buffers(const qkiln_pooling_buffers* buffers) {
-  const auto& [src, src_bytes, dst, dst_bytes] = required(buffers, "buffers");
-  return {.src = {src, src_bytes}, .dst = {dst, dst_bytes}};
-}
-
-PoolingValues to_values(const qkiln_pooling_values* given) {
-  if (given == nullptr) return {};
-  const auto values = read(given, "values");
-  return {.src = to_affine(values.src), .dst = to_affine(values.dst)};
 }
 
 const Pooling& unwrap(const qkiln_pooling* pooling) { return required(pooling, "pooling").object; }

@@ -8,7 +8,11 @@
 #include "kernels/depthwise/driver.h"
 #include "kernels/elementwise/driver.h"
 #include "kernels/families.h"
+#include "kernels/normalization/driver.h"
+#include "kernels/pooling/channel_sums.h"
 #include "kernels/pooling/driver.h"
+#include "kernels/resize/driver.h"
+#include "kernels/transposed/driver.h"
 #include "kernels/winograd/driver.h"
 #include "reorder/driver.h"
 
@@ -16,19 +20,30 @@ namespace qkiln::engine::jit {
 namespace {
 
 namespace elementwise = kernels::elementwise;
+namespace normalization = kernels::normalization;
 namespace pooling = kernels::pooling;
+namespace resize = kernels::resize;
+namespace transposed = kernels::transposed;
 
 using AnySpec = std::variant<kernels::dense::Spec, kernels::depthwise::Spec, kernels::winograd::Spec, pooling::Spec,
-                             elementwise::Spec, reorder::Spec>;
+                             pooling::SumSpec, elementwise::Spec, resize::Spec, normalization::Spec, reorder::Spec>;
 
-struct PackedWeights final : Weights {
-  PackedWeights(const kernels::WeightReader& weights, const isa::Target& target)
+struct PackedFilter {
+  PackedFilter(const kernels::WeightReader& weights, const isa::Target& target)
       : choice(choose_family(weights, target)), block(choice.format, weights, target) {}
-
-  std::size_t size_bytes() const override { return block.size_bytes(); }
 
   kernels::Choice choice;
   kernels::PackedBlock block;
+};
+
+struct PackedWeights final : Weights {
+  std::size_t size_bytes() const override {
+    std::size_t bytes = 0;
+    for (const PackedFilter& filter : filters) bytes += filter.block.size_bytes();
+    return bytes;
+  }
+
+  std::vector<PackedFilter> filters;  ///< One, or one for each phase of a transposed convolution.
 };
 
 class Factory final : public KernelFactory {
@@ -39,19 +54,24 @@ class Factory final : public KernelFactory {
   CacheStats cache_stats() const override { return cache_.stats(); }
 
   std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const override {
-    return std::make_unique<PackedWeights>(kernels::WeightReader(weights), target_);
+    const bool is_forward = weights.filter.direction == kernels::Direction::forward;
+    auto packed = std::make_unique<PackedWeights>();
+    for (const kernels::WeightsView& view : is_forward ? std::vector{weights} : transposed::phase_weights(weights)) {
+      packed->filters.emplace_back(kernels::WeightReader(view), target_);
+    }
+    return packed;
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem, const Weights& weights,
                                                    PlanReport& report) const override {
-    const auto& packed = static_cast<const PackedWeights&>(weights);
-    report.declined = packed.choice.passed_over;
-    const auto make_for = [&](const auto& format) {
-      auto plan = make_plan(problem, format, target_);
-      isa::SharedCode code = code_for(plan.spec, report);
-      return make_kernel(std::move(plan), packed.block.view(), target_, std::move(code));
-    };
-    return std::visit(make_for, packed.choice.format);
+    const std::vector<PackedFilter>& filters = static_cast<const PackedWeights&>(weights).filters;
+    report.declined = filters.front().choice.passed_over;
+    if (problem.filter.direction == kernels::Direction::forward) return make_forward(problem, filters.front(), report);
+    std::vector<transposed::PlannedPhase> planned;
+    for (const transposed::Phase& phase : transposed::phases_of(problem)) {
+      planned.push_back({phase, make_forward(phase.problem, filters[planned.size()], report)});
+    }
+    return transposed::make_kernel(problem, std::move(planned), target_);
   }
 
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override {
@@ -73,7 +93,32 @@ class Factory final : public KernelFactory {
     return elementwise::make_kernel(problem, target_, code_for(elementwise::spec_for(problem), report));
   }
 
+  std::unique_ptr<kernels::ChannelSumKernel> make(const kernels::ChannelSumProblem& problem,
+                                                  PlanReport& report) const override {
+    return pooling::make_kernel(problem, target_, code_for(pooling::SumSpec{problem.type}, report));
+  }
+
+  std::unique_ptr<kernels::ResizeKernel> make(const kernels::ResizeProblem& problem,
+                                              PlanReport& report) const override {
+    return resize::make_kernel(problem, target_, code_for(resize::spec_for(problem), report));
+  }
+
+  std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
+                                                     PlanReport& report) const override {
+    return normalization::make_kernel(problem, target_, code_for(normalization::spec_for(problem), report));
+  }
+
  private:
+  std::unique_ptr<kernels::ConvolutionKernel> make_forward(const kernels::ConvolutionProblem& problem,
+                                                           const PackedFilter& packed, PlanReport& report) const {
+    const auto make_for = [&](const auto& format) {
+      auto plan = make_plan(problem, format, target_);
+      isa::SharedCode code = code_for(plan.spec, report);
+      return make_kernel(std::move(plan), packed.block.view(), target_, std::move(code));
+    };
+    return std::visit(make_for, packed.choice.format);
+  }
+
   template <class Spec>
   isa::SharedCode code_for(const Spec& spec, PlanReport& report) const {
     bool generated = false;

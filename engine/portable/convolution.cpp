@@ -56,17 +56,37 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
     for (Index o = 0; o < channels; ++o) first_inputs[o] = (first + o) / filter.group_outputs * filter.group_inputs;
 
     std::array<std::uint32_t, block> sums{};
-    for_each_tap(filter.window, pixel, [&](Index tap, Index input_pixel) {
+    const auto multiply = [&](Index tap, Index input_pixel) {
       for (Index o = 0; o < channels; ++o) {
         const auto* x = reinterpret_cast<const Source*>(call.src + input_pixel * problem_.src_pitch) + first_inputs[o];
         const std::int16_t* w = weights_ + (first + o) * filter.depth() + tap * filter.group_inputs;
         sums[o] += dot(x, stage.src_zero_point(), w, filter.group_inputs);
       }
-    });
+    };
+    filter.direction == kernels::Direction::forward ? for_each_tap(filter.window, pixel, multiply)
+                                                    : for_each_transposed_tap(filter.window, pixel, multiply);
     const int element_bytes = size_of(problem_.output.type);
     for (Index o = 0; o < channels; ++o) {
-      stage.store(sums[o], first + o, call.dst + pixel * problem_.dst_pitch + (first + o) * element_bytes);
+      std::byte* const dst = call.dst + pixel * problem_.dst_pitch + (first + o) * element_bytes;
+      if (problem_.output.residual == kernels::ResidualRole::none) {
+        stage.store(sums[o], first + o, dst);
+        continue;
+      }
+      std::array<std::byte, sizeof(float)> own{};
+      stage.store(sums[o], first + o, own.data());
+      add_residual(call, own.data(), call.residual + pixel * problem_.residual_pitch + first + o, dst);
     }
+  }
+
+  void add_residual(const kernels::ConvolutionCall& call, const std::byte* own, const std::byte* residual,
+                    std::byte* dst) const {
+    const auto value_at = [&](const void* address) {
+      return load_integer(problem_.output.type, static_cast<const std::byte*>(address));
+    };
+    if (problem_.output.residual == kernels::ResidualRole::a) std::swap(own, residual);
+    const std::int64_t sum = quantized_sum(value_at(own), value_at(residual), call.sum);
+    store_integer(problem_.output.type, dst,
+                  std::clamp<std::int64_t>(sum, value_at(&call.sum_bounds.min), value_at(&call.sum_bounds.max)));
   }
 
   template <class Source>
@@ -90,7 +110,7 @@ std::unique_ptr<Weights> Factory::pack(const kernels::WeightsView& weights) cons
   plain->values.reserve(filter.outputs() * filter.depth());
   for (Index o = 0; o < filter.outputs(); ++o) {
     for (Index tap = 0; tap < filter.window.taps(); ++tap) {
-      const auto* first = reinterpret_cast<const std::byte*>(weights.data) + o * weights.output_stride +
+      const auto* first = reinterpret_cast<const std::byte*>(weights.first_of(o)) +
                           tap / width / height * weights.tap_strides[0] +
                           tap / width % height * weights.tap_strides[1] + tap % width * weights.tap_strides[2];
       for (Index i = 0; i < filter.group_inputs; ++i) {

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/data_type.h"
+#include "kernels/output/curves.h"
 
 namespace qkiln::engine::portable {
 namespace {
@@ -91,6 +92,14 @@ void store_float(DataType type, std::byte* address, float value) {
 
 std::int64_t round_even(float value) { return to_integer(std::nearbyint(value)); }
 std::int64_t round_away(float value) { return to_integer(std::round(value)); }
+
+float power_of_two(float exponent) {
+  const float limited = std::clamp(exponent, -kernels::curve::limit, kernels::curve::limit);
+  const float whole = std::nearbyint(limited);
+  float power = 0;
+  for (const float coefficient : kernels::curve::polynomial) power = power * (limited - whole) + coefficient;
+  return std::ldexp(power, static_cast<int>(whole));
+}
 
 std::int64_t quantized_sum(std::int32_t a, std::int32_t b, const kernels::SumFactors& factors) {
   const float b_term = std::fma(static_cast<float>(b), factors.b_ratio, factors.offset);

@@ -21,6 +21,9 @@ void store_float(DataType type, std::byte* address, float value);
 [[nodiscard]] std::int64_t round_even(float value);
 [[nodiscard]] std::int64_t round_away(float value);
 
+/// As kernels/output/curves.h defines it.
+[[nodiscard]] float power_of_two(float exponent);
+
 /// The sum of two stored values, before it saturates.
 [[nodiscard]] std::int64_t quantized_sum(std::int32_t a, std::int32_t b, const kernels::SumFactors& factors);
 

@@ -24,6 +24,11 @@ class Factory final : public KernelFactory {
                                                PlanReport& report) const override;
   std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,
                                                    PlanReport& report) const override;
+  std::unique_ptr<kernels::ChannelSumKernel> make(const kernels::ChannelSumProblem& problem,
+                                                  PlanReport& report) const override;
+  std::unique_ptr<kernels::ResizeKernel> make(const kernels::ResizeProblem& problem, PlanReport& report) const override;
+  std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
+                                                     PlanReport& report) const override;
 
  private:
   std::size_t cache_budget_;

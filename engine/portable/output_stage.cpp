@@ -27,14 +27,6 @@ std::int64_t rescale(std::int64_t sum, ShiftMultiplyShift by) {
   return ((sum >> by.pre_shift) * by.multiplier + half_of_power(by.post_shift)) >> by.post_shift;
 }
 
-float power_of_two(float exponent) {
-  const float limited = std::clamp(exponent, -kernels::curve::limit, kernels::curve::limit);
-  const float whole = std::nearbyint(limited);
-  float power = 0;
-  for (const float coefficient : kernels::curve::polynomial) power = power * (limited - whole) + coefficient;
-  return std::ldexp(power, static_cast<int>(whole));
-}
-
 }  // namespace
 
 void OutputStage::fill(const QuantizationValues& values) {

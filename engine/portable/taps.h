@@ -27,4 +27,23 @@ void for_each_tap(const kernels::Window& window, Index output_pixel, const Visit
   }
 }
 
+/// Likewise for a transposed convolution, where only some taps have an input pixel that reaches this output.
+template <class Visit>
+void for_each_transposed_tap(const kernels::Window& window, Index output_pixel, const Visit& visit) {
+  for (Index tap = 0; tap < window.taps(); ++tap) {
+    Index input_pixel = output_pixel / window.output_pixels();
+    Index outputs = window.output_pixels();
+    Index taps = window.taps();
+    const bool is_reached = std::ranges::all_of(window, [&](const kernels::WindowAxis& axis) {
+      outputs /= axis.output;
+      taps /= axis.kernel;
+      const Index spread = output_pixel / outputs % axis.output + axis.pad - tap / taps % axis.kernel * axis.dilation;
+      if (spread < 0 || spread % axis.stride != 0 || spread / axis.stride >= axis.input) return false;
+      input_pixel = input_pixel * axis.input + spread / axis.stride;
+      return true;
+    });
+    if (is_reached) visit(tap, input_pixel);
+  }
+}
+
 }  // namespace qkiln::engine::portable

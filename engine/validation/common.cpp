@@ -24,6 +24,12 @@ Index per_axis(const char* subject, const char* name, const Dims& list, std::siz
   return list[axis];
 }
 
+void limit_images(const char* subject, const kernels::Window& window) {
+  Checked(subject, "the size of the input").limit({window[0].input, window[1].input, window[2].input});
+  Checked(subject, "the size that input and padding give")
+      .limit({window[0].output, window[1].output, window[2].output});
+}
+
 }  // namespace
 
 void require_byte_type(const char* subject, const char* name, DataType type) {
@@ -53,6 +59,13 @@ void require_zero_point(const char* subject, const char* name, std::int32_t valu
   } else {
     require(value == 0, {subject, name, " is ", value, ", but ", type, " has no zero point"});
   }
+}
+
+void require_rescale(const char* subject, Affine src, DataType src_type, Affine dst, DataType dst_type) {
+  require_finite(subject, "src.scale", src.scale);
+  require_divisor(subject, "dst.scale", dst.scale);
+  require_zero_point(subject, "src.zero_point", src.zero_point, src_type);
+  require_zero_point(subject, "dst.zero_point", dst.zero_point, dst_type);
 }
 
 void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed) {
@@ -133,9 +146,25 @@ void place_window(const char* subject, kernels::Window& window, std::size_t rank
                              ", but the padded input has only ", padded});
     own.output = (padded - span) / own.stride + 1;
   }
-  Checked(subject, "the size of the input").limit({window[0].input, window[1].input, window[2].input});
-  Checked(subject, "the size that input and padding give")
-      .limit({window[0].output, window[1].output, window[2].output});
+  limit_images(subject, window);
+}
+
+void place_transposed_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
+                             const Padding& padding, const Dims& output_padding) {
+  require(!input.empty(), {subject, "input has 0 values for ", rank, " spatial axes"});
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    kernels::WindowAxis& own = window[window.size() - rank + axis];
+    own.input = per_axis(subject, "input", input, rank, axis, 1);
+    own.pad = per_axis(subject, "padding.begin", padding.begin, rank, axis, 0);
+    const Index cut = own.pad + per_axis(subject, "padding.end", padding.end, rank, axis, 0);
+    const Index whole = Checked(subject, "the size that input and stride give").size({own.input - 1, own.stride}) +
+                        (own.kernel - 1) * own.dilation + 1 +
+                        per_axis(subject, "output_padding", output_padding, rank, axis, 0);
+    require(cut < whole,
+            {subject, "the padding cuts ", cut, " pixels off spatial axis ", axis, ", which has only ", whole});
+    own.output = whole - cut;
+  }
+  limit_images(subject, window);
 }
 
 Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels) {

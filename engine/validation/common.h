@@ -13,6 +13,9 @@
 
 namespace qkiln::engine {
 
+/// Beyond this, a step of a formula could overflow f32, and its result would not be defined.
+inline constexpr float most_factor = 0x1p100F;
+
 void require_byte_type(const char* subject, const char* name, DataType type);
 void require_at_least(const char* subject, const char* name, Index value, Index least);
 void require_within(const char* subject, const char* name, Index value, Index least, Index most);
@@ -20,6 +23,7 @@ void require_finite(const char* subject, const char* name, float value);
 void require_divisor(const char* subject, const char* name, float value);
 /// Only 0 will do for a floating-point type.
 void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type);
+void require_rescale(const char* subject, Affine src, DataType src_type, Affine dst, DataType dst_type);
 void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed);
 
 enum class Need { unused, optional, required };
@@ -41,6 +45,8 @@ void require_table(const char* subject, ConstBuffer table, bool is_used);
 /// Adds input, padding and output to a window of this rank.
 void place_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
                   const Padding& padding);
+void place_transposed_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
+                             const Padding& padding, const Dims& output_padding);
 [[nodiscard]] Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels);
 
 /// Rows of bytes at a constant distance: the pixels of a tensor that is channels last.

@@ -6,6 +6,7 @@
 
 #include "base/data_type.h"
 #include "base/names.h"
+#include "engine/validation/elementwise.h"
 #include "kernels/output/curves.h"
 
 namespace qkiln::engine {
@@ -26,15 +27,16 @@ std::string_view name_of(Activation activation) {
 }
 
 /// Along O, I and the spatial axes.
-Dims memory_strides(const WeightsDesc& desc, const Dims& sizes) {
+Dims memory_strides(const WeightsDesc& desc, Dims sizes) {
   if (!desc.memory_strides.empty()) {
     require(desc.memory_strides.size() == sizes.size(),
             {subject, "memory_strides has ", desc.memory_strides.size(), " values for ", sizes.size(), " axes"});
     for (const Index stride : desc.memory_strides) require_at_least(subject, "memory_strides", stride, 0);
     return desc.memory_strides;
   }
-  static constexpr auto orders = std::to_array<std::string_view>({"oihw", "ohwi", "hwio"});
+  static constexpr auto orders = std::to_array<std::string_view>({"oihw", "ohwi", "hwio", "iohw"});
   const std::string_view order = name_in(orders, desc.order, "convolution: order");
+  if (desc.order == WeightsOrder::iohw) sizes[0] /= desc.groups;
   Dims strides(sizes.size());
   Index next = 1;
   const auto place = [&](std::size_t axis) { strides[axis] = std::exchange(next, next * sizes[axis]); };
@@ -112,18 +114,29 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
   view.batch = std::clamp<Index>(hint.batch, 1, huge);
   for (std::size_t axis = 0; axis < rank; ++axis) {
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
-    own.output = typical_outputs[rank - 1];
+    const bool is_forward = view.filter.direction == kernels::Direction::forward;
+    Index positions = typical_outputs[rank - 1];
     if (!hint.input.empty()) {
       require_at_least(subject, "the hint's input", hint.input[axis], 1);
-      own.output = std::min(ceil_div(hint.input[axis], own.stride), huge);
+      positions = std::min(ceil_div(hint.input[axis], is_forward ? own.stride : 1), huge);
     }
-    own.input = own.output * own.stride;
+    own.input = is_forward ? positions * own.stride : positions;
+    own.output = is_forward ? positions : positions * own.stride;
   }
+}
+
+/// Each phase of a transposed convolution is packed and planned apart.
+void limit_phases(const kernels::Window& window) {
+  constexpr double most_phases = 1 << 16;
+  if (real(window[0].stride) * real(window[1].stride) * real(window[2].stride) <= most_phases) return;
+  fail(Status::unsupported,
+       {subject, "the strides of a transposed convolution multiply to more than the limit of 2^16"});
 }
 
 }  // namespace
 
-kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint) {
+kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
+                              kernels::Direction direction) {
   require_byte_type(subject, "the weights' type", desc.type);
   require_at_least(subject, "out_channels", desc.out_channels, 1);
   require_at_least(subject, "in_channels", desc.in_channels, 1);
@@ -135,14 +148,19 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, cons
   const kernels::Filter filter{.groups = desc.groups,
                                .group_inputs = desc.in_channels / desc.groups,
                                .group_outputs = desc.out_channels / desc.groups,
-                               .window = make_window(subject, "kernel", desc.kernel, desc.stride, desc.dilation)};
+                               .window = make_window(subject, "kernel", desc.kernel, desc.stride, desc.dilation),
+                               .direction = direction};
   const Checked checked(subject, "the size that out_channels, in_channels, kernel and memory_strides give");
   checked.limit({filter.outputs(), filter.group_inputs, filter.window.taps()});
 
   Dims sizes{filter.outputs(), filter.group_inputs};
   for (const Index size : desc.kernel) sizes.push_back(size);
   const Dims strides = memory_strides(desc, sizes);
-  Index bytes = 1;
+  const bool inputs_lead = desc.order == WeightsOrder::iohw && desc.memory_strides.empty();
+  sizes[0] = filter.group_outputs;
+  const Index group_stride =
+      checked.size({desc.groups > 1 ? sizes[inputs_lead ? 1 : 0] : 0, strides[inputs_lead ? 1 : 0]});
+  Index bytes = 1 + checked.size({group_stride, desc.groups - 1});
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) bytes += checked.size({strides[axis], sizes[axis] - 1});
   require_buffer(subject, "weights", weights, bytes);
   require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
@@ -158,15 +176,22 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, cons
   kernels::WeightsView view{.filter = filter,
                             .type = desc.type,
                             .data = static_cast<const std::uint8_t*>(weights.data),
+                            .group_stride = group_stride,
                             .output_stride = strides[0],
                             .input_stride = strides[1],
                             .zero_points = desc.zero_points};
   std::copy_backward(strides.begin() + 2, strides.end(), view.tap_strides.end());
+  if (direction == kernels::Direction::transposed) limit_phases(filter.window);
   expect(view, desc.kernel.size(), hint);
   return view;
 }
 
-ValidConvolution validate(const ConvolutionDesc& desc, const kernels::Filter& filter, std::size_t rank) {
+ValidConvolution validate(const ConvolutionDesc& desc, const ConvolutionForm& form, const kernels::Filter& filter,
+                          std::size_t rank) {
+  const bool is_transposed = form.output_padding != nullptr;
+  require(is_transposed == (filter.direction == kernels::Direction::transposed),
+          {subject, is_transposed ? "it is transposed, but its weights were not packed for that"
+                                  : "its weights were packed for a transposed convolution, which this is not"});
   require_at_least(subject, "batch", desc.batch, 0);
   require_byte_type(subject, "src_type", desc.src_type);
   kernels::ConvolutionProblem problem{
@@ -176,7 +201,8 @@ ValidConvolution validate(const ConvolutionDesc& desc, const kernels::Filter& fi
       .output = {.type = desc.dst_type, .rescale = desc.rescale, .activation = desc.activation}};
   validate(problem.output);
   kernels::Window& window = problem.filter.window;
-  place_window(subject, window, rank, desc.input, desc.padding);
+  is_transposed ? place_transposed_window(subject, window, rank, desc.input, desc.padding, *form.output_padding)
+                : place_window(subject, window, rank, desc.input, desc.padding);
   const Rows src = pixel_rows(subject, "src_pixel_stride", desc.batch, window.input_pixels(), filter.inputs(),
                               desc.src_pixel_stride, desc.src_type);
   const Rows dst = pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), filter.outputs(),
@@ -184,7 +210,24 @@ ValidConvolution validate(const ConvolutionDesc& desc, const kernels::Filter& fi
   problem.dst_spacing = window.adjacent_outputs();
   problem.src_pitch = src.pitch;
   problem.dst_pitch = dst.pitch;
-  return {.problem = problem, .src = src, .dst = dst};
+  if (form.residual == nullptr) return {.problem = problem, .src = src, .dst = dst};
+
+  require_byte_type(subject, "dst_type, with a residual,", desc.dst_type);
+  const Rows residual = pixel_rows(subject, "the residual's pixel_stride", desc.batch, window.output_pixels(),
+                                   filter.outputs(), form.residual->pixel_stride, desc.dst_type);
+  problem.residual_pitch = residual.pitch;
+  problem.output.residual = form.residual->comes_first ? kernels::ResidualRole::a : kernels::ResidualRole::b;
+  return {.problem = problem, .src = src, .dst = dst, .residual = residual};
+}
+
+void validate(const Residual& residual, DataType type, kernels::ConvolutionCall& call) {
+  constexpr const char* owner = "convolution: the residual's ";
+  require(residual.clip_min <= residual.clip_max,
+          {owner, "clip_min ", residual.clip_min, " exceeds clip_max ", residual.clip_max});
+  const auto stored = [&](std::int32_t bound) { return std::clamp(bound, lowest(type), highest(type)); };
+  call.residual = static_cast<const std::byte*>(residual.buffer.data);
+  call.sum = sum_factors(owner, residual.values, type, type);
+  call.sum_bounds = kernels::ByteBounds::of(stored(residual.clip_min), stored(residual.clip_max));
 }
 
 void validate(const QuantizationValues& values, const kernels::ConvolutionProblem& problem) {
@@ -200,7 +243,7 @@ void validate(const QuantizationValues& values, const kernels::ConvolutionProble
   validate_activation(values, problem.output);
 }
 
-std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc) {
+std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc, const ConvolutionForm& form) {
   std::string text =
       join({"convolution ", desc.src_type, " ", desc.batch, "x", desc.input, "x", weights.in_channels, " to ",
             desc.dst_type, " ", weights.out_channels, " kernel ", weights.kernel, " groups ", weights.groups});
@@ -209,6 +252,8 @@ std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc) {
         std::pair(" pad_begin ", &desc.padding.begin), std::pair(" pad_end ", &desc.padding.end)}) {
     if (!list->empty()) text += join({name, *list});
   }
+  if (form.output_padding != nullptr) text += " transposed";
+  if (form.residual != nullptr) text += " with a residual";
   return text + join({" rescale ", name_of(desc.rescale), " activation ", name_of(desc.activation)});
 }
 

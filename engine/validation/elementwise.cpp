@@ -10,9 +10,6 @@
 namespace qkiln::engine {
 namespace {
 
-/// Beyond this, a step of a formula could overflow f32, and its result would not be defined.
-constexpr float most_factor = 0x1p100F;
-
 std::string_view name_of(OperandShape shape) {
   static constexpr auto names =
       std::to_array<std::string_view>({"tensor", "scalar", "per_channel", "per_image_and_channel"});

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "qkiln/add.h"
 #include "qkiln/engine.h"
 #include "qkiln/executor.h"
 #include "qkiln/output_stage.h"
@@ -15,7 +17,13 @@
 namespace qkiln {
 
 /// The order of weights in memory, outermost first. "hw" stands for all spatial axes, be they one, two or three.
-enum class WeightsOrder { oihw, ohwi, hwio };
+enum class WeightsOrder {
+  oihw,
+  ohwi,
+  hwio,
+  iohw,  ///< [in_channels, out_channels / groups, kernel...], as ONNX and PyTorch keep those of a transposed
+         ///< convolution.
+};
 
 struct WeightsDesc {
   DataType type = DataType::s8;  ///< s8 or u8.
@@ -46,12 +54,19 @@ class QKILN_API PackedWeights {
   PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
                 const Engine& engine = Engine::default_engine());
 
+  /// For `Convolution::transposed`. The stride then spreads the inputs out.
+  [[nodiscard]] static PackedWeights transposed(const WeightsDesc& desc, ConstBuffer weights,
+                                                const InputHint& hint = {},
+                                                const Engine& engine = Engine::default_engine());
+
   [[nodiscard]] const WeightsDesc& desc() const;
   [[nodiscard]] std::size_t size_bytes() const;
 
  private:
   friend detail::Access;
   struct State;
+  explicit PackedWeights(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<const State> state_;
 };
 
@@ -76,6 +91,21 @@ struct ConvolutionBuffers {
   Buffer scratch{};  ///< Holds nothing between calls. Calls that run at the same time need one each.
 };
 
+/// A tensor of the destination's shape and type, which is u8 or s8, to be added to the convolution's result.
+struct ResidualDesc {
+  std::int64_t pixel_stride = 0;  ///< 0 means the channel count.
+  /// Whether it is the sum's `a`, and the convolution's result its `b`. The order decides the rounding.
+  bool comes_first = false;
+};
+
+struct Residual {
+  ConstBuffer buffer{};  ///< It may be exactly the destination, but must not overlap it otherwise.
+  AddValues values{};
+  /// Bounds on the stored sum, such as a Relu's.
+  std::int32_t clip_min = INT32_MIN;
+  std::int32_t clip_max = INT32_MAX;
+};
+
 class Quantization;
 
 /// A convolution, planned and ready to run. Immutable: many threads may run one, and copies share it.
@@ -83,6 +113,12 @@ class QKILN_API Convolution {
  public:
   /// Plans on the engine that packed the weights, and keeps them alive.
   Convolution(const PackedWeights& weights, const ConvolutionDesc& desc);
+  /// Gives the bits of a convolution and then an `Add`, in one pass. It runs through the `_with_residual` methods.
+  [[nodiscard]] static Convolution with_residual(const PackedWeights& weights, const ConvolutionDesc& desc,
+                                                 const ResidualDesc& residual = {});
+  /// The padding is cut off the output, and `output_padding` is added at the end of each axis. Empty means 0.
+  [[nodiscard]] static Convolution transposed(const PackedWeights& weights, const ConvolutionDesc& desc,
+                                              const Dims& output_padding = {});
 
   /// [batch, spatial..., out_channels].
   [[nodiscard]] const Dims& output_shape() const;
@@ -98,9 +134,16 @@ class QKILN_API Convolution {
   /// Computes one share of the output. Every part needs a scratch of its own, of `scratch_bytes(1)`.
   void run_part(const ConvolutionBuffers& buffers, const Quantization& quantization, Part part) const;
 
+  void run_with_residual(const ConvolutionBuffers& buffers, const Residual& residual, const Quantization& quantization,
+                         Executor* executor = nullptr) const;
+  void run_part_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
+                              const Quantization& quantization, Part part) const;
+
  private:
   friend detail::Access;
   struct State;
+  explicit Convolution(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<const State> state_;
 };
 

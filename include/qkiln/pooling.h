@@ -12,11 +12,13 @@
 
 namespace qkiln {
 
-/// Taps in the padding never count, and a window that has no others is refused.
+/// Taps in the padding add nothing, and a window that has no others is refused.
 enum class PoolingKind {
   max,
-  average,         ///< Of the stored values, with ties away from zero, as in TFLite.
-  global_average,  ///< Of the whole image, rescaled in f32, as in ONNX Runtime. It takes no window and no padding.
+  average,           ///< Of the stored values, with ties away from zero, as in TFLite.
+  global_average,    ///< Of the whole image, rescaled in f32, as in ONNX Runtime. It takes no window and no padding.
+  rescaled_average,  ///< Of the real values of the taps inside the image, in f32, as in ONNX Runtime.
+  rescaled_average_with_padding,  ///< Likewise, but taps in the padding count too.
 };
 
 /// Source and destination are channels last: [batch, spatial..., channels].
@@ -41,7 +43,7 @@ struct PoolingBuffers {
   Buffer dst{};
 };
 
-/// Only `global_average` rescales. For the other kinds the two must be equal.
+/// `max` and `average` do not rescale, so for them the two must be equal.
 struct PoolingValues {
   Affine src{};
   Affine dst{};

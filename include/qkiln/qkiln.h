@@ -12,6 +12,9 @@
 #include "qkiln/c/add.h"
 #include "qkiln/c/convolution.h"
 #include "qkiln/c/core.h"
+#include "qkiln/c/elementwise.h"
+#include "qkiln/c/normalization.h"
 #include "qkiln/c/pooling.h"
 #include "qkiln/c/reorder.h"
+#include "qkiln/c/resize.h"
 /* IWYU pragma: end_exports */

@@ -44,7 +44,13 @@ class Driver final : public PoolingKernel {
 
  private:
   void pool(const PoolingCall& call, Index image, const std::array<Index, 3>& first, Index count) const {
-    Arguments arguments{.dst_pitch = problem_.dst_pitch, .dst_zero_point = in_both_words(call.dst_zero_point)};
+    const auto& [src, dst] = call.values;
+    Arguments arguments{.dst_pitch = problem_.dst_pitch,
+                        .dst_zero_point = in_both_words(dst.zero_point),
+                        .src_zero_point = src.zero_point,
+                        .src_scale = src.scale,
+                        .dst_scale = dst.scale,
+                        .dst_offset = static_cast<float>(dst.zero_point)};
     Index src_pixel = image;
     Index dst_pixel = image;
     Index src_pitch = problem_.window.input_pixels() * problem_.src_pitch;
@@ -65,8 +71,11 @@ class Driver final : public PoolingKernel {
       arguments.tap_count = static_cast<std::int32_t>(taps);
       arguments.multiplier = 1 / static_cast<float>(taps);
     } else if (problem_.kind == PoolingKind::global_average) {
-      arguments.initial_sum = static_cast<std::int32_t>(-taps * call.src_zero_point);
+      arguments.initial_sum = static_cast<std::int32_t>(-taps * src.zero_point);
       arguments.multiplier = call.multiplier;
+    } else {
+      const bool counts_padding = problem_.kind == PoolingKind::rescaled_average_with_padding;
+      arguments.divisor = static_cast<float>(counts_padding ? problem_.window.taps() : taps);
     }
     code_->call(Spec::pixels, arguments);
   }

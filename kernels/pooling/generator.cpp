@@ -54,7 +54,13 @@ class Generator {
   }
 
   void emit_block(Scalar src, Scalar dst, int channels) {
-    spec_.kind == PoolingKind::max ? emit_max(src, dst, channels) : emit_average(src, dst, channels);
+    if (spec_.kind == PoolingKind::max) {
+      emit_max(src, dst, channels);
+      return;
+    }
+    const Tile sums(emit_, 1, channels);
+    sums_reals(spec_.kind) ? average_reals(src, sums) : average_integers(src, sums);
+    store(emit_, {sums}, spec_.type, only_pixel(dst));
   }
 
   void emit_max(Scalar src, Scalar dst, int channels) {
@@ -74,18 +80,39 @@ class Generator {
     for (int v = 0; v < largest.size(); ++v) emit_.store_partial(at(dst, start_of(v)), largest[v], bytes);
   }
 
-  void emit_average(Scalar src, Scalar dst, int channels) {
-    const Tile tile(emit_, 1, channels);
-    const isa::VectorSpan sums = tile.all();
+  /// Calls `add(sum, values)` for each tap and vector of channels.
+  void sum_taps(Scalar src, const Tile& sums, const std::function<void(Vector, Vector)>& add) {
     const auto values = emit_.vector();
-    for (const Vector sum : sums) emit_.move(sum, isa::Broadcast{emit_.argument(&Arguments::initial_sum)});
     for_each_tap(src, 0, [&](Scalar tap) {
-      for (int v = 0; v < tile.vectors(); ++v) {
+      for (int v = 0; v < sums.vectors(); ++v) {
         emit_.load_widened(values, at(tap, v * per_vector_), spec_.type, 4,
-                           std::min(per_vector_, channels - v * per_vector_));
-        emit_.apply(Op::add_i32, sums[v], values);
+                           std::min(per_vector_, sums.channels() - v * per_vector_));
+        add(sums(0, v), values);
       }
     });
+  }
+
+  void average_reals(Scalar src, const Tile& tile) {
+    const isa::VectorSpan sums = tile.all();
+    const auto zero_point = broadcast(emit_.argument(&Arguments::src_zero_point));
+    const auto scale = broadcast(emit_.argument(&Arguments::src_scale));
+    for (const Vector sum : sums) emit_.zero(sum);
+    sum_taps(src, tile, [&](Vector sum, Vector values) {
+      emit_.apply(Op::subtract_i32, values, zero_point);
+      emit_.apply(Unary::i32_to_f32, values);
+      emit_.apply(Op::multiply_f32, values, scale);
+      emit_.apply(Op::add_f32, sum, values);
+    });
+    emit_.apply_to_all(Op::divide_f32, sums, isa::Broadcast{emit_.argument(&Arguments::divisor)});
+    emit_.apply_to_all(Op::divide_f32, sums, isa::Broadcast{emit_.argument(&Arguments::dst_scale)});
+    emit_.apply_to_all(Op::add_f32, sums, isa::Broadcast{emit_.argument(&Arguments::dst_offset)});
+    round_to_bytes(emit_, sums, spec_.type);
+  }
+
+  void average_integers(Scalar src, const Tile& tile) {
+    const isa::VectorSpan sums = tile.all();
+    for (const Vector sum : sums) emit_.move(sum, isa::Broadcast{emit_.argument(&Arguments::initial_sum)});
+    sum_taps(src, tile, [&](Vector sum, Vector values) { emit_.apply(Op::add_i32, sum, values); });
     if (spec_.kind == PoolingKind::average) {
       divide(sums);
       narrow_to_bytes(emit_, sums, spec_.type);
@@ -95,7 +122,6 @@ class Generator {
       round_to_bytes(emit_, sums, spec_.type,
                      {.zero_point = isa::Broadcast{emit_.argument(&Arguments::dst_zero_point)}});
     }
-    store(emit_, {tile}, spec_.type, only_pixel(dst));
   }
 
   isa::Scoped<Vector> broadcast(const isa::Address& from) {

@@ -28,6 +28,13 @@ struct Arguments {
   std::int32_t initial_sum = 0;
   float multiplier = 1;              ///< For the integer average, the reciprocal of the count.
   std::uint32_t dst_zero_point = 0;  ///< As two words.
+
+  /// For a sum of real values.
+  std::int32_t src_zero_point = 0;
+  float src_scale = 1;
+  float divisor = 1;
+  float dst_scale = 1;
+  float dst_offset = 0;
 };
 
 /// Everything that changes the generated code, and nothing else. Also the cache key.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
+#include <span>
 
 #include "base/kernel.h"
 #include "kernels/window.h"
@@ -19,15 +21,35 @@ struct PoolingProblem {
   Index dst_pitch = 0;
 };
 
+constexpr bool sums_reals(PoolingKind kind) {
+  return kind == PoolingKind::rescaled_average || kind == PoolingKind::rescaled_average_with_padding;
+}
+
 struct PoolingCall {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;
-  /// For a global average.
-  std::int32_t src_zero_point = 0;
-  std::int32_t dst_zero_point = 0;
-  float multiplier = 1;
+  PoolingValues values{};
+  float multiplier = 1;  ///< For a global average.
 };
 
 using PoolingKernel = Kernel<PoolingCall>;
+
+/// The first half of a large global average: the sum of each channel of one image. Any number of threads can add their
+/// pixels to the same totals.
+struct ChannelSumProblem {
+  static constexpr Index most_channels = 256;
+
+  DataType type = DataType::u8;
+  Index pixels = 1;
+  Index channels = 1;  ///< The most in one call.
+  Index pitch = 0;
+};
+
+struct ChannelSumCall {
+  const std::byte* src = nullptr;
+  std::span<std::atomic<std::int64_t>> totals{};  ///< One for each channel to sum.
+};
+
+using ChannelSumKernel = Kernel<ChannelSumCall>;
 
 }  // namespace qkiln::kernels

@@ -1,1 +1,1 @@
-qkiln_add_test(c_api_test SOURCES core_test.cpp operations_test.cpp LIBRARIES qkiln_allocations)
+qkiln_add_test(c_api_test SOURCES between_convolutions_test.cpp core_test.cpp operations_test.cpp LIBRARIES qkiln_allocations)

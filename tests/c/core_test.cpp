@@ -73,8 +73,8 @@ TEST(CStructs, AreNeverTouchedBeyondTheirSize) {
 }
 
 // Programs that were compiled against this release depend on these.
-static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 176 &&
-              sizeof(qkiln_convolution_desc) == 120 && sizeof(qkiln_quantization_values) == 176 &&
+static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 184 &&
+              sizeof(qkiln_convolution_desc) == 160 && sizeof(qkiln_quantization_values) == 176 &&
               sizeof(qkiln_reorder_options) == 40 && sizeof(qkiln_reorder_values) == 80 &&
               sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_pooling_values) == 24 && sizeof(qkiln_add_desc) == 56 &&
               sizeof(qkiln_add_values) == 40);

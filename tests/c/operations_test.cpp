@@ -79,7 +79,10 @@ class CConvolution : public ::testing::Test {
                                       .rescale = static_cast<qkiln_rescale>(rescale),
                                       .activation = static_cast<qkiln_activation>(activation),
                                       .src_pixel_stride = 5,
-                                      .dst_pixel_stride = 8};
+                                      .dst_pixel_stride = 8,
+                                      .output_padding = {},
+                                      .residual = QKILN_RESIDUAL_NONE,
+                                      .residual_pixel_stride = 0};
     Owned convolution(qkiln_convolution_destroy);
     Owned quantization(qkiln_quantization_destroy);
     ASSERT_TRUE(ok(qkiln_convolution_create(packed, &desc, convolution.out())));

@@ -76,6 +76,24 @@ TEST(Allocation, NoneToRunAPoolingOrAnAdd) {
   }
 }
 
+TEST(Allocation, NoneToRunTheOtherOperations) {
+  const Bytes src(256 * 3);
+  Bytes dst(src.size());
+  for (const Isa isa : portable_and_tested_isas()) {
+    const Elementwise table({.pixels = 256, .channels = 3}, engine_for(isa));
+    const Pooling average({PoolingKind::global_average, u8, 1, 3, {256}}, engine_for(isa));
+    const Resize resize({.mode = ResizeMode::linear, .channels = 3, .input = {9}, .output = {20}}, engine_for(isa));
+    const Normalization softmax({.pixels = 3, .channels = 256}, engine_for(isa));
+    const auto run_all = [&] {
+      table.run({.a = src, .dst = dst}, {.table = {src.data(), 256}});
+      average.run({src, dst});
+      resize.run({src, dst});
+      softmax.run({src, dst}, {});
+    };
+    EXPECT_EQ(count_allocations(run_all), 0) << to_string(isa);
+  }
+}
+
 using OutOfMemory = JitTest;
 
 TEST_F(OutOfMemory, AtAnyPointOfPlanningIsACleanErrorAndARetryWorks) {

@@ -103,6 +103,23 @@ TEST(FloatMode, PoolingAndAdd) {
   });
 }
 
+TEST(FloatMode, OtherOperations) {
+  Bytes source(6000);
+  Random(1).fill(source);
+  expect_same_in_every_mode("other operations", u8, [&](const Engine& engine) {
+    Bytes output(4 * source.size());
+    const auto quarter = [&](int number) { return Buffer(&output[number * source.size()], source.size()); };
+    const PoolingValues tiny{{1e-39F, 9}, {3e-39F, 9}};
+    Pooling({PoolingKind::global_average, u8, 1, 30, {200}}, engine).run({source, quarter(0)}, tiny);
+    Resize({.mode = ResizeMode::linear, .channels = 60, .input = {7}, .output = {100}}, engine)
+        .run({source, quarter(1)}, tiny);
+    Normalization({.pixels = 1000, .channels = 6}, engine).run({source, quarter(2)}, {.src = {0.03F}, .dst = {0.004F}});
+    Normalization({.kind = NormalizationKind::layer_norm, .pixels = 100, .channels = 60}, engine)
+        .run({source, quarter(3)}, {.dst = {0.02F, 128}});
+    return output;
+  });
+}
+
 TEST(FloatMode, Helpers) {
   Random random(1);
   std::vector<std::array<float, 3>> scales{{1e-20F, 1e-20F, 1e-39F}};

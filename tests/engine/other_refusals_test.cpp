@@ -134,7 +134,7 @@ TEST(ReorderRefusal, AnAxisOfSizeZeroSucceeds) {
 TEST(PoolingRefusal, Descriptor) {
   using D = PoolingDesc;
   for (const auto& [words, spoil] : std::initializer_list<std::pair<const char*, void (*)(D&)>>{
-           {"kind", [](D& d) { d.kind = static_cast<PoolingKind>(3); }},
+           {"kind", [](D& d) { d.kind = static_cast<PoolingKind>(5); }},
            {"type", [](D& d) { d.type = f32; }},
            {"batch", [](D& d) { d.batch = -1; }},
            {"channels", [](D& d) { d.channels = 0; }},
@@ -152,7 +152,7 @@ TEST(PoolingRefusal, Descriptor) {
     spoil(desc);
     EXPECT_TRUE(is_refused([&] { const Pooling pooling(desc); }, words));
   }
-  const PoolingDesc huge{.kind = PoolingKind::global_average, .channels = 1, .input = {4096, 4096}};
+  const PoolingDesc huge{.kind = PoolingKind::average, .channels = 1, .input = {4096, 4096}, .window = {4096, 4096}};
   EXPECT_TRUE(is_refused([&] { const Pooling pooling(huge); }, "limit", Status::unsupported));
 }
 
@@ -164,7 +164,7 @@ TEST(PoolingRefusal, RunsAndNothingIsWritten) {
   EXPECT_TRUE(is_refused([&] { max.run({Bytes(5), dst}); }, "src has 5 bytes"));
   EXPECT_TRUE(is_refused([&] { max.run({src, {dst.data(), 3}}); }, "dst has 3 bytes"));
   EXPECT_TRUE(is_refused([&] { max.run({dst, dst}); }, "overlap"));
-  EXPECT_TRUE(is_refused([&] { max.run({src, dst}, {.dst = {2, 0}}); }, "only global_average rescales"));
+  EXPECT_TRUE(is_refused([&] { max.run({src, dst}, {.dst = {2, 0}}); }, "max does not rescale"));
   EXPECT_TRUE(is_refused([&] { global.run({src, dst}, {.dst = {0, 0}}); }, "dst.scale"));
   EXPECT_TRUE(is_refused([&] { global.run({src, dst}, {.src = {1, 256}}); }, "src.zero_point"));
   Pooling({.batch = 0, .channels = 2, .input = {3}, .window = {2}}).run({.dst = dst});

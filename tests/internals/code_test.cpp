@@ -7,7 +7,10 @@
 #include "audit.h"
 #include "isa/backends.h"
 #include "kernels/elementwise/generator.h"
+#include "kernels/normalization/generator.h"
+#include "kernels/pooling/channel_sums.h"
 #include "kernels/pooling/generator.h"
+#include "kernels/resize/generator.h"
 #include "plans.h"
 #include "reorder/plan.h"
 #include "support/elements.h"
@@ -118,6 +121,21 @@ TEST_P(GeneratedCode, OfPoolingAndElementwiseKeepsTheRules) {
     }
   }
   EXPECT_EQ(instruction_sets_.contains("AVX512_VBMI_512"), target_.permutes_bytes);
+}
+
+TEST_P(GeneratedCode, OfTheOtherOperationsKeepsTheRules) {
+  for (const DataType type : byte_types) {
+    check(kernels::pooling::SumSpec{type});
+    check(kernels::pooling::Spec{.kind = PoolingKind::rescaled_average, .type = type, .channels = 1003});
+    for (const int rows : {1, 2, 4}) check(kernels::resize::Spec{rows > 1, rows, type, 1003});
+    for (const NormalizationKind kind : {NormalizationKind::softmax, NormalizationKind::layer_norm}) {
+      for (const DataType dst_type : {type, DataType::f32}) check(kernels::normalization::Spec{kind, type, dst_type});
+    }
+  }
+  for (Layer layer : varied_layers()) {
+    layer.output.residual = kernels::ResidualRole::a;
+    for (const LayerPlan& plan : plans_for(layer, target_)) check(plan);
+  }
 }
 
 TEST_P(GeneratedCode, StaysSmallForHugeProblems) {

@@ -65,6 +65,7 @@ LayerWeights::LayerWeights(const Layer& layer)
       reader({.filter = filter_of(layer),
               .batch = layer.batch,
               .data = bytes_.data(),
+              .group_stride = layer.group_outputs * filter_of(layer).depth(),
               .output_stride = filter_of(layer).depth(),
               .input_stride = 1,
               .tap_strides = {layer.kernel[1] * layer.kernel[2] * layer.group_inputs,

@@ -7,11 +7,10 @@
 #include <numeric>
 #include <sstream>
 
+#include "qkiln/thread_pool.h"
 #include "reference.h"
-#include "support/backends.h"
-#include "support/checks.h"
+#include "support/direct_run.h"
 #include "support/elements.h"
-#include "support/executors.h"
 #include "support/property.h"
 
 namespace qkiln::testing {
@@ -26,16 +25,26 @@ Windows windows_of(const PoolingDesc& desc) {
 
 std::string describe(const PoolingDesc& desc, const PoolingValues& values) {
   std::ostringstream text;
-  text << std::array{"max", "average", "global_average"}.at(static_cast<int>(desc.kind)) << ' ' << to_string(desc.type)
-       << " batch=" << desc.batch << " channels=" << desc.channels << " input=" << join(desc.input)
-       << " window=" << join(desc.window) << " stride=" << join(desc.stride) << " dilation=" << join(desc.dilation)
-       << " padding=" << join(desc.padding.begin) << ',' << join(desc.padding.end)
-       << " pixel_strides=" << desc.src_pixel_stride << ',' << desc.dst_pixel_stride << " src=" << values.src.scale
-       << ',' << values.src.zero_point << " dst=" << values.dst.scale << ',' << values.dst.zero_point;
+  text << std::array{"max", "average", "global_average", "rescaled", "rescaled with padding"}.at(
+              static_cast<int>(desc.kind))
+       << ' ' << to_string(desc.type) << " batch=" << desc.batch << " channels=" << desc.channels
+       << " input=" << join(desc.input) << " window=" << join(desc.window) << " stride=" << join(desc.stride)
+       << " dilation=" << join(desc.dilation) << " padding=" << join(desc.padding.begin) << ','
+       << join(desc.padding.end) << " pixel_strides=" << desc.src_pixel_stride << ',' << desc.dst_pixel_stride
+       << " src=" << values.src.scale << ',' << values.src.zero_point << " dst=" << values.dst.scale << ','
+       << values.dst.zero_point;
   return text.str();
 }
 
-double pool(PoolingKind kind, const std::vector<double>& taps, const PoolingValues& values) {
+double pool(const PoolingDesc& desc, const std::vector<double>& taps, const PoolingValues& values) {
+  const PoolingKind kind = desc.kind;
+  if (kind > PoolingKind::global_average) {
+    float sum = 0;
+    for (const double tap : taps) sum += static_cast<float>(tap - values.src.zero_point) * values.src.scale;
+    const auto count =
+        static_cast<float>(kind == PoolingKind::rescaled_average ? std::ssize(taps) : product(desc.window));
+    return std::nearbyint((sum / count / values.dst.scale) + static_cast<float>(values.dst.zero_point));
+  }
   if (kind == PoolingKind::max) return std::ranges::max(taps);
   const double sum = std::accumulate(taps.begin(), taps.end(), 0.0);
   const auto count = static_cast<double>(taps.size());
@@ -60,7 +69,7 @@ Bytes reference(const PoolingDesc& desc, const PoolingValues& values, const Byte
         if (input == Windows::in_padding) continue;
         taps.push_back(load(source, desc.type, ((first_input + input) * src_stride) + channel));
       }
-      store(output, desc.type, (pixel * dst_stride) + channel, pool(desc.kind, taps, values));
+      store(output, desc.type, (pixel * dst_stride) + channel, pool(desc, taps, values));
     }
   }
   return output;
@@ -73,24 +82,10 @@ Bytes random_source(const PoolingDesc& desc) {
   return source;
 }
 
-/// Runs whole with the buffers at the end of a page, in parts at the start, and on an executor when misaligned.
 ::testing::AssertionResult follows_the_formula(const PoolingDesc& desc, const PoolingValues& values,
                                                const Bytes& source) {
-  const Bytes wanted = reference(desc, values, source);
-  return check_each_isa(portable_and_tested_isas(), describe(desc, values), [&](const Engine& engine) {
-    const Pooling pooling(desc, engine);
-    return check_kernel(engine, pooling.kernel_name(), all_placements, [&](Placement placement) {
-      const GuardedBuffer src(source, placement);
-      const GuardedBuffer dst(pooling.dst_bytes(), placement);
-      BackwardExecutor executor(5);
-      if (placement == Placement::at_start) {
-        for (const int index : {2, 0, 1}) pooling.run_part({src, dst}, values, {index, 3});
-      } else {
-        pooling.run({src, dst}, values, placement == Placement::misaligned ? &executor : nullptr);
-      }
-      return same_elements(dst.contents(), wanted, desc.type);
-    });
-  });
+  return always_writes<Pooling>(describe(desc, values), desc, values, source, reference(desc, values, source),
+                                desc.type);
 }
 
 ::testing::AssertionResult follows_the_formula(const PoolingDesc& desc, const PoolingValues& values = {}) {
@@ -102,7 +97,15 @@ Bytes random_source(const PoolingDesc& desc) {
     auto result = follows_the_formula({kind, type, 1, channels, {3, 5}, {3, 3}, {2, 2}, {}, {{1, 1}, {1, 1}}});
     if (!result) return result;
   }
-  return follows_the_formula({PoolingKind::global_average, type, 2, channels, {2, 3}}, {{0.3F, 100}, {0.2F, 90}});
+  const PoolingValues rescale{{0.3F, 100}, {0.2F, 90}};
+  for (const PoolingDesc& desc : std::initializer_list<PoolingDesc>{
+           {PoolingKind::rescaled_average, type, 1, channels, {3, 5}, {2, 2}, {}, {}, {{1, 1}, {0, 1}}},
+           {PoolingKind::rescaled_average_with_padding, type, 1, channels, {3, 4}, {3, 3}, {}, {}, {{1, 1}, {1, 1}}},
+           {PoolingKind::global_average, type, 2, channels, {2, 3}},
+           {PoolingKind::global_average, type, 1, channels, {13, 11}}}) {
+    if (auto result = follows_the_formula(desc, rescale); !result) return result;
+  }
+  return ::testing::AssertionSuccess();
 }
 
 TEST(Pooling, EveryChannelTail) {
@@ -153,6 +156,30 @@ TEST(Pooling, LargeImages) {
   EXPECT_TRUE(follows_the_formula({PoolingKind::global_average, DataType::u8, 8, 1280, {7, 7}}, {{2, 128}, {1, 128}}));
 }
 
+TEST(Pooling, GlobalAverageTakesSumsBeyondThirtyTwoBits) {
+  constexpr std::int64_t side = 4200;
+  Bytes source(side * side, 255);
+  std::fill_n(source.begin(), source.size() / 255 * 2, 0);
+  ThreadPool pool(2);
+  EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), "17 million pixels", [&](const Engine& engine) {
+    Bytes mean(1);
+    Pooling({PoolingKind::global_average, DataType::u8, 1, 1, {side, side}}, engine).run({source, mean}, {}, &pool);
+    return same_elements(mean, Bytes{253}, DataType::u8);
+  }));
+}
+
+TEST(Pooling, ThreadsShareOneImageOfFewChannels) {
+  const PoolingDesc desc{PoolingKind::global_average, DataType::s8, 1, 24, {300, 301}};
+  const PoolingValues values{{1, -1}, {0.01F, 5}};
+  EXPECT_TRUE(follows_the_formula(desc, values));
+  EXPECT_TRUE(
+      follows_the_formula({PoolingKind::global_average, DataType::u8, 3, 700, {20, 20}}, {{1, 127}, {0.1F, 99}}));
+  BackwardExecutor executor(3);
+  Bytes means(desc.channels);
+  Pooling(desc).run({random_source(desc), means}, values, &executor);
+  EXPECT_EQ(executor.tasks_run(), 3);
+}
+
 TEST(Pooling, ReportsItsShape) {
   const Pooling windowed({.batch = 2, .channels = 3, .input = {7, 9}, .window = {3, 2}, .stride = {2, 3}});
   EXPECT_EQ(windowed.output_shape(), (Dims{2, 3, 3, 3}));
@@ -176,7 +203,7 @@ void add_window_axis(Chooser& choose, PoolingDesc& desc, std::int64_t input) {
 
 TEST(PoolingProperty, BackendsFollowTheFormulas) {
   EXPECT_TRUE(holds_for_all(400, [](Chooser& choose) {
-    PoolingDesc desc{.kind = static_cast<PoolingKind>(choose.between(0, 2)),
+    PoolingDesc desc{.kind = static_cast<PoolingKind>(choose.between(0, 4)),
                      .type = choose.one_of(byte_types),
                      .batch = choose.between(1, 2),
                      .channels = choose.between(1, choose.one_of({8, 70}))};
@@ -187,7 +214,8 @@ TEST(PoolingProperty, BackendsFollowTheFormulas) {
       if (desc.kind != PoolingKind::global_average) add_window_axis(choose, desc, desc.input.back());
     }
     PoolingValues values;
-    if (desc.kind == PoolingKind::global_average) {
+    if (desc.kind == PoolingKind::global_average && choose.one_in(2)) desc.input[0] *= choose.between(2, 40);
+    if (desc.kind >= PoolingKind::global_average) {
       Random random(choose.between(0, 1'000'000));
       for (Affine* side : {&values.src, &values.dst}) {
         *side = {random.one_of({1.0F, 0.5F, 1e-12F, random.real(0.1, 1), random.real(0.1, 1)}),

@@ -3,6 +3,7 @@
 
 /* NOLINTBEGIN(modernize-use-using): this is C. */
 
+#include "qkiln/c/add.h"
 #include "qkiln/c/core.h"
 
 #ifdef __cplusplus
@@ -12,7 +13,7 @@ extern "C" {
 /* ---- Weights ---- */
 
 typedef int32_t qkiln_weights_order;
-enum { QKILN_OIHW, QKILN_OHWI, QKILN_HWIO };
+enum { QKILN_OIHW, QKILN_OHWI, QKILN_HWIO, QKILN_IOHW };
 
 typedef struct qkiln_weights_desc {
   size_t struct_size;
@@ -25,6 +26,7 @@ typedef struct qkiln_weights_desc {
   qkiln_int32s zero_points;
   /** The input that the weights will mostly meet, as in qkiln::InputHint. All 0 if it is not known. */
   int64_t batch_hint, input_hint[QKILN_MAX_SPATIAL_RANK];
+  int64_t transposed; /**< 1 makes every convolution of these weights a transposed one. */
 } qkiln_weights_desc;
 
 typedef struct qkiln_packed_weights qkiln_packed_weights;
@@ -53,6 +55,9 @@ enum {
   QKILN_ACTIVATION_TABLE
 };
 
+/** Whether there is a residual, and which operand of the sum it is. */
+enum { QKILN_RESIDUAL_NONE, QKILN_RESIDUAL_SECOND, QKILN_RESIDUAL_FIRST };
+
 typedef struct qkiln_convolution_desc {
   size_t struct_size;
   int64_t batch;
@@ -62,6 +67,8 @@ typedef struct qkiln_convolution_desc {
   qkiln_rescale rescale;
   qkiln_activation activation;
   int64_t src_pixel_stride, dst_pixel_stride;
+  int64_t output_padding[QKILN_MAX_SPATIAL_RANK]; /**< For a transposed convolution. */
+  int64_t residual, residual_pixel_stride;
 } qkiln_convolution_desc;
 
 typedef struct qkiln_convolution qkiln_convolution;
@@ -142,6 +149,27 @@ QKILN_API qkiln_status qkiln_convolution_run(const qkiln_convolution* convolutio
 QKILN_API qkiln_status qkiln_convolution_run_part(const qkiln_convolution* convolution,
                                                   const qkiln_convolution_buffers* buffers,
                                                   const qkiln_quantization* quantization, qkiln_part part);
+
+typedef struct qkiln_residual {
+  size_t struct_size;
+  const void* buffer;
+  size_t bytes;
+  const qkiln_add_values* values;
+  int32_t clip_min, clip_max;
+} qkiln_residual;
+
+/** No buffer, no values and no bounds. */
+QKILN_API void qkiln_residual_init(qkiln_residual* residual, size_t struct_size);
+QKILN_API qkiln_status qkiln_convolution_run_with_residual(const qkiln_convolution* convolution,
+                                                           const qkiln_convolution_buffers* buffers,
+                                                           const qkiln_residual* residual,
+                                                           const qkiln_quantization* quantization,
+                                                           const qkiln_executor* executor);
+QKILN_API qkiln_status qkiln_convolution_run_part_with_residual(const qkiln_convolution* convolution,
+                                                                const qkiln_convolution_buffers* buffers,
+                                                                const qkiln_residual* residual,
+                                                                const qkiln_quantization* quantization,
+                                                                qkiln_part part);
 
 #ifdef __cplusplus
 }

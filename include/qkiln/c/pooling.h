@@ -10,7 +10,13 @@ extern "C" {
 #endif
 
 typedef int32_t qkiln_pooling_kind;
-enum { QKILN_POOLING_MAX, QKILN_POOLING_AVERAGE, QKILN_POOLING_GLOBAL_AVERAGE };
+enum {
+  QKILN_POOLING_MAX,
+  QKILN_POOLING_AVERAGE,
+  QKILN_POOLING_GLOBAL_AVERAGE,
+  QKILN_POOLING_RESCALED_AVERAGE,
+  QKILN_POOLING_RESCALED_AVERAGE_WITH_PADDING
+};
 
 typedef struct qkiln_pooling_desc {
   size_t struct_size;

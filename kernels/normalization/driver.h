@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/normalization/generator.h"
+
+namespace qkiln::kernels::normalization {
+
+[[nodiscard]] inline Spec spec_for(const NormalizationProblem& problem) {
+  return {.kind = problem.kind, .src_type = problem.src_type, .dst_type = problem.dst_type};
+}
+
+/// `code` is that of the problem's spec.
+[[nodiscard]] std::unique_ptr<NormalizationKernel> make_kernel(const NormalizationProblem& problem,
+                                                               const isa::Target& target, isa::SharedCode code);
+
+}  // namespace qkiln::kernels::normalization

@@ -1,0 +1,34 @@
+#pragma once
+
+// A transposed convolution as several ordinary ones, none of which multiplies an inserted zero.
+//
+// Input `i` and tap `k` meet at position `i * stride + k * dilation`. Positions that are equal modulo the stride, a
+// phase, are reached by the same taps. So a phase is a convolution with stride 1, by those taps in reverse, whose
+// outputs lie a stride apart. With a stride of 2 and three taps:
+//
+//     position   0       1       2               3       4
+//     phase 0    x0 w0           x0 w2 + x1 w0           x1 w2        filter [w2 w0]
+//     phase 1            x0 w1                   x1 w1                filter [w1]
+//
+// Phases depend on the filter alone, so they are packed once. Padding only decides where each starts and ends.
+
+#include <vector>
+
+#include "kernels/convolution.h"
+
+namespace qkiln::kernels::transposed {
+
+/// The weights of each phase, in row-major order of the phases. They refer to the same memory as `weights`.
+[[nodiscard]] std::vector<WeightsView> phase_weights(const WeightsView& weights);
+
+struct Phase {
+  ConvolutionProblem problem{};
+  Index dst_offset = 0;  ///< In bytes, of its first output.
+  /// Whether the padding has cut off all its outputs. The problem then has one, since its values must serve any size.
+  bool is_empty = false;
+};
+
+/// In the same order.
+[[nodiscard]] std::vector<Phase> phases_of(const ConvolutionProblem& problem);
+
+}  // namespace qkiln::kernels::transposed
