@@ -38,12 +38,12 @@ class Suite {
   void add_list(const std::filesystem::path& path) {
     for (const ListRow& row : tools::read_shape_list(path).rows) {
       const std::string name = '/' + path.stem().string() + '/' + row.name;
-      const bool is_layer = std::holds_alternative<tools::LayerShape>(row.shape);
+      constexpr std::array kinds{"convolution", "reorder", "operation"};
       const auto on_one_thread = [this, row](benchmark::State& state) { run(state, row, 1); };
       const auto on_threads = [this, row](benchmark::State& state) { run(state, row, state.range(0)); };
       const auto cold = [row](benchmark::State& state) { plan(state, row, Engine({.cache_bytes = 0})); };
       const auto warm = [this, row](benchmark::State& state) { plan(state, row, engine_); };
-      add((is_layer ? "convolution" : "reorder") + name, on_one_thread)->UseRealTime();
+      add(kinds.at(row.shape.index()) + name, on_one_thread)->UseRealTime();
       add("plan_cold" + name, cold)->UseManualTime();
       add("plan_warm" + name, warm)->UseManualTime();
       add("threads" + name, on_threads)->RangeMultiplier(2)->Range(1, max_threads_)->UseRealTime();

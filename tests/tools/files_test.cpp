@@ -165,6 +165,26 @@ TEST(ShapeList, RoundingMovesTheScalesToTheDestination) {
   EXPECT_FALSE(rounded.src_scales);
 }
 
+TEST(ShapeList, OperationsReadAsASpreadsheetSavesThemAndRefuseWhatTheyDoNotTake) {
+  const std::string header = "Name;Op;Batch;Channels;Input;Operand;Output\r\n";
+  const ShapeList list =
+      parse_shape_list(header + "se;Multiply;2;8;4x5;Per Image and Channel;\r\nup;resize-linear;1;3;4;;9\r\n");
+  const auto multiply = std::get<ElementwiseProblem>(make_workload(list.rows.at(0)));
+  EXPECT_EQ(multiply.desc.kind, ElementwiseKind::multiply);
+  EXPECT_EQ(multiply.b.count(), 16);
+  EXPECT_EQ(std::get<ResizeProblem>(make_workload(list.rows.at(1))).desc.output, Dims{9});
+  for (const auto& [row, words] : {std::pair("a;gelu;1;1;1;;", "column op: "),
+                                   std::pair("a;table;1;1;1;scalar;", "column operand: this op does not take it"),
+                                   std::pair("a;resize_linear;1;1;1;;", "column output: the value is missing")}) {
+    try {
+      parse_shape_list(header + row);
+      ADD_FAILURE() << row;
+    } catch (const InputError& error) {
+      EXPECT_NE(std::string(error.what()).find(words), std::string::npos) << error.what();
+    }
+  }
+}
+
 TEST(ShapeList, FaultsNameTheLineAndTheColumn) {
   const auto with = [](const char* from, const char* to) { return replace_all(layer_list, from, to); };
   const std::vector<std::pair<std::string, std::string>> faults{

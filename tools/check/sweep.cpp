@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "problems/random.h"
+#include "problems/workload.h"
 
 namespace qkiln::tools {
 namespace {
@@ -123,7 +123,7 @@ void choose_channels(Random& random, WeightsDesc& desc) {
 
 void make_convolution(Random& random, Case& test) {
   auto& problem = test.problem.emplace<ConvolutionProblem>();
-  auto& [weights_desc, desc, src, weights, values] = problem;
+  auto& [weights_desc, desc, src, weights, values, output_padding, residual] = problem;
   const Window window = random_window(random);
   choose_channels(random, weights_desc);
   const std::int64_t channels = weights_desc.out_channels;
@@ -262,13 +262,34 @@ void make_add(Random& random, Case& test) {
   test.name += "add " + join_dims(shape);
 }
 
+void make_other_operation(Random& random, Case& test) {
+  const Window window = random_window(random);
+  OperationShape shape{
+      .op =
+          random.pick({OperationKind::table, OperationKind::scale_shift, OperationKind::prelu, OperationKind::subtract,
+                       OperationKind::multiply, OperationKind::rescaled_average, OperationKind::resize_nearest,
+                       OperationKind::resize_linear, OperationKind::softmax, OperationKind::layer_norm}),
+      .batch = random.between(1, 2),
+      .channels = random.between(1, 100),
+      .input = window.input,
+      .operand = static_cast<OperandShape>(random.between(0, 3)),
+      .window = window.size,
+      .stride = window.stride,
+      .output = generate(std::ssize(window.input), [&] { return random.between(1, 12); }),
+      .src_type = random.pick({u8, s8})};
+  shape.dst_type = shape.src_type;
+  test.problem = make_operation(shape, random);
+  test.name += std::string(operation_names[static_cast<int>(shape.op)]) + " src " +
+               join_dims(enclose(shape.batch, shape.input, shape.channels));
+}
+
 }  // namespace
 
 Case sweep_case(std::uint64_t seed, const Engine& oracle) {
   Random random(seed);
   Case test{.name = "seed " + std::to_string(seed) + ", "};
   const auto make = random.pick({make_convolution, make_convolution, make_convolution, make_convolution, make_reorder,
-                                 make_reorder, make_pooling, make_add});
+                                 make_reorder, make_pooling, make_add, make_other_operation, make_other_operation});
   make(random, test);
   at_place(test.name, [&] {
     const auto job = prepare(test.problem, oracle);

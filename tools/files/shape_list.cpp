@@ -4,6 +4,7 @@
 #include <cctype>
 #include <limits>
 #include <map>
+#include <span>
 
 #include "files/csv.h"
 #include "files/input.h"
@@ -27,7 +28,10 @@ struct Schema {
 
 const Schema layer_schema{.required = {"name", "repeat", "batch", "in_channels", "out_channels", "groups", "input",
                                        "kernel", "stride", "dilation", "pad_begin", "pad_end"},
-                          .optional = {"src_type", "src_zero_point"}};
+                          .optional = {"src_type", "src_zero_point", "layer_form", "output_padding"}};
+const Schema operation_schema{
+    .required = {"name", "op", "batch", "channels", "input"},
+    .optional = {"repeat", "operand", "window", "stride", "pad_begin", "pad_end", "output", "src_type", "dst_type"}};
 const Schema reorder_schema{
     .required = {"name", "dims", "src_type", "src_layout", "dst_type", "dst_layout", "scale_axes"},
     .optional = {"rounding"}};
@@ -92,7 +96,7 @@ Header find_header(std::string_view text) {
     }
     Header best;
     for (const char delimiter : {',', ';', '\t', '|'}) {
-      for (const Schema* schema : {&layer_schema, &reorder_schema}) {
+      for (const Schema* schema : {&layer_schema, &reorder_schema, &operation_schema}) {
         Header header{.schema = schema, .delimiter = delimiter, .line = line, .text_from_here = from_here};
         header.titles = split_line(content, delimiter);
         header.locate_columns();
@@ -101,8 +105,9 @@ Header find_header(std::string_view text) {
     }
     if (best.positions.size() >= 3) return best;
   }
-  throw InputError("line 1: no header here or in the next " + std::to_string(max_header_line - 1) +
-                   " lines; expected columns such as name,repeat,batch,... or name,dims,src_type,...");
+  throw InputError(
+      "line 1: no header here or in the next " + std::to_string(max_header_line - 1) +
+      " lines; expected columns such as name,repeat,batch,... or name,dims,src_type,... or name,op,batch,...");
 }
 
 std::int64_t parse_bounded(std::string_view text, std::int64_t lowest) {
@@ -155,6 +160,18 @@ class Record {
     return read(column, [](const std::string& cell) { return parse_data_type(lower_case(cell)); });
   }
 
+  /// One of `names`, which are in the order of the enumeration.
+  template <class Enum>
+  [[nodiscard]] Enum choice(std::string_view column, std::span<const std::string_view> names) const {
+    return read(column, [&](const std::string& cell) {
+      const auto found = std::ranges::find(names, letters_of(cell), letters_of);
+      if (found != names.end()) return static_cast<Enum>(found - names.begin());
+      std::string known;
+      for (const std::string_view name : names) known.append(known.empty() ? "" : ", ").append(name);
+      throw InputError(in_quotes(cell) + " is not one of " + known);
+    });
+  }
+
   /// With a `rank`, there must be so many.
   [[nodiscard]] Dims dims(std::string_view column, std::int64_t lowest, std::size_t rank = 0) const {
     return read(column, [&](const std::string& cell) {
@@ -189,7 +206,46 @@ LayerShape read_layer(const Record& record) {
   if (record.has("src_zero_point")) {
     layer.src_zero_point = static_cast<std::int32_t>(record.number("src_zero_point", -max_number));
   }
+  if (record.has("layer_form"))
+    layer.form = record.choice<LayerForm>("layer_form", Names{"plain", "transposed", "residual"});
+  if (record.has("output_padding")) {
+    layer.output_padding = record.dims("output_padding", 0, rank);
+    if (layer.form != LayerForm::transposed && layer.output_padding != Dims(rank, 0))
+      throw InputError("column output_padding: only a transposed layer takes it");
+  }
   return layer;
+}
+
+OperationShape read_operation(const Record& record) {
+  using enum OperationKind;
+  OperationShape shape;
+  shape.op = record.choice<OperationKind>("op", operation_names);
+  shape.batch = record.number("batch", 0);
+  shape.channels = record.number("channels", 1);
+  shape.input = record.dims("input", 1);
+  const std::size_t rank = shape.input.size();
+  const bool has_window = shape.op == max_pool || shape.op == average || shape.op == rescaled_average;
+  const bool resizes = shape.op == resize_nearest || shape.op == resize_linear;
+  const auto gives = [&](std::string_view column, bool is_used) {
+    if (record.has(column) && !is_used)
+      throw InputError("column " + std::string(column) + ": this op does not take it");
+    return record.has(column);
+  };
+  if (gives("operand", shape.op == add || shape.op == subtract || shape.op == multiply)) {
+    shape.operand =
+        record.choice<OperandShape>("operand", Names{"tensor", "scalar", "per_channel", "per_image_and_channel"});
+  }
+  if (has_window || gives("window", false)) shape.window = record.dims("window", 1, rank);
+  if (gives("stride", has_window)) shape.stride = record.dims("stride", 1, rank);
+  if (gives("pad_begin", has_window)) shape.padding.begin = record.dims("pad_begin", 0, rank);
+  if (gives("pad_end", has_window)) shape.padding.end = record.dims("pad_end", 0, rank);
+  if (resizes || gives("output", false)) shape.output = record.dims("output", 1, rank);
+  if (record.has("src_type")) shape.src_type = record.type("src_type");
+  shape.dst_type = record.has("dst_type") ? record.type("dst_type") : shape.src_type;
+  if ((has_window || resizes || shape.op == global_average) && shape.dst_type != shape.src_type) {
+    throw InputError("column dst_type: this op keeps the source's type");
+  }
+  return shape;
 }
 
 ReorderShape read_reorder(const Record& record) {
@@ -224,6 +280,9 @@ ListRow read_row(const Header& header, const Cells& cells) {
   if (header.schema == &layer_schema) {
     row.repeat = record.number("repeat", 0);
     row.shape = read_layer(record);
+  } else if (header.schema == &operation_schema) {
+    if (record.has("repeat")) row.repeat = record.number("repeat", 0);
+    row.shape = read_operation(record);
   } else {
     row.shape = read_reorder(record);
   }

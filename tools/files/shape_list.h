@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -7,11 +8,14 @@
 #include <variant>
 #include <vector>
 
+#include "qkiln/elementwise.h"
 #include "qkiln/padding.h"
 #include "qkiln/reorder.h"
 #include "qkiln/types.h"
 
 namespace qkiln::tools {
+
+enum class LayerForm { plain, transposed, residual };
 
 struct LayerShape {
   std::int64_t batch = 1;
@@ -25,6 +29,8 @@ struct LayerShape {
   Padding padding{};
   DataType src_type = DataType::u8;
   std::int32_t src_zero_point = 0;
+  LayerForm form = LayerForm::plain;
+  Dims output_padding{};
 
   bool operator==(const LayerShape&) const = default;
 };
@@ -41,10 +47,48 @@ struct ReorderShape {
   bool operator==(const ReorderShape&) const = default;
 };
 
+enum class OperationKind {
+  table,
+  scale_shift,
+  prelu,
+  add,
+  subtract,
+  multiply,
+  max_pool,
+  average,
+  rescaled_average,
+  global_average,
+  resize_nearest,
+  resize_linear,
+  softmax,
+  layer_norm
+};
+
+inline constexpr auto operation_names = std::to_array<std::string_view>(
+    {"table", "scale_shift", "prelu", "add", "subtract", "multiply", "max_pool", "average", "rescaled_average",
+     "global_average", "resize_nearest", "resize_linear", "softmax", "layer_norm"});
+
+/// One of the operations between convolutions. Each reads only the fields that it has a use for.
+struct OperationShape {
+  OperationKind op = OperationKind::table;
+  std::int64_t batch = 1;
+  std::int64_t channels = 0;
+  Dims input{};
+  OperandShape operand = OperandShape::tensor;
+  Dims window{};
+  Dims stride{};
+  Padding padding{};
+  Dims output{};
+  DataType src_type = DataType::u8;
+  DataType dst_type = DataType::u8;
+
+  bool operator==(const OperationShape&) const = default;
+};
+
 struct ListRow {
   std::string name{};
   std::int64_t repeat = 1;
-  std::variant<LayerShape, ReorderShape> shape{};
+  std::variant<LayerShape, ReorderShape, OperationShape> shape{};
   int line = 0;
 };
 

@@ -35,7 +35,9 @@ class PlannedJob : public Job {
 
 PackedWeights pack(const ConvolutionProblem& problem, const Engine& engine) {
   const WeightsDesc& desc = problem.weights_desc;
-  PackedWeights packed(desc, problem.weights.bytes, problem.hint(), engine);
+  PackedWeights packed = problem.output_padding
+                             ? PackedWeights::transposed(desc, problem.weights.bytes, problem.hint(), engine)
+                             : PackedWeights(desc, problem.weights.bytes, problem.hint(), engine);
   // The library sees only a buffer, and would take one that is too large.
   if (const std::int64_t depth = problem.weights.shape.back(); depth != desc.in_channels / desc.groups) {
     throw Error(Status::invalid_argument, "the weights have " + std::to_string(depth) +
@@ -45,10 +47,21 @@ PackedWeights pack(const ConvolutionProblem& problem, const Engine& engine) {
   return packed;
 }
 
+Convolution plan_convolution(const ConvolutionProblem& problem, const PackedWeights& weights) {
+  if (problem.output_padding) return Convolution::transposed(weights, problem.desc, *problem.output_padding);
+  if (!problem.residual) return {weights, problem.desc};
+  Convolution convolution = Convolution::with_residual(weights, problem.desc, problem.residual->desc);
+  const Tensor& residual = problem.residual->tensor;
+  if (residual.shape != convolution.output_shape() || residual.type != problem.desc.dst_type) {
+    throw Error(Status::invalid_argument, "the residual must have the type and shape of the output");
+  }
+  return convolution;
+}
+
 class ConvolutionJob final : public PlannedJob<Convolution> {
  public:
   ConvolutionJob(const ConvolutionProblem& problem, const Engine& engine, int concurrency)
-      : PlannedJob([&problem, weights = pack(problem, engine)] { return Convolution(weights, problem.desc); }),
+      : PlannedJob([&problem, weights = pack(problem, engine)] { return plan_convolution(problem, weights); }),
         problem_(problem),
         quantization_(plan(), problem.values.view()),
         scratch_(Tensor::filled(DataType::u8, {static_cast<std::int64_t>(plan().scratch_bytes(concurrency))}, junk)) {}
@@ -57,10 +70,22 @@ class ConvolutionJob final : public PlannedJob<Convolution> {
   [[nodiscard]] Output make_output() const override {
     return {.dst = Tensor::filled(problem_.desc.dst_type, output_shape(), junk)};
   }
-  void run(Output& output, Executor* executor) override { plan().run(buffers(output), quantization_, executor); }
-  void run_part(Output& output, Part part) override { plan().run_part(buffers(output), quantization_, part); }
+  void run(Output& output, Executor* executor) override {
+    problem_.residual ? plan().run_with_residual(buffers(output), residual(), quantization_, executor)
+                      : plan().run(buffers(output), quantization_, executor);
+  }
+  void run_part(Output& output, Part part) override {
+    problem_.residual ? plan().run_part_with_residual(buffers(output), residual(), quantization_, part)
+                      : plan().run_part(buffers(output), quantization_, part);
+  }
 
  private:
+  [[nodiscard]] Residual residual() const {
+    Residual values = problem_.residual->values;
+    values.buffer = problem_.residual->tensor.bytes;
+    return values;
+  }
+
   ConvolutionBuffers buffers(Output& output) {
     return {.src = problem_.src.bytes, .dst = output.dst.bytes, .scratch = scratch_.bytes};
   }
@@ -130,23 +155,45 @@ class ReorderJob final : public PlannedJob<Reorder> {
   ReorderScales scales_;
 };
 
-class PoolingJob final : public PlannedJob<Pooling> {
+/// An operation that takes its values with each run, and needs no scratch.
+template <class Plan, class Buffers, class Values>
+class DirectJob final : public PlannedJob<Plan> {
  public:
-  PoolingJob(const PoolingProblem& problem, const Engine& engine)
-      : PlannedJob([&problem, engine] { return Pooling(problem.desc, engine); }), problem_(problem) {}
-
-  [[nodiscard]] Dims output_shape() const override { return plan().output_shape(); }
-  [[nodiscard]] Output make_output() const override {
-    return {.dst = Tensor::filled(problem_.desc.type, output_shape(), junk)};
+  /// `inputs` lacks the destination. A plan that knows its output's shape needs no `shape`.
+  template <class Desc>
+  DirectJob(const Desc& desc, const Engine& engine, const Buffers& inputs, const Values& values, DataType dst_type,
+            Dims shape)
+      : PlannedJob<Plan>([desc, engine] { return Plan(desc, engine); }),
+        inputs_(inputs),
+        values_(values),
+        dst_type_(dst_type),
+        shape_(std::move(shape)) {
+    if constexpr (requires { this->plan().output_shape(); }) shape_ = this->plan().output_shape();
   }
-  void run(Output& output, Executor* executor) override { plan().run(buffers(output), problem_.values, executor); }
-  void run_part(Output& output, Part part) override { plan().run_part(buffers(output), problem_.values, part); }
+
+  [[nodiscard]] Dims output_shape() const override { return shape_; }
+  [[nodiscard]] Output make_output() const override { return {.dst = Tensor::filled(dst_type_, shape_, junk)}; }
+  void run(Output& output, Executor* executor) override { this->plan().run(buffers(output), values_, executor); }
+  void run_part(Output& output, Part part) override { this->plan().run_part(buffers(output), values_, part); }
 
  private:
-  PoolingBuffers buffers(Output& output) const { return {.src = problem_.src.bytes, .dst = output.dst.bytes}; }
+  Buffers buffers(Output& output) const {
+    Buffers all = inputs_;
+    all.dst = output.dst.bytes;
+    return all;
+  }
 
-  const PoolingProblem& problem_;
+  Buffers inputs_;
+  Values values_;
+  DataType dst_type_;
+  Dims shape_;
 };
+
+template <class Plan, class Desc, class Buffers, class Values>
+std::unique_ptr<Job> direct_job(const Desc& desc, const Engine& engine, const Buffers& inputs, const Values& values,
+                                DataType dst_type, const Dims& shape = {}) {
+  return std::make_unique<DirectJob<Plan, Buffers, Values>>(desc, engine, inputs, values, dst_type, shape);
+}
 
 AddDesc describe(const AddProblem& problem) {
   const Dims& shape = problem.a.shape;
@@ -158,37 +205,54 @@ AddDesc describe(const AddProblem& problem) {
           .channels = shape.back()};
 }
 
-class AddJob final : public PlannedJob<Add> {
- public:
-  AddJob(const AddProblem& problem, const Engine& engine)
-      : PlannedJob([desc = describe(problem), engine] { return Add(desc, engine); }), problem_(problem) {}
-
-  [[nodiscard]] Dims output_shape() const override { return problem_.a.shape; }
-  [[nodiscard]] Output make_output() const override {
-    return {.dst = Tensor::filled(problem_.a.type, output_shape(), junk)};
+/// The library sees only a buffer, and would take one that is too large.
+void check_operand(const ElementwiseProblem& problem) {
+  const ElementwiseDesc& desc = problem.desc;
+  if (desc.kind == ElementwiseKind::table || desc.kind == ElementwiseKind::scale_shift) return;
+  if (problem.b.type != problem.a.type || problem.b.count() != operand_count(desc)) {
+    throw Error(Status::invalid_argument,
+                "b must have the type of a, and " + std::to_string(operand_count(desc)) + " values");
   }
-  void run(Output& output, Executor* executor) override { plan().run(buffers(output), problem_.values, executor); }
-  void run_part(Output& output, Part part) override { plan().run_part(buffers(output), problem_.values, part); }
+}
 
- private:
-  AddBuffers buffers(Output& output) const {
-    return {.a = problem_.a.bytes, .b = problem_.b.bytes, .dst = output.dst.bytes};
+struct JobMaker {
+  using Made = std::unique_ptr<Job>;
+
+  Made operator()(const ConvolutionProblem& problem) const {
+    return std::make_unique<ConvolutionJob>(problem, engine, concurrency);
+  }
+  Made operator()(const ReorderProblem& problem) const { return std::make_unique<ReorderJob>(problem, engine); }
+  Made operator()(const PoolingProblem& problem) const {
+    return direct_job<Pooling>(problem.desc, engine, PoolingBuffers{.src = problem.src.bytes}, problem.values,
+                               problem.desc.type);
+  }
+  Made operator()(const AddProblem& problem) const {
+    return direct_job<Add>(describe(problem), engine, AddBuffers{.a = problem.a.bytes, .b = problem.b.bytes},
+                           problem.values, problem.a.type, problem.a.shape);
+  }
+  Made operator()(const ElementwiseProblem& problem) const {
+    check_operand(problem);
+    return direct_job<Elementwise>(problem.desc, engine, ElementwiseBuffers{.a = problem.a.bytes, .b = problem.b.bytes},
+                                   problem.view(), problem.desc.dst_type, problem.a.shape);
+  }
+  Made operator()(const ResizeProblem& problem) const {
+    const ResizeDesc& desc = problem.desc;
+    return direct_job<Resize>(desc, engine, ResizeBuffers{.src = problem.src.bytes}, problem.values, desc.type,
+                              enclose(desc.batch, desc.output, desc.channels));
+  }
+  Made operator()(const NormalizationProblem& problem) const {
+    return direct_job<Normalization>(problem.desc, engine, NormalizationBuffers{.src = problem.src.bytes},
+                                     problem.view(), problem.desc.dst_type, problem.src.shape);
   }
 
-  const AddProblem& problem_;
+  const Engine& engine;
+  int concurrency;
 };
 
 }  // namespace
 
 std::unique_ptr<Job> prepare(const Problem& problem, const Engine& engine, int concurrency) {
-  if (const auto* convolution = std::get_if<ConvolutionProblem>(&problem)) {
-    return std::make_unique<ConvolutionJob>(*convolution, engine, concurrency);
-  }
-  if (const auto* reorder = std::get_if<ReorderProblem>(&problem))
-    return std::make_unique<ReorderJob>(*reorder, engine);
-  if (const auto* pooling = std::get_if<PoolingProblem>(&problem))
-    return std::make_unique<PoolingJob>(*pooling, engine);
-  return std::make_unique<AddJob>(std::get<AddProblem>(problem), engine);
+  return std::visit(JobMaker{engine, concurrency}, problem);
 }
 
 }  // namespace qkiln::tools

@@ -1,6 +1,41 @@
 #include "problems/problem.h"
 
+#include <functional>
+#include <numeric>
+
 namespace qkiln::tools {
+
+void ElementwiseProblem::describe_a() {
+  desc.src_type = a.type;
+  desc.channels = a.shape.empty() ? 1 : a.shape.back();
+  if (a.shape.size() < 2) return;
+  desc.batch = a.shape.front();
+  desc.pixels = std::accumulate(a.shape.begin() + 1, a.shape.end() - 1, std::int64_t{1}, std::multiplies{});
+}
+
+ElementwiseValues ElementwiseProblem::view() const {
+  ElementwiseValues values = scalars;
+  values.table = table;
+  values.multipliers = multipliers;
+  values.addends = addends;
+  values.slopes = slopes;
+  values.clip_min = clip_min;
+  values.clip_max = clip_max;
+  return values;
+}
+
+void NormalizationProblem::describe_src() {
+  desc.src_type = src.type;
+  desc.channels = src.shape.empty() ? 1 : src.shape.back();
+  desc.pixels = desc.channels > 0 ? src.count() / desc.channels : 0;
+}
+
+NormalizationValues NormalizationProblem::view() const {
+  NormalizationValues values = scalars;
+  values.gains = gains;
+  values.biases = biases;
+  return values;
+}
 
 QuantizationValues OutputValues::view() const {
   QuantizationValues values = scalars;
@@ -17,6 +52,19 @@ QuantizationValues OutputValues::view() const {
 
 MemoryDesc Layout::describe(const Dims& dims) const {
   return name ? MemoryDesc(dims, type, *name) : MemoryDesc::strided(dims, type, strides, offset);
+}
+
+std::int64_t operand_count(const ElementwiseDesc& desc) {
+  switch (desc.b_shape) {
+    case OperandShape::scalar:
+      return 1;
+    case OperandShape::per_channel:
+      return desc.channels;
+    case OperandShape::per_image_and_channel:
+      return desc.batch * desc.channels;
+    default:
+      return desc.batch * desc.pixels * desc.channels;
+  }
 }
 
 Dims enclose(std::int64_t outer, const Dims& spatial, std::int64_t inner) {

@@ -9,8 +9,11 @@
 #include "files/tensor.h"
 #include "qkiln/add.h"
 #include "qkiln/convolution.h"
+#include "qkiln/elementwise.h"
+#include "qkiln/normalization.h"
 #include "qkiln/pooling.h"
 #include "qkiln/reorder.h"
+#include "qkiln/resize.h"
 
 // A problem is an operation with all its inputs, as plain data. It may be illegal: judging that is the library's job.
 
@@ -31,12 +34,20 @@ struct OutputValues {
   [[nodiscard]] QuantizationValues view() const;
 };
 
+struct ResidualProblem {
+  Tensor tensor{};
+  ResidualDesc desc{};
+  Residual values{};  ///< Its buffer is not read.
+};
+
 struct ConvolutionProblem {
   WeightsDesc weights_desc{.order = WeightsOrder::ohwi};
   ConvolutionDesc desc{};
   Tensor src{};      ///< [batch, spatial..., channels].
   Tensor weights{};  ///< [out_channels, kernel..., channels / groups].
   OutputValues values{};
+  std::optional<Dims> output_padding{};  ///< Makes it a transposed convolution, even if it is empty.
+  std::optional<ResidualProblem> residual{};
 
   [[nodiscard]] InputHint hint() const { return {.batch = desc.batch, .input = desc.input}; }
 };
@@ -85,7 +96,46 @@ struct AddProblem {
   AddValues values{};
 };
 
-using Problem = std::variant<ConvolutionProblem, ReorderProblem, PoolingProblem, AddProblem>;
+struct ElementwiseProblem {
+  ElementwiseDesc desc{};
+  Tensor a{};  ///< [batch, spatial..., channels], or [channels].
+  Tensor b{};
+  ElementwiseValues scalars{};  ///< Its spans are not read.
+  Bytes table{};
+  std::vector<float> multipliers{};
+  std::vector<float> addends{};
+  std::vector<float> slopes{};
+  std::vector<float> clip_min{};
+  std::vector<float> clip_max{};
+
+  /// Sets what the descriptor says of `a`.
+  void describe_a();
+  [[nodiscard]] ElementwiseValues view() const;
+};
+
+struct ResizeProblem {
+  ResizeDesc desc{};
+  Tensor src{};
+  ResizeValues values{};
+};
+
+struct NormalizationProblem {
+  NormalizationDesc desc{};
+  Tensor src{};                   ///< The last axis is the channels.
+  NormalizationValues scalars{};  ///< Its spans are not read.
+  std::vector<float> gains{};
+  std::vector<float> biases{};
+
+  /// Sets what the descriptor says of the source.
+  void describe_src();
+  [[nodiscard]] NormalizationValues view() const;
+};
+
+using Problem = std::variant<ConvolutionProblem, ReorderProblem, PoolingProblem, AddProblem, ElementwiseProblem,
+                             ResizeProblem, NormalizationProblem>;
+
+/// The elements of `b`.
+std::int64_t operand_count(const ElementwiseDesc& desc);
 
 /// [outer, spatial..., inner].
 Dims enclose(std::int64_t outer, const Dims& spatial, std::int64_t inner);

@@ -70,26 +70,41 @@ ConvolutionProblem make_layer(const LayerShape& layer, Random& random) {
     problem.values.bias.push_back(random.between32(-1000, 1000));
     problem.values.multipliers.push_back(static_cast<float>(spread / (200 * std::sqrt(products))));
   }
+  if (layer.form == LayerForm::transposed) problem.output_padding = layer.output_padding;
+  if (layer.form == LayerForm::residual) {
+    const Problem plain = problem;
+    const Dims shape = prepare(plain, Engine({.max_isa = Isa::portable}))->output_shape();
+    problem.residual = {.tensor = random.bits(DataType::u8, shape),
+                        .values = {.values = {{0.05F, 120}, {0.04F, 128}, {0.07F, 125}}}};
+  }
   return problem;
 }
 
 Problem make_workload(const ListRow& row) {
   Random random(1);
   if (const auto* layer = std::get_if<LayerShape>(&row.shape)) return make_layer(*layer, random);
+  if (const auto* operation = std::get_if<OperationShape>(&row.shape)) return make_operation(*operation, random);
   return make_reorder(std::get<ReorderShape>(row.shape), random);
 }
 
 Cost cost_of(const Problem& workload, const Job& job) {
-  if (const auto* reorder = std::get_if<ReorderProblem>(&workload)) {
-    const DataType type = reorder->dst_layout.type;
-    const std::int64_t dst_bytes = checked_count(type, job.output_shape()) * size_of(type);
-    return {.bytes = static_cast<double>(std::ssize(reorder->src.bytes) + dst_bytes)};
+  const auto source_bytes = [](const auto& problem) {
+    if constexpr (requires { problem.src; }) {
+      return problem.src.bytes.size();
+    } else {
+      return problem.a.bytes.size() + problem.b.bytes.size();
+    }
+  };
+  const Tensor dst = job.make_output().dst;
+  Cost cost{.bytes = static_cast<double>(std::visit(source_bytes, workload) + dst.bytes.size())};
+  if (const auto* layer = std::get_if<ConvolutionProblem>(&workload)) {
+    const WeightsDesc& weights = layer->weights_desc;
+    const std::int64_t pixels =
+        layer->output_padding ? layer->src.count() / weights.in_channels : dst.count() / weights.out_channels;
+    cost.multiply_adds = static_cast<double>(pixels * layer->weights.count());
+    cost.bytes += static_cast<double>(layer->weights.count() + (layer->residual ? dst.count() : 0));
   }
-  const auto& layer = std::get<ConvolutionProblem>(workload);
-  const std::int64_t outputs = checked_count(layer.desc.dst_type, job.output_shape());
-  const std::int64_t products = layer.weights.count() / layer.weights_desc.out_channels;
-  return {.multiply_adds = static_cast<double>(outputs * products),
-          .bytes = static_cast<double>(layer.src.count() + layer.weights.count() + outputs)};
+  return cost;
 }
 
 std::optional<std::string> find_mismatch(const Problem& workload, const Cost& cost, const Output& actual) {

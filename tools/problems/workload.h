@@ -13,11 +13,13 @@ namespace qkiln::tools {
 /// A layer of a list, with the values that docs/formats.md prescribes.
 ConvolutionProblem make_layer(const LayerShape& layer, Random& random);
 
+Problem make_operation(const OperationShape& shape, Random& random);
+
 /// The same for any row. A row always gets the same values. Throws if it is illegal or beyond the limits.
 Problem make_workload(const ListRow& row);
 
 struct Cost {
-  double multiply_adds = 0;  ///< Padded taps count. 0 for a reorder.
+  double multiply_adds = 0;  ///< Padded taps count, and inserted zeros do not. 0 for all but layers.
   double bytes = 0;          ///< Source, weights and destination, once each.
 };
 
