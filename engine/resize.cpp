@@ -18,12 +18,12 @@ constexpr auto coordinates_names =
     std::to_array<std::string_view>({"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
                                      "asymmetric", "tf_half_pixel_for_nn"});
 
-/// In f32, and in ONNX Runtime's order of operations, since the last bit can decide which pixel is nearest.
+/// With ONNX Runtime's types and order of operations, since the last bit can decide which pixel is nearest.
 float position_of(float output, Coordinates coordinates, float inputs, float outputs, float scale) {
   constexpr float half = 0.5F;
   switch (coordinates) {
     case Coordinates::half_pixel_symmetric:
-      return inputs / 2 * (1 - outputs / (scale * inputs)) + (output + half) / scale - half;
+      return static_cast<float>(inputs / 2 * (1 - outputs / (scale * inputs)) + (double{output} + half) / scale - half);
     case Coordinates::pytorch_half_pixel:
       return outputs > 1 ? (output + half) / scale - half : 0;
     case Coordinates::align_corners:

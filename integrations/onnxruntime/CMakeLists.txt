@@ -15,18 +15,32 @@ if(onnxruntime_api LESS 24)
 endif()
 
 set(sources
+  graph/combine.cpp
   graph/fold.cpp
   graph/program.cpp
-  match/arithmetic.cpp
+  graph/tables.cpp
+  match/averages.cpp
+  match/chains.cpp
+  match/conversions.cpp
   match/convolutions.cpp
+  match/elementary.cpp
+  match/elementwise.cpp
+  match/functions.cpp
   match/match.cpp
+  match/normalizations.cpp
   match/partitions.cpp
   match/pattern.cpp
+  match/rescaling.cpp
+  match/resize.cpp
   match/selections.cpp
+  match/windows.cpp
+  plan/lower_combine.cpp
   plan/lower_convolution.cpp
-  plan/lower_kernels.cpp
+  plan/lower_elementwise.cpp
   plan/lower_movement.cpp
-  plan/lower_sum.cpp
+  plan/lower_normalization.cpp
+  plan/lower_pad.cpp
+  plan/lower_pooling.cpp
   plan/partition.cpp
   plan/plan.cpp
   plan/planner.cpp

@@ -1,61 +1,36 @@
 #include "graph/fold.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
+#include <ranges>
 #include <utility>
+
+#include "graph/tables.h"
 
 namespace qkiln::ort {
 namespace {
 
-/// A function of one 8-bit value. The first entry is for the type's lowest value.
-using Table = std::array<float, 256>;
-
-Table tabulate(DataType type, const auto& function) {
-  Table table{};
-  for (std::size_t i = 0; i < table.size(); ++i) table[i] = function(lowest_of(type) + static_cast<float>(i));
-  return table;
-}
-
-/// A conversion from 8 bits to 8 bits, whose scales are always constant and per tensor.
-struct Requantization {
-  DataType src_type;
-  DataType dst_type;
-  Affine src;
-  Affine dst;
-
-  float operator()(float stored) const { return quantize(dequantize(stored, src), dst, dst_type); }
-
-  [[nodiscard]] bool changes_nothing() const {
-    return src_type == dst_type && tabulate(src_type, *this) == tabulate(src_type, std::identity());
-  }
-
-  [[nodiscard]] bool needs_division() const {
-    const float reciprocal = 1 / dst.scale;
-    const auto multiply = [&](float stored) {
-      return quantize(dequantize(stored, src) * reciprocal, {.scale = 1, .zero_point = dst.zero_point}, dst_type);
-    };
-    return tabulate(src_type, *this) != tabulate(src_type, multiply);
-  }
-};
-
-std::optional<Requantization> as_requantization(const Graph& graph, const Operation& operation) {
-  using Convert = op::Convert;
-  const auto* convert = std::get_if<Convert>(&operation.kind);
-  const std::vector<TensorId>& in = operation.inputs;
-  if (convert == nullptr || in[Convert::src_scale] == no_tensor || in[Convert::dst_scale] == no_tensor) return {};
-  return Requantization{.src_type = *graph.values[in[Convert::src]].type,
-                        .dst_type = convert->dst_type,
-                        .src = affine_of(graph, in[Convert::src_scale], in[Convert::src_zero_point]),
-                        .dst = affine_of(graph, in[Convert::dst_scale], in[Convert::dst_zero_point])};
-}
-
 bool changes_nothing(const Graph& graph, const Operation& operation) {
-  if (const auto* clamp = std::get_if<op::Clamp>(&operation.kind)) {
-    return *clamp == op::Clamp::none(*graph.values[operation.inputs[0]].type);
+  const std::optional<op::Table> table = as_table(graph, operation);
+  return table && *table == op::Table::identity(*graph.values[operation.inputs[0]].type);
+}
+
+/// Lets a requantization multiply by the reciprocal of its scale, if that gives the same for every value.
+void avoid_division(const Graph& graph, Operation& operation) {
+  using Convert = op::Convert;
+  auto* convert = std::get_if<Convert>(&operation.kind);
+  const std::optional<op::Table> divided = as_table(graph, operation);
+  if (convert == nullptr || !divided) return;
+  const std::vector<TensorId>& in = operation.inputs;
+  const Affine src = affine_of(graph, in[Convert::src_scale], in[Convert::src_zero_point]);
+  const Affine dst = affine_of(graph, in[Convert::dst_scale], in[Convert::dst_zero_point]);
+  const auto multiplied = [&](float stored) {
+    return quantize(dequantize(stored, src) * (1 / dst.scale), {.scale = 1, .zero_point = dst.zero_point},
+                    convert->dst_type);
+  };
+  if (divided == op::Table::of(*graph.values[in[Convert::src]].type, convert->dst_type, multiplied)) {
+    convert->rounding = Rounding::reciprocal_even;
   }
-  const auto requantization = as_requantization(graph, operation);
-  return requantization && requantization->changes_nothing();
 }
 
 void drop_identities(const Graph& graph, std::vector<Operation>& operations, std::vector<TensorId>& outputs) {
@@ -76,39 +51,29 @@ void drop_identities(const Graph& graph, std::vector<Operation>& operations, std
   operations = std::move(kept);
 }
 
-/// Makes a convolution apply `function` to what it would have stored. The function must keep the type.
-bool append_to_table(op::Convolve& convolve, const auto& function) {
-  if (convolve.clamp && convolve.clamp->is_per_channel()) return false;
+/// Makes a convolution look up what it would have stored.
+bool append_table(op::Convolve& convolve, const op::Table& table) {
   const DataType type = convolve.dst_type;
   const op::Clamp clamp = convolve.clamp.value_or(op::Clamp::none(type));
-  std::vector<float> entries;
-  read_numbers(type, convolve.table, entries);
-  if (entries.empty()) {
-    const Table clamped = tabulate(type, [&](float stored) { return std::clamp(stored, clamp.low[0], clamp.high[0]); });
-    entries.assign(clamped.begin(), clamped.end());
-  }
+  if (table.dst_type != type || clamp.is_per_channel()) return false;
+  const auto clamped = [&](float stored) { return std::clamp(stored, clamp.low[0], clamp.high[0]); };
+  convolve.table = convolve.table.value_or(op::Table::of(type, type, clamped)).then(table);
   convolve.clamp.reset();
-  convolve.table.clear();
-  for (const float entry : entries) convolve.table.push_back(static_cast<int>(function(entry)) & 0xff);
   return true;
 }
 
-bool append_clamp(op::Convolve& convolve, const op::Clamp& clamp) {
-  if (!convolve.table.empty()) {
-    return !clamp.is_per_channel() &&
-           append_to_table(convolve, [&](float stored) { return std::clamp(stored, clamp.low[0], clamp.high[0]); });
-  }
-  if (clamp.is_per_channel() && !convolve.window) return false;
-  if (!convolve.clamp) convolve.clamp = op::Clamp::none(convolve.dst_type);
-  convolve.clamp->then_at_least(clamp.low);
-  convolve.clamp->then_at_most(clamp.high);
-  return true;
+void append_clamp(std::optional<op::Clamp>& first, DataType type, const op::Clamp& second) {
+  if (!first) first = op::Clamp::none(type);
+  first->then_at_least(second.low);
+  first->then_at_most(second.high);
 }
 
 /// A convolution pads with its source's zero point, and only the spatial axes.
 bool prepend_pad(const Graph& graph, const op::Pad& pad, Operation& operation) {
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
-  if (convolve == nullptr || !convolve->window || convolve->window->same) return false;
+  if (convolve == nullptr || !convolve->window || convolve->window->same || convolve->spread ||
+      pad.mode != op::Pad::Mode::constant)
+    return false;
   const TensorId zero_point = operation.inputs[op::Convolve::src_zero_point];
   if (zero_point != no_tensor && !graph.values[zero_point].constant) return false;
   if (pad.value != (zero_point == no_tensor ? 0 : numbers_of<std::int32_t>(graph, zero_point).at(0))) return false;
@@ -136,36 +101,69 @@ class Merger {
 
   void run() {
     for (Operation& operation : operations_) {
+      if (operation.outputs.empty()) continue;
       if (const auto* pad = std::get_if<op::Pad>(&operation.kind)) {
         Operation* next = only_reader_of(operation);
-        if (next == nullptr || !prepend_pad(graph_, *pad, *next)) continue;
+        if (next == nullptr || next->inputs[0] != operation.outputs[0] || !prepend_pad(graph_, *pad, *next)) continue;
         next->inputs[0] = operation.inputs[0];
         operation.outputs.clear();
-      } else if (auto* convolve = std::get_if<op::Convolve>(&operation.kind)) {
-        for (Operation* next = only_reader_of(operation); next && append(*convolve, *next);
-             next = only_reader_of(operation)) {
-          operation.outputs = std::exchange(next->outputs, {});
-        }
+        continue;
+      }
+      for (Operation* next = only_reader_of(operation); next && append(operation, *next);
+           next = only_reader_of(operation)) {
+        operation.outputs = std::exchange(next->outputs, {});
       }
     }
+    // Of two convolutions that meet in a sum, the later one has its operand ready.
+    for (Operation& operation : std::views::reverse(operations_)) join_sum(operation);
     std::erase_if(operations_, [](const Operation& operation) { return operation.outputs.empty(); });
   }
 
  private:
   Operation* only_reader_of(const Operation& operation) {
     const std::vector<Operation*>& readers = readers_[operation.outputs[0]];
-    const bool is_only = readers.size() == 1 && readers[0] && readers[0]->inputs[0] == operation.outputs[0];
-    return is_only ? readers[0] : nullptr;
+    return readers.size() == 1 ? readers[0] : nullptr;
+  }
+
+  bool append(Operation& operation, const Operation& next) {
+    if (next.inputs[0] != operation.outputs[0]) return false;
+    if (auto* convolve = std::get_if<op::Convolve>(&operation.kind)) return append(*convolve, next);
+    const auto* clamp = std::get_if<op::Clamp>(&next.kind);
+    if (clamp == nullptr || clamp->is_per_channel()) return false;
+    const auto append_to = [&](auto* first) {
+      if (first != nullptr) append_clamp(first->clamp, first->dst_type, *clamp);
+      return first != nullptr;
+    };
+    return append_to(std::get_if<op::Combine>(&operation.kind)) ||
+           append_to(std::get_if<op::ScaleShift>(&operation.kind));
   }
 
   bool append(op::Convolve& convolve, const Operation& next) {
-    if (const auto* clamp = std::get_if<op::Clamp>(&next.kind)) return append_clamp(convolve, *clamp);
-    const auto requantization = as_requantization(graph_, next);
-    if (!requantization || requantization->dst_type != convolve.dst_type) return false;
+    if (const auto* clamp = std::get_if<op::Clamp>(&next.kind); clamp && !convolve.table) {
+      if (clamp->is_per_channel() && !convolve.window) return false;
+      append_clamp(convolve.clamp, convolve.dst_type, *clamp);
+      return true;
+    }
     // The copy into a concatenation requantizes as it goes, and sooner than a table.
-    const std::vector<Operation*>& readers = readers_[next.outputs[0]];
-    if (readers.size() == 1 && readers[0] && std::holds_alternative<op::Concat>(readers[0]->kind)) return false;
-    return append_to_table(convolve, *requantization);
+    const Operation* reader = only_reader_of(next);
+    if (std::holds_alternative<op::Convert>(next.kind) && reader && std::holds_alternative<op::Concat>(reader->kind))
+      return false;
+    const std::optional<op::Table> table = as_table(graph_, next);
+    return table && append_table(convolve, *table);
+  }
+
+  /// The convolution moves to the sum's place, by which the other operand has been computed.
+  void join_sum(Operation& operation) {
+    auto* convolve = std::get_if<op::Convolve>(&operation.kind);
+    Operation* next = convolve != nullptr && !operation.outputs.empty() ? only_reader_of(operation) : nullptr;
+    const auto* sum = next != nullptr ? std::get_if<op::Combine>(&next->kind) : nullptr;
+    if (sum == nullptr || sum->kind != ElementwiseKind::add || sum->dst_type != convolve->dst_type || convolve->spread)
+      return;
+    const bool comes_first = next->inputs[1] == operation.outputs[0];
+    convolve->residual = {.sum = *sum, .comes_first = comes_first, .partial = operation.outputs[0]};
+    operation.inputs[op::Convolve::addend] = next->inputs[comes_first ? 0 : 1];
+    operation.outputs = next->outputs;
+    *next = std::exchange(operation, {});
   }
 
   const Graph& graph_;
@@ -175,15 +173,13 @@ class Merger {
 
 }  // namespace
 
-void fold(const Graph& graph, std::vector<Operation>& operations, std::vector<TensorId>& outputs) {
+void fold(const Graph& graph, std::vector<Operation>& operations, std::vector<TensorId>& outputs,
+          const Engine& engine) {
+  drop_identities(graph, operations, outputs);
+  tabulate(graph, operations, outputs, engine);
   drop_identities(graph, operations, outputs);
   Merger(graph, operations, outputs).run();
-  for (Operation& operation : operations) {
-    const auto requantization = as_requantization(graph, operation);
-    if (requantization && !requantization->needs_division()) {
-      std::get<op::Convert>(operation.kind).rounding = Rounding::reciprocal_even;
-    }
-  }
+  for (Operation& operation : operations) avoid_division(graph, operation);
 }
 
 }  // namespace qkiln::ort

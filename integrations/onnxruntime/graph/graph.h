@@ -39,18 +39,23 @@ using Attribute = std::variant<std::monostate, std::int64_t, float, std::string,
 struct Node {
   std::string name{};
   std::string op{};  ///< With its domain in front, unless that is ONNX's own: "Conv", "com.microsoft.QLinearAdd".
+  int version = 0;   ///< The operator set in which its operator last changed.
   std::vector<TensorId> inputs{};
   std::vector<TensorId> outputs{};
   std::vector<TensorId> captures{};  ///< What its subgraphs read.
   std::map<std::string, Attribute, std::less<>> attributes{};
+  bool is_taken = false;
 
   [[nodiscard]] TensorId input(std::size_t index) const { return index < inputs.size() ? inputs[index] : no_tensor; }
 };
 
 /// An ONNX graph as plain data, so that only provider/ has to know ONNX Runtime's headers.
 struct Graph {
-  std::deque<Value> values;  ///< Matching adds temporaries, which must not move the others.
-  std::vector<Node> nodes;   ///< In topological order.
+  std::deque<Value> values;                           ///< Matching adds temporaries, which must not move the others.
+  std::vector<Node> nodes;                            ///< In topological order.
+  std::deque<std::vector<std::byte>> made_constants;  ///< The contents of those that matching adds.
+  /// Whether this is one partition, all of whose nodes have been taken before.
+  bool is_partition = false;
 };
 
 }  // namespace qkiln::ort

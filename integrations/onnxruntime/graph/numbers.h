@@ -27,8 +27,20 @@ namespace qkiln::ort {
 /// ONNX's QuantizeLinear, with the result as a whole f32. With a positive scale it never reverses an order, so it
 /// commutes with minimum and maximum: that is what makes clamps and max pooling exact on the stored values.
 [[nodiscard]] inline float quantize(float real, Affine affine, DataType type) {
-  const float stored = std::nearbyint(real / affine.scale) + static_cast<float>(affine.zero_point);
+  const float stored =
+      (std::isnan(real) ? 0 : std::nearbyint(real / affine.scale)) + static_cast<float>(affine.zero_point);
   return std::clamp(stored, lowest_of(type), highest_of(type));
+}
+
+/// The byte that holds a stored value, and back.
+[[nodiscard]] inline std::uint8_t byte_of(float stored) { return static_cast<std::uint8_t>(static_cast<int>(stored)); }
+[[nodiscard]] inline float stored_in(std::uint8_t byte, DataType type) {
+  return type == DataType::s8 ? static_cast<float>(static_cast<std::int8_t>(byte)) : static_cast<float>(byte);
+}
+
+/// The same real values as `affine` gives, once `shift` has been added to everything that is stored.
+[[nodiscard]] inline Affine shifted(Affine affine, std::int32_t shift) {
+  return {affine.scale, affine.zero_point + shift};
 }
 
 /// ONNX's DequantizeLinear.

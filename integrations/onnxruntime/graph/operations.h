@@ -9,8 +9,11 @@
 #include "graph/graph.h"
 #include "graph/numbers.h"
 #include "qkiln/convolution.h"
+#include "qkiln/elementwise.h"
+#include "qkiln/normalization.h"
 #include "qkiln/padding.h"
 #include "qkiln/reorder.h"
+#include "qkiln/resize.h"
 
 /// What a partition is made of. Operations work on stored integers and in ONNX's order of axes, for any input size.
 namespace qkiln::ort::op {
@@ -47,9 +50,81 @@ struct Clamp {
   }
 };
 
-/// A convolution, or a product with a matrix. An s32 destination takes no scales.
+/// Any function from 8 bits to 8 bits.
+struct Table {
+  static constexpr int size = 256;
+
+  DataType dst_type = DataType::u8;
+  std::vector<std::uint8_t> entries{};  ///< The first is for the source's lowest value.
+
+  /// `function` takes and gives stored values.
+  [[nodiscard]] static Table of(DataType src_type, DataType dst_type, const auto& function) {
+    Table table{.dst_type = dst_type, .entries = std::vector<std::uint8_t>(size)};
+    for (int i = 0; i < size; ++i) table.entries[i] = byte_of(function(lowest_of(src_type) + static_cast<float>(i)));
+    return table;
+  }
+  [[nodiscard]] static Table identity(DataType type) { return of(type, type, std::identity()); }
+  /// This table, and then `function` on its results.
+  [[nodiscard]] Table then(DataType result_type, const auto& function) const {
+    Table table{.dst_type = result_type, .entries = entries};
+    for (std::uint8_t& entry : table.entries) entry = byte_of(function(stored_in(entry, dst_type)));
+    return table;
+  }
+  [[nodiscard]] Table then(const Table& next) const {
+    return then(next.dst_type,
+                [&](float stored) { return next.entries[static_cast<int>(stored - lowest_of(dst_type))]; });
+  }
+  bool operator==(const Table&) const = default;
+};
+
+/// A multiplier, an addend and a slope for each index along one axis, as `ElementwiseKind::scale_shift` takes them.
+struct ScaleShift {
+  DataType dst_type = DataType::u8;
+  std::int64_t axis = 1;
+  std::int32_t src_zero_point = 0;
+  std::int32_t dst_zero_point = 0;
+  std::vector<float> multipliers{};
+  std::vector<float> addends{};
+  std::vector<float> slopes{};
+  std::optional<Clamp> clamp{};  ///< One pair of bounds.
+};
+
+/// The sum or the product of two tensors of one type, with NumPy's broadcasting.
+struct Combine {
+  ElementwiseKind kind = ElementwiseKind::add;  ///< A difference is a sum in which `b` has a negative scale.
+  DataType dst_type = DataType::u8;
+  Affine a{};
+  Affine b{};
+  Affine dst{};
+  /// Whether s8 must round as u8 does, to which ONNX Runtime converts such models. With some scales it shows.
+  bool as_unsigned = false;
+  std::optional<std::uint8_t> scalar{};  ///< The byte of a constant `b`, which is then no input.
+  std::optional<Clamp> clamp{};          ///< One pair of bounds.
+};
+
+/// Quantizes the sum of an f32 tensor and another, which is 8 bits if `b` says what they mean.
+struct AddReals {
+  DataType dst_type = DataType::u8;
+  std::optional<Affine> b{};
+  Affine dst{};
+};
+
+/// What a transposed convolution has beside its window.
+struct Spread {
+  Dims output_padding{};
+  Dims output{};  ///< If given, the padding is what gives this size.
+};
+
+/// A sum that follows a convolution, and runs inside it if their shapes turn out to be equal.
+struct Residual {
+  Combine sum{};
+  bool comes_first = false;
+  TensorId partial = no_tensor;  ///< The convolution's own result.
+};
+
+/// A convolution, or a product with a matrix. A scale that is left out is 1, and an s32 destination takes none.
 struct Convolve {
-  /// The inputs, in QLinearConv's order. Any of them may change from run to run.
+  /// The inputs, first in QLinearConv's order. Any of them may change from run to run.
   enum Input : std::uint8_t {
     src,
     src_scale,
@@ -60,15 +135,27 @@ struct Convolve {
     dst_scale,
     dst_zero_point,
     bias,
+    float_bias,
+    addend,
     input_count
   };
 
   WeightsDesc weights_desc{};      ///< Without the zero points.
   std::optional<Window> window{};  ///< A matrix product has none, and has its channels on the last axis.
+  std::optional<Spread> spread{};  ///< Only a transposed convolution has one.
+  InputHint hint{};
   DataType dst_type = DataType::u8;
   std::optional<Clamp> clamp{};
-  std::vector<std::uint8_t> table{};      ///< In place of `clamp`.
+  std::optional<Table> table{};  ///< In place of `clamp`.
+  std::optional<Residual> residual{};
   std::optional<PackedWeights> packed{};  ///< In place of the weights and their zero points, if those are constant.
+
+  [[nodiscard]] PackedWeights pack(ConstBuffer data, std::vector<std::int32_t> zero_points, const InputHint& input,
+                                   const Engine& engine) const {
+    WeightsDesc desc = weights_desc;
+    desc.zero_points = std::move(zero_points);
+    return spread ? PackedWeights::transposed(desc, data, input, engine) : PackedWeights(desc, data, input, engine);
+  }
 };
 
 /// Quantizes, dequantizes, or does one after the other.
@@ -81,24 +168,71 @@ struct Convert {
   Rounding rounding = Rounding::divide_even;
 };
 
-struct Sum {
-  Affine a{};
-  Affine b{};
-  Affine dst{};
-};
-
 struct MaxPool {
   Window window{};
 };
 
-struct GlobalAverage {
+struct Average {
+  Window window{};
+  bool counts_padding = false;
+  Affine src{};
+  Affine dst{};
+};
+
+struct Mean {
+  std::optional<Dims> axes{};  ///< None for all the spatial ones.
+  bool keeps_axes = true;
+  Affine src{};
+  Affine dst{};
+};
+
+struct Normalize {
+  NormalizationKind kind = NormalizationKind::softmax;
+  DataType dst_type = DataType::u8;
+  std::int64_t axis = -1;
+  bool takes_later_axes = false;  ///< Whether those after `axis` are normalized together with it.
+  Affine src{};
+  Affine dst{};
+  float epsilon = 0;
+  /// None, one, or one for each element that is normalized together.
+  std::vector<float> gains{};
+  std::vector<float> biases{};
+};
+
+/// Resizes all axes but the first and that of the channels.
+struct Resize {
+  ResizeMode mode = ResizeMode::linear;
+  Coordinates coordinates = Coordinates::half_pixel;
+  bool channels_last = false;
+  /// One of these has an entry for each axis of the tensor. A size of -1 keeps the axis as it is.
+  std::vector<float> scales{};
+  Dims sizes{};
   Affine src{};
   Affine dst{};
 };
 
 struct Pad {
+  enum class Mode : std::uint8_t { constant, reflect, edge, wrap };
+
   Padding padding{};  ///< On every axis.
+  Mode mode = Mode::constant;
   std::int32_t value = 0;
+};
+
+/// ONNX's lists, with an entry for each axis that is cut.
+struct Slice {
+  Dims starts{};
+  Dims ends{};
+  Dims axes{};
+  Dims steps{};
+};
+
+/// Moves square blocks of pixels to or from the channels.
+struct MoveBlocks {
+  enum class Rule : std::uint8_t { to_depth, to_space_depth_first, to_space_channels_first };
+
+  Rule rule = Rule::to_depth;
+  std::int64_t size = 1;
 };
 
 struct Concat {
@@ -127,12 +261,13 @@ struct Reshape {
 namespace qkiln::ort {
 
 struct Operation {
-  using Kind = std::variant<op::Convolve, op::Convert, op::Clamp, op::Sum, op::MaxPool, op::GlobalAverage, op::Pad,
-                            op::Concat, op::Split, op::Transpose, op::Reshape>;
+  using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
+                            op::Average, op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
+                            op::Slice, op::MoveBlocks, op::Concat, op::Split, op::Transpose, op::Reshape>;
 
-  Kind kind;
-  std::vector<TensorId> inputs;
-  std::vector<TensorId> outputs;
+  Kind kind{};
+  std::vector<TensorId> inputs{};
+  std::vector<TensorId> outputs{};
 };
 
 }  // namespace qkiln::ort

@@ -1,20 +1,19 @@
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "match/operators.h"
-#include "qkiln/output_stage.h"
+#include "match/rescaling.h"
 
 namespace qkiln::ort {
 namespace {
-
-/// Converters round the bias's scale in their own ways. Beyond this, the stored bias means another number.
-constexpr float bias_scale_tolerance = 1e-5F;
 
 /// The operands that every form of convolution and matrix product comes down to.
 struct Operands {
   Quantized src{};
   Quantized weights{};
   TensorId bias = no_tensor;
+  TensorId float_bias = no_tensor;
   Quantized dst{};
 };
 
@@ -42,6 +41,25 @@ op::Convolve describe_convolution(const Pattern& pattern, TensorId weights) {
           .window = window};
 }
 
+op::Convolve describe_transposed(const Pattern& pattern, TensorId weights) {
+  const Node& node = pattern.node();
+  // ONNX keeps these weights as those of the convolution that goes the other way.
+  op::Convolve convolve = describe_convolution(pattern, weights);
+  WeightsDesc& desc = convolve.weights_desc;
+  std::swap(desc.in_channels, desc.out_channels);
+  desc.order = WeightsOrder::iohw;
+  const std::size_t rank = desc.kernel.size();
+  op::Spread& spread = convolve.spread.emplace();
+  spread.output_padding = attribute(node, "output_padding", Dims(rank, 0));
+  spread.output = attribute(node, "output_shape", Dims{});
+  if (spread.output.size() == rank + 2) spread.output.erase(spread.output.begin(), spread.output.begin() + 2);
+  require(spread.output_padding.size() == rank && all_in_range(spread.output_padding, 0) &&
+              (spread.output.empty() || spread.output.size() == rank) && all_in_range(spread.output, 1),
+          "its output_padding or output_shape does not fit its kernel");
+  require(std::ranges::max(desc.stride) <= 1 << 16 && product_of(desc.stride) <= 1 << 16, "its strides are huge");
+  return convolve;
+}
+
 op::Convolve describe_product(const Pattern& pattern, TensorId weights) {
   const Node& node = pattern.node();
   require(pattern.value(weights).constant.has_value(), "its second matrix is not constant");
@@ -66,78 +84,82 @@ void check_count(const Pattern& pattern, TensorId id, std::int64_t channels) {
           "'" + value.name + "' is not one number" + (channels > 1 ? ", nor one per output channel" : ""));
 }
 
+/// Scales that the model gives as they are. Those of the weights may be any finite numbers.
 void check_scales(const Pattern& pattern, const Operands& operands) {
-  const auto scales = {operands.src.scale, operands.weights.scale, operands.dst.scale};
-  for (const TensorId id : scales) pattern.check_scales(id);
-  if (!std::ranges::all_of(scales, [&](TensorId id) { return pattern.value(id).constant.has_value(); })) return;
-  const float src = numbers_of<float>(pattern.graph(), operands.src.scale).at(0);
-  const float dst = numbers_of<float>(pattern.graph(), operands.dst.scale).at(0);
-  for (const float weight : numbers_of<float>(pattern.graph(), operands.weights.scale)) {
+  const auto constant_or_one = [&](TensorId id) {
+    return id != no_tensor && pattern.value(id).constant ? numbers_of<float>(pattern.graph(), id) : std::vector{1.0F};
+  };
+  for (const TensorId id : {operands.src.scale, operands.dst.scale}) {
+    if (id != no_tensor) pattern.check_scales(id);
+  }
+  require(pattern.value(operands.weights.scale).type == DataType::f32, "the scale of its weights is not f32");
+  const float src = constant_or_one(operands.src.scale).at(0);
+  const float dst = constant_or_one(operands.dst.scale).at(0);
+  for (const float weight : constant_or_one(operands.weights.scale)) {
     require(std::isfinite(src * weight / dst), "the ratio of its scales overflows");
   }
 }
 
+/// What the model declares of the source's shape, with typical sizes for those that vary. It affects only speed.
+InputHint hint_for(const op::Convolve& convolve, const std::optional<Dims>& shape) {
+  constexpr std::int64_t typical_side = 28;
+  constexpr std::int64_t most_side = 4096;
+  const std::size_t rank = convolve.weights_desc.kernel.size();
+  if (!shape || (convolve.window ? shape->size() != rank + 2 : shape->empty())) return {};
+  const auto size_of_axis = [&](std::size_t axis) {
+    const std::int64_t size = (*shape)[axis];
+    return size > 0 ? std::min(size, most_side) : axis == 0 ? 1 : typical_side;
+  };
+  InputHint hint{.input = Dims(rank, 1)};
+  if (convolve.window) {
+    hint.batch = size_of_axis(0);
+    for (std::size_t axis = 0; axis < rank; ++axis) hint.input[axis] = size_of_axis(axis + 2);
+  } else {
+    for (std::size_t axis = 0; axis + 1 < shape->size(); ++axis) {
+      hint.input[0] = std::min(hint.input[0] * size_of_axis(axis), most_side);
+    }
+  }
+  return hint;
+}
+
 void emit_convolve(Pattern& pattern, op::Convolve convolve, const Operands& operands, TensorId result) {
-  const auto& [src, weights, bias, dst] = operands;
+  const auto& [src, weights, bias, float_bias, dst] = operands;
   pattern.type_8_bit(src.data);
   for (const TensorId id : {src.scale, src.zero_point, dst.scale, dst.zero_point}) check_count(pattern, id, 1);
   for (const TensorId id : {weights.scale, weights.zero_point, bias}) {
     check_count(pattern, id, convolve.weights_desc.out_channels);
   }
   require(bias == no_tensor || pattern.value(bias).type == DataType::s32, "its bias is not of 32-bit integers");
-  const bool rescales = src.scale != no_tensor;
-  convolve.dst_type = rescales ? pattern.type_8_bit(result) : DataType::s32;
+  const bool rescales = weights.scale != no_tensor;
+  convolve.dst_type = !rescales                                     ? DataType::s32
+                      : pattern.value(result).type == DataType::f32 ? DataType::f32
+                                                                    : pattern.type_8_bit(result);
+  convolve.hint = hint_for(convolve, pattern.value(src.data).shape);
   if (rescales) check_scales(pattern, operands);
   pattern.emit(std::move(convolve),
                {src.data, src.scale, src.zero_point, weights.data, weights.scale, weights.zero_point, dst.scale,
-                dst.zero_point, bias},
+                dst.zero_point, bias, float_bias, no_tensor},
                {result});
-}
-
-std::vector<float> constant_numbers(const Pattern& pattern, TensorId id) {
-  require(id == no_tensor || pattern.value(id).constant,
-          "a scale or zero point of its weights or bias is not constant");
-  return numbers_of<float>(pattern.graph(), id);
-}
-
-/// The stored bias joins the integer sum as it is, which is right only if it has the sum's scale.
-TensorId take_bias(Pattern& pattern, const Operands& operands, std::int64_t channels) {
-  if (pattern.node().input(2) == no_tensor) return no_tensor;
-  const Quantized bias = pattern.take_dequantize(pattern.node().input(2));
-  check_count(pattern, bias.scale, channels);
-  check_count(pattern, operands.weights.scale, channels);
-  require(std::ranges::all_of(constant_numbers(pattern, bias.zero_point), [](float zero) { return zero == 0; }),
-          "its bias has a zero point");
-  const float src_scale = pattern.affine(operands.src).scale;
-  const std::vector<float> weight_scales = constant_numbers(pattern, operands.weights.scale);
-  const std::vector<float> bias_scales = constant_numbers(pattern, bias.scale);
-  for (std::size_t channel = 0; channel < std::max(weight_scales.size(), bias_scales.size()); ++channel) {
-    const float expected = src_scale * for_channel(weight_scales, channel);
-    require(std::abs(for_channel(bias_scales, channel) - expected) <= expected * bias_scale_tolerance,
-            "the scale of its bias is not the product of its input's and its weights'");
-  }
-  return bias.data;
 }
 
 using Describe = op::Convolve (*)(const Pattern&, TensorId weights);
 
 void match_in_floats(Pattern& pattern, Describe describe) {
-  Operands operands{.src = pattern.take_dequantize(pattern.node().input(0)),
-                    .weights = pattern.take_dequantize(pattern.node().input(1))};
-  pattern.affine(operands.src);
-  const op::Convolve convolve = describe(pattern, operands.weights.data);
-  if (constant_numbers(pattern, operands.weights.scale).size() > 1) {
-    const auto rank = std::ssize(weights_shape(pattern, operands.weights.data));
-    const std::int64_t channel_axis = convolve.weights_desc.order == WeightsOrder::hwio ? 1 : 0;
-    require(operands.weights.axis == channel_axis || operands.weights.axis + rank == channel_axis,
-            "the scales of its weights vary over another axis than the output channels");
-  }
-  operands.bias = take_bias(pattern, operands, convolve.weights_desc.out_channels);
-  const Ending ending = pattern.take_ending(pattern.node().outputs.at(0));
-  operands.dst = ending.dst;
-  const TensorId result = pattern.temporary(pattern.type_8_bit(ending.dst.data));
-  emit_convolve(pattern, convolve, operands, result);
-  pattern.finish(result, ending);
+  const Quantized src = pattern.take_dequantize(pattern.node().input(0));
+  const Quantized weights = pattern.take_dequantize(pattern.node().input(1));
+  const op::Convolve convolve = describe(pattern, weights.data);
+  const Rescaling rescaling = take_rescaling(pattern, convolve, src, weights);
+  const std::optional<Ending>& ending = rescaling.ending;
+  const TensorId result = ending ? pattern.temporary(pattern.type_8_bit(ending->dst.data)) : rescaling.real_result;
+  emit_convolve(
+      pattern, convolve,
+      {.src = {.data = src.data, .zero_point = src.zero_point},
+       .weights = {.data = weights.data, .scale = rescaling.multipliers, .zero_point = rescaling.weight_zero_points},
+       .bias = rescaling.bias,
+       .float_bias = rescaling.float_bias,
+       .dst = {.zero_point = ending ? ending->dst.zero_point : no_tensor}},
+      result);
+  if (ending) pattern.finish(result, *ending);
 }
 
 /// The node's first six inputs are the two operands, each followed by its scale and zero point.
@@ -159,37 +181,8 @@ void match_integer(Pattern& pattern, Describe describe) {
 
 }  // namespace
 
-op::Window read_window(const Node& node, const Dims& kernel) {
-  const std::size_t axes = kernel.size();
-  require(axes >= 1 && axes <= 3, "it does not have 1 to 3 spatial axes");
-  op::Window window{.kernel = kernel,
-                    .stride = attribute(node, "strides", Dims(axes, 1)),
-                    .dilation = attribute(node, "dilations", Dims(axes, 1)),
-                    .round_up = integer(node, "ceil_mode", 0) != 0};
-  const auto auto_pad = attribute<std::string>(node, "auto_pad", "NOTSET");
-  const bool is_explicit = auto_pad == "NOTSET" || auto_pad.empty();
-  const Dims pads = is_explicit ? attribute(node, "pads", Dims(2 * axes, 0)) : Dims(2 * axes, 0);
-  require(window.stride.size() == axes && window.dilation.size() == axes && pads.size() == 2 * axes,
-          "its strides, dilations or pads do not fit its kernel");
-  require(all_in_range(kernel, 1) && all_in_range(window.stride, 1) && all_in_range(window.dilation, 1) &&
-              all_in_range(pads, 0),
-          "its kernel, strides, dilations or pads are out of range");
-  const auto middle = pads.begin() + std::ssize(kernel);
-  window.padding = {.begin = {pads.begin(), middle}, .end = {middle, pads.end()}};
-  if (is_explicit) return window;
-
-  require(!window.round_up, "it has both auto_pad and ceil_mode");
-  if (auto_pad == "VALID") return window;
-  require(auto_pad == "SAME_UPPER" || auto_pad == "SAME_LOWER", "its auto_pad is unknown");
-  for (std::size_t axis = 0; axis < axes; ++axis) {
-    require(window.dilation[axis] == 1 && window.stride[axis] <= kernel[axis] + 1,
-            "ONNX Runtime has its own rule for SAME padding with dilation, or with strides far beyond the kernel");
-  }
-  window.same = auto_pad == "SAME_UPPER" ? OddPixel::end : OddPixel::begin;
-  return window;
-}
-
 void match_conv(Pattern& pattern) { match_in_floats(pattern, describe_convolution); }
+void match_conv_transpose(Pattern& pattern) { match_in_floats(pattern, describe_transposed); }
 void match_qlinear_conv(Pattern& pattern) { match_qlinear(pattern, describe_convolution, 6, 8); }
 void match_conv_integer(Pattern& pattern) { match_integer(pattern, describe_convolution); }
 void match_gemm_or_matmul(Pattern& pattern) { match_in_floats(pattern, describe_product); }

@@ -20,12 +20,14 @@ int latest_stage_before(const Graph& graph, const std::vector<NodeId>& nodes, co
   return stage;
 }
 
+template <class... Kinds>
+bool is_one_of(const Operation& operation) {
+  return (std::holds_alternative<Kinds>(operation.kind) || ...);
+}
+
 bool computes(const Group& group) {
-  return std::ranges::any_of(group.operations, [](const Operation& operation) {
-    const Operation::Kind& kind = operation.kind;
-    return std::holds_alternative<op::Convolve>(kind) || std::holds_alternative<op::Sum>(kind) ||
-           std::holds_alternative<op::MaxPool>(kind) || std::holds_alternative<op::GlobalAverage>(kind);
-  });
+  return !std::ranges::all_of(group.operations, is_one_of<op::Convert, op::Clamp, op::Pad, op::Slice, op::MoveBlocks,
+                                                          op::Concat, op::Split, op::Transpose, op::Reshape>);
 }
 
 }  // namespace

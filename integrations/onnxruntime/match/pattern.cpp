@@ -4,20 +4,17 @@
 #include <cmath>
 
 namespace qkiln::ort {
-namespace {
 
-/// Bounds must not enlarge the tensor by broadcasting, and may vary only over its channels.
-void check_bounds_shape(const Dims& bounds, const std::optional<Dims>& data) {
-  if (bounds.empty()) return;
-  require(data && data->size() >= bounds.size(), "a bound may have more axes than the tensor that it limits");
-  const std::size_t skipped = data->size() - bounds.size();
-  for (std::size_t axis = 0; axis < bounds.size(); ++axis) {
-    const bool is_channel = axis + skipped == 1 && bounds[axis] > 0 && bounds[axis] == (*data)[1];
-    require(bounds[axis] == 1 || is_channel, "a bound is neither one number nor one per channel");
-  }
+void check_ratio(float ratio) {
+  require(std::abs(ratio) >= 0x1p-24F && std::abs(ratio) <= 0x1p16F,
+          "the scales of its input and its result are too far apart");
 }
 
-}  // namespace
+std::vector<float> as_factors(const std::vector<double>& numbers) {
+  require(std::ranges::all_of(numbers, [](double number) { return std::abs(number) <= 0x1p100; }),
+          "its scales and constants come to a number that is huge, or none");
+  return {numbers.begin(), numbers.end()};
+}
 
 bool is_clamp(const Node& node) {
   return node.op == "Relu" || node.op == "Clip" || node.op == "Min" || node.op == "Max";
@@ -30,6 +27,36 @@ const Value& Pattern::value(TensorId id) const {
 
 const Node* Pattern::producer_of(TensorId id) const {
   return id != no_tensor && value(id).producer ? &graph_.nodes[*value(id).producer] : nullptr;
+}
+
+bool Pattern::is_dequantized(TensorId real) const {
+  const Node* producer = producer_of(real);
+  return producer != nullptr && producer->op == "DequantizeLinear";
+}
+
+bool Pattern::is_constant(TensorId real) const {
+  return value(is_dequantized(real) ? producer_of(real)->input(0) : real).constant.has_value();
+}
+
+bool Pattern::is_computed_here(TensorId real) const {
+  const Node* producer = producer_of(real);
+  // What an earlier partition has computed is an input of this one.
+  return value(real).type == DataType::f32 &&
+         (producer ? producer->is_taken : graph_.is_partition && !is_constant(real));
+}
+
+std::optional<std::int64_t> Pattern::varying_axis(const Dims& constant, TensorId data) const {
+  if (constant.empty()) return std::nullopt;
+  const std::optional<Dims>& shape = value(data).shape;
+  require(shape && shape->size() >= constant.size(), "a constant may have more axes than the tensor that it meets");
+  std::optional<std::int64_t> varying;
+  for (std::int64_t axis = -std::ssize(constant); axis < 0; ++axis) {
+    if (constant.end()[axis] == 1) continue;
+    require(!varying && constant.end()[axis] > 0 && constant.end()[axis] == shape->end()[axis],
+            "a constant is neither one number nor one per channel");
+    varying = axis;
+  }
+  return varying;
 }
 
 DataType Pattern::type_8_bit(TensorId id) const {
@@ -59,7 +86,8 @@ Affine Pattern::affine(const Quantized& tensor) const {
 Dims Pattern::indices(std::size_t input, std::string_view name) const {
   const TensorId id = node().input(input);
   if (id == no_tensor) return attribute(node(), name, Dims{});
-  require(value(id).indices.has_value(), "its input '" + std::string(name) + "' is not a constant of 64-bit integers");
+  if (value(id).constant && value(id).type == DataType::s32) return numbers_of<std::int64_t>(graph_, id);
+  require(value(id).indices.has_value(), "its input '" + std::string(name) + "' is not a constant of integers");
   return *value(id).indices;
 }
 
@@ -70,7 +98,7 @@ Quantized Pattern::operands_of(const Node& conversion) const {
   require(value(real).type == DataType::f32 && integer(conversion, "precision", 0) <= onnx_float,
           "'" + value(real).name + "' is not converted in f32");
   require(integer(conversion, "block_size", 0) == 0, "its scales are per block");
-  check_scales(conversion.input(1));
+  require(value(conversion.input(1)).type == DataType::f32, "its scale is not f32");
   return {.data = quantizes ? conversion.outputs.at(0) : conversion.input(0),
           .scale = conversion.input(1),
           .zero_point = conversion.input(2),
@@ -78,22 +106,47 @@ Quantized Pattern::operands_of(const Node& conversion) const {
 }
 
 Quantized Pattern::take_dequantize(TensorId real) {
-  const Node* producer = producer_of(real);
-  require(producer && producer->op == "DequantizeLinear",
-          "'" + value(real).name + "' does not come from a DequantizeLinear");
+  require(is_dequantized(real), "'" + value(real).name + "' does not come from a DequantizeLinear");
   static_cast<void>(only_reader_of(real));
-  group_.nodes.push_back(*value(real).producer);
-  return operands_of(*producer);
+  take(*value(real).producer);
+  return operands_of(*producer_of(real));
+}
+
+Reals Pattern::take_constant(TensorId real) {
+  require(is_constant(real), "'" + value(real).name + "' is not constant");
+  const Quantized stored = is_dequantized(real) ? take_dequantize(real) : Quantized{.data = real};
+  Reals reals{.shape = *value(stored.data).shape, .values = numbers_of<float>(graph_, stored.data)};
+  for (const auto& [id, is_scale] : {std::pair(stored.zero_point, false), std::pair(stored.scale, true)}) {
+    if (id == no_tensor) continue;
+    require(value(id).constant.has_value(), "'" + value(id).name + "' is not constant");
+    const std::vector<float> numbers = numbers_of<float>(graph_, id);
+    const auto axis = static_cast<std::size_t>(stored.axis < 0 ? stored.axis + std::ssize(reals.shape) : stored.axis);
+    require(numbers.size() == 1 || (axis < reals.shape.size() && std::ssize(numbers) == reals.shape[axis]),
+            "'" + value(id).name + "' does not fit its tensor");
+    const std::size_t run = numbers.size() == 1 ? 1 : product_of(std::span(reals.shape).subspan(axis + 1));
+    for (std::size_t i = 0; i < reals.values.size(); ++i) {
+      const float number = numbers[i / run % numbers.size()];
+      reals.values[i] = is_scale ? reals.values[i] * number : reals.values[i] - number;
+    }
+  }
+  return reals;
 }
 
 NodeId Pattern::only_reader_of(TensorId real) const {
-  require(value(real).consumers.size() == 1 && !value(real).is_output, "'" + value(real).name + "' is needed in f32");
-  return value(real).consumers[0];
+  const std::vector<NodeId>& readers = value(real).consumers;
+  require(!readers.empty() && readers.front() == readers.back() && !value(real).is_output,
+          "'" + value(real).name + "' is needed in f32");
+  return readers.front();
 }
 
 Ending Pattern::take_ending(TensorId real) { return follow_clamps(real, only_reader_of(real)); }
 
 Ending Pattern::take_ending_from_anchor(TensorId real) { return follow_clamps(real, group_.anchor); }
+
+Ending Pattern::own_ending(std::size_t scale_input) const {
+  const Quantized dst = with_inputs(node(), node().outputs.at(0), scale_input);
+  return {.dst = dst, .clamp = op::Clamp::none(type_8_bit(dst.data))};
+}
 
 Ending Pattern::follow_clamps(TensorId real, NodeId first_reader) {
   std::vector<NodeId> chain{first_reader};
@@ -141,21 +194,22 @@ void Pattern::take_clamp(const Node& clamping, TensorId data, Affine dst, DataTy
 }
 
 std::vector<float> Pattern::take_bounds(TensorId bounds, TensorId data) {
-  Affine meaning;
-  if (const Node* producer = producer_of(bounds); producer && producer->op == "DequantizeLinear") {
-    const Quantized stored = take_dequantize(bounds);
-    meaning = affine(stored);
-    bounds = stored.data;
-  }
-  require(value(bounds).constant.has_value(), "the bound '" + value(bounds).name + "' is not constant");
-  check_bounds_shape(*value(bounds).shape, value(data).shape);
-  std::vector<float> numbers = numbers_of<float>(graph_, bounds);
-  for (float& number : numbers) number = dequantize(number, meaning);
-  return numbers;
+  const Reals reals = take_constant(bounds);
+  const std::optional<std::int64_t> axis = varying_axis(reals.shape, data);
+  require(!axis || *axis + std::ssize(*value(data).shape) == 1, "a bound is neither one number nor one per channel");
+  return reals.values;
 }
 
 TensorId Pattern::temporary(DataType type) {
   graph_.values.push_back({.type = type});
+  return graph_.values.size() - 1;
+}
+
+TensorId Pattern::constant(DataType type, ConstBuffer numbers) {
+  const auto* const bytes = static_cast<const std::byte*>(numbers.data);
+  const ConstBuffer kept = graph_.made_constants.emplace_back(bytes, bytes + numbers.bytes);
+  graph_.values.push_back(
+      {.type = type, .shape = Dims{static_cast<std::int64_t>(kept.bytes) / size_of(type)}, .constant = kept});
   return graph_.values.size() - 1;
 }
 
@@ -174,6 +228,14 @@ TensorId Pattern::requantize(const Quantized& src, const Quantized& dst) {
   affine(dst);
   const DataType type = type_8_bit(dst.data);
   return compute(op::Convert{.dst_type = type}, {src.data, src.scale, src.zero_point, dst.scale, dst.zero_point}, type);
+}
+
+TensorId Pattern::stored_as(DataType type, TensorId data, Affine& affine) {
+  const DataType own = type_8_bit(data);
+  const float shift = lowest_of(type) - lowest_of(own);
+  affine = shifted(affine, static_cast<std::int32_t>(shift));
+  return own == type ? data
+                     : compute(op::Table::of(own, type, [&](float stored) { return stored + shift; }), {data}, type);
 }
 
 void Pattern::finish(TensorId result, const Ending& ending) { emit(ending.clamp, {result}, {ending.dst.data}); }

@@ -1,30 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "match/operators.h"
 
 namespace qkiln::ort {
 namespace {
-
-/// Selecting elements commutes with requantizing them, so a node in f32 can work on the stored values.
-void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs) {
-  const TensorId input = pattern.node().input(0);
-  if (!pattern.in_floats()) {
-    pattern.type_8_bit(input);
-    pattern.emit(std::move(kind), {input}, outputs);
-    return;
-  }
-  const Quantized src = pattern.take_dequantize(input);
-  std::vector<TensorId> selected(outputs.size());
-  std::ranges::generate(selected, [&] { return pattern.temporary(pattern.type_8_bit(src.data)); });
-  pattern.emit(std::move(kind), {src.data}, selected);
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Ending ending = pattern.take_ending(outputs[i]);
-    pattern.finish(
-        pattern.requantize({.data = selected[i], .scale = src.scale, .zero_point = src.zero_point}, ending.dst),
-        ending);
-  }
-}
 
 op::Concat describe_concat(const Pattern& pattern, const std::vector<TensorId>& parts) {
   op::Concat concat{.axis = integer(pattern.node(), "axis", 1)};
@@ -68,34 +49,86 @@ Padding read_pads(const Pattern& pattern) {
   return padding;
 }
 
-float read_pad_value(const Pattern& pattern) {
+float read_pad_value(Pattern& pattern) {
   const TensorId id = pattern.node().input(2);
   if (id == no_tensor) return attribute(pattern.node(), "value", 0.0F);
-  require(pattern.value(id).constant.has_value(), "the value that it pads with is not constant");
-  const std::vector<float> numbers = numbers_of<float>(pattern.graph(), id);
+  require(pattern.is_constant(id), "the value that it pads with is not constant");
+  const std::vector<float> numbers = pattern.take_constant(id).values;
   require(numbers.size() == 1 && !std::isnan(numbers[0]), "the value that it pads with is not one number");
   return numbers[0];
 }
 
 }  // namespace
 
+void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs) {
+  const TensorId input = pattern.node().input(0);
+  // ONNX Runtime puts a Reshape behind the Gemm that it makes of a MatMul, and that result may be needed in f32.
+  const bool only_views = std::holds_alternative<op::Reshape>(kind) || std::holds_alternative<op::Transpose>(kind);
+  if (!pattern.in_floats() || (only_views && pattern.is_computed_here(input))) {
+    if (!pattern.in_floats()) pattern.type_8_bit(input);
+    pattern.emit(std::move(kind), {input}, outputs);
+    return;
+  }
+  const Quantized src = pattern.take_dequantize(input);
+  std::vector<TensorId> selected(outputs.size());
+  std::ranges::generate(selected, [&] { return pattern.temporary(pattern.type_8_bit(src.data)); });
+  pattern.emit(std::move(kind), {src.data}, selected);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const Ending ending = pattern.take_ending(outputs[i]);
+    pattern.finish(
+        pattern.requantize({.data = selected[i], .scale = src.scale, .zero_point = src.zero_point}, ending.dst),
+        ending);
+  }
+}
+
 void match_max_pool(Pattern& pattern) {
   const Node& node = pattern.node();
   require(node.outputs.size() == 1 || node.outputs[1] == no_tensor, "it also gives indices");
-  const op::Window window = read_window(node, attribute(node, "kernel_shape", Dims{}));
-  for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
-    const std::int64_t pad = std::max(window.padding.begin[axis], window.padding.end[axis]);
-    require(pad == 0 || (pad < window.kernel[axis] && window.dilation[axis] == 1),
-            "a window may lie wholly in the padding");
+  match_selection(pattern, op::MaxPool{read_pool_window(node)}, {node.outputs[0]});
+}
+
+void match_slice(Pattern& pattern) {
+  op::Slice slice{.starts = pattern.indices(1, "starts"),
+                  .ends = pattern.indices(2, "ends"),
+                  .axes = pattern.indices(3, "axes"),
+                  .steps = pattern.indices(4, "steps")};
+  const std::size_t count = slice.starts.size();
+  if (slice.axes.empty()) {
+    slice.axes.resize(count);
+    std::iota(slice.axes.begin(), slice.axes.end(), 0);
   }
-  match_selection(pattern, op::MaxPool{window}, {node.outputs[0]});
+  if (slice.steps.empty()) slice.steps.assign(count, 1);
+  require(slice.ends.size() == count && slice.axes.size() == count && slice.steps.size() == count &&
+              std::ranges::count(slice.steps, 0) == 0,
+          "its lists differ in length, or a step is 0");
+  match_selection(pattern, slice, pattern.node().outputs);
+}
+
+void match_move_blocks(Pattern& pattern) {
+  using enum op::MoveBlocks::Rule;
+  const Node& node = pattern.node();
+  op::MoveBlocks move{.size = integer(node, "blocksize", 0)};
+  require(all_in_range({move.size}, 1), "its blocksize is out of range");
+  move.rule = node.op == "SpaceToDepth"
+                  ? choice<op::MoveBlocks::Rule>(node, "mode", {{"DCR", to_depth}})
+                  : choice<op::MoveBlocks::Rule>(node, "mode",
+                                                 {{"DCR", to_space_depth_first}, {"CRD", to_space_channels_first}});
+  match_selection(pattern, move, node.outputs);
 }
 
 void match_pad(Pattern& pattern) {
+  using enum op::Pad::Mode;
   const Node& node = pattern.node();
-  require(attribute<std::string>(node, "mode", "constant") == "constant", "its mode is not constant");
-  const Padding padding = read_pads(pattern);
-  const auto pad_with = [&](float stored) { return op::Pad{.padding = padding, .value = static_cast<int>(stored)}; };
+  const op::Pad pad{.padding = read_pads(pattern),
+                    .mode = choice<op::Pad::Mode>(
+                        node, "mode", {{"constant", constant}, {"reflect", reflect}, {"edge", edge}, {"wrap", wrap}})};
+  if (pad.mode != constant) {
+    match_selection(pattern, pad, node.outputs);
+    return;
+  }
+  const auto pad_with = [&](float stored) {
+    return op::Pad{.padding = pad.padding, .value = static_cast<int>(stored)};
+  };
   if (!pattern.in_floats()) {
     pattern.type_8_bit(node.input(0));
     pattern.emit(pad_with(read_pad_value(pattern)), {node.input(0)}, node.outputs);

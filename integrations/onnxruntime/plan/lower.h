@@ -9,17 +9,31 @@ namespace qkiln::ort {
 // lower_convolution.cpp
 void lower(Planner& planner, const op::Convolve& convolve, const Operation& operation);
 
-// lower_kernels.cpp
+// lower_elementwise.cpp
+void lower(Planner& planner, const op::Table& table, const Operation& operation);
 void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation);
-void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation);
-void lower(Planner& planner, const op::GlobalAverage& average, const Operation& operation);
+void lower(Planner& planner, const op::ScaleShift& scale_shift, const Operation& operation);
+void lower(Planner& planner, const op::AddReals& sum, const Operation& operation);
 
-// lower_sum.cpp
-void lower(Planner& planner, const op::Sum& sum, const Operation& operation);
+// lower_combine.cpp
+void lower(Planner& planner, const op::Combine& combine, const Operation& operation);
+
+// lower_pooling.cpp
+void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation);
+void lower(Planner& planner, const op::Average& average, const Operation& operation);
+void lower(Planner& planner, const op::Mean& mean, const Operation& operation);
+void lower(Planner& planner, const op::Resize& resize, const Operation& operation);
+
+// lower_normalization.cpp
+void lower(Planner& planner, const op::Normalize& normalize, const Operation& operation);
+
+// lower_pad.cpp
+void lower(Planner& planner, const op::Pad& pad, const Operation& operation);
 
 // lower_movement.cpp
 void lower(Planner& planner, const op::Convert& convert, const Operation& operation);
-void lower(Planner& planner, const op::Pad& pad, const Operation& operation);
+void lower(Planner& planner, const op::Slice& slice, const Operation& operation);
+void lower(Planner& planner, const op::MoveBlocks& move, const Operation& operation);
 void lower(Planner& planner, const op::Concat& concat, const Operation& operation);
 void lower(Planner& planner, const op::Split& split, const Operation& operation);
 void lower(Planner& planner, const op::Transpose& transpose, const Operation& operation);

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 #include <numeric>
 
 #include "plan/lower.h"
@@ -8,11 +7,17 @@
 namespace qkiln::ort {
 namespace {
 
-/// The tensor, in a form whose axes may be cut and rearranged. Only a conversion per tensor can stay pending then.
-Tensor rearrangeable(Planner& planner, TensorId id) {
-  const std::optional<Conversion>& pending = planner.tensor(id).pending;
-  if (pending && pending->axis) planner.converted(id);
-  return planner.tensor(id);
+/// Defines `id` as a view of `src` with these dims, or else as a copy, which is channels last if it can be.
+void define_reshaped(Planner& planner, TensorId id, const Tensor& src, const Dims& dims) {
+  if (const std::optional<View> view = src.view.reshaped(dims)) {
+    planner.define(id, {.view = *view, .pending = src.pending});
+    return;
+  }
+  const bool can_be_channels_last =
+      View::dense(0, src.type(), dims, Layout::channels_last).reshaped(src.view.dims).has_value();
+  const View dst = planner.allocate(src.type(), dims, can_be_channels_last ? Layout::channels_last : Layout::row_major);
+  planner.copy(src, *dst.reshaped(src.view.dims));
+  planner.define(id, {dst});
 }
 
 }  // namespace
@@ -28,23 +33,45 @@ void lower(Planner& planner, const op::Convert& convert, const Operation& operat
   planner.define(operation.outputs[0], {.view = src, .pending = conversion});
 }
 
-void lower(Planner& planner, const op::Pad& pad, const Operation& operation) {
-  const Tensor src = planner.tensor(operation.inputs[0]);
-  Dims dims = src.view.dims;
-  expect_shape(dims.size() == pad.padding.begin.size(), dims, "the pads of a Pad are for another number of axes");
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) dims[axis] += pad.padding.begin[axis] + pad.padding.end[axis];
-  const View dst = planner.allocate(src.type(), dims, src.view.nearest_layout());
-  planner.define(operation.outputs[0], {dst});
-  if (dst.is_empty()) return;
-
-  planner.add_step({dst}, make_step([value = pad.value](const StepContext& context) {
-                     std::memset(context.operands[0].buffer.data, value, context.operands[0].buffer.bytes);
-                   }));
-  View inside = dst;
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
-    inside = inside.slice(axis, pad.padding.begin[axis], src.view.dims[axis]);
+void lower(Planner& planner, const op::Slice& slice, const Operation& operation) {
+  Tensor src = planner.rearrangeable(operation.inputs[0]);
+  for (std::size_t i = 0; i < slice.axes.size(); ++i) {
+    const std::size_t axis = resolve_axis(slice.axes[i], src.view.dims);
+    const std::int64_t size = src.view.dims[axis];
+    if (size == 0) continue;
+    const std::int64_t step = std::clamp(slice.steps[i], -size, size);
+    const auto from_start = [&](std::int64_t index) { return index < 0 ? index + size : index; };
+    const std::int64_t highest = step > 0 ? size : size - 1;
+    const std::int64_t start = std::clamp<std::int64_t>(from_start(slice.starts[i]), 0, highest);
+    const std::int64_t end = std::clamp<std::int64_t>(from_start(slice.ends[i]), step > 0 ? 0 : -1, highest);
+    const std::int64_t count = std::max<std::int64_t>((end - start + step + (step > 0 ? -1 : 1)) / step, 0);
+    src.view = src.view.slice(axis, count > 0 ? start : 0, count, step);
   }
-  planner.copy(src, inside);
+  planner.define(operation.outputs[0], src);
+}
+
+/// Splitting axes and reordering them are views, so joining them again is the one copy.
+void lower(Planner& planner, const op::MoveBlocks& move, const Operation& operation) {
+  using Rule = op::MoveBlocks::Rule;
+  Tensor src = planner.rearrangeable(operation.inputs[0]);
+  const Dims dims = src.view.dims;
+  const std::int64_t size = move.size;
+  const bool to_depth = move.rule == Rule::to_depth;
+  expect_shape(dims.size() == 4 && (to_depth ? dims[2] % size + dims[3] % size : dims[1] % (size * size)) == 0, dims,
+               "it is not an image that divides into such blocks");
+  const Dims result = to_depth ? Dims{dims[0], dims[1] * size * size, dims[2] / size, dims[3] / size}
+                               : Dims{dims[0], dims[1] / (size * size), dims[2] * size, dims[3] * size};
+  const auto rearrange = [&](const Dims& parts, const Dims& order) {
+    src.view = src.view.reshaped(parts).value().transposed(order);
+  };
+  if (to_depth) {
+    rearrange({dims[0], dims[1], result[2], size, result[3], size}, {0, 3, 5, 1, 2, 4});
+  } else if (move.rule == Rule::to_space_depth_first) {
+    rearrange({dims[0], size, size, result[1], dims[2], dims[3]}, {0, 3, 4, 1, 5, 2});
+  } else {
+    rearrange({dims[0], result[1], size, size, dims[2], dims[3]}, {0, 1, 4, 2, 5, 3});
+  }
+  define_reshaped(planner, operation.outputs[0], src, result);
 }
 
 void lower(Planner& planner, const op::Concat& concat, const Operation& operation) {
@@ -78,7 +105,7 @@ void lower(Planner& planner, const op::Concat& concat, const Operation& operatio
 }
 
 void lower(Planner& planner, const op::Split& split, const Operation& operation) {
-  const Tensor src = rearrangeable(planner, operation.inputs[0]);
+  const Tensor src = planner.rearrangeable(operation.inputs[0]);
   const std::size_t axis = resolve_axis(split.axis, src.view.dims);
   const Dims sizes = split_sizes(split, src.view.dims, operation.outputs.size());
   std::int64_t begin = 0;
@@ -88,7 +115,7 @@ void lower(Planner& planner, const op::Split& split, const Operation& operation)
 }
 
 void lower(Planner& planner, const op::Transpose& transpose, const Operation& operation) {
-  const Tensor src = rearrangeable(planner, operation.inputs[0]);
+  const Tensor src = planner.rearrangeable(operation.inputs[0]);
   Dims order = transpose.order;
   if (order.empty()) {
     order.resize(src.view.dims.size());
@@ -99,17 +126,8 @@ void lower(Planner& planner, const op::Transpose& transpose, const Operation& op
 
 /// In a channel shuffle the first Reshape and the Transpose are views, and the second Reshape is the one copy.
 void lower(Planner& planner, const op::Reshape& reshape, const Operation& operation) {
-  const Tensor src = rearrangeable(planner, operation.inputs[0]);
-  const Dims dims = reshaped_dims(reshape, src.view.dims);
-  if (const std::optional<View> view = src.view.reshaped(dims)) {
-    planner.define(operation.outputs[0], {.view = *view, .pending = src.pending});
-    return;
-  }
-  const bool can_be_channels_last =
-      View::dense(0, src.type(), dims, Layout::channels_last).reshaped(src.view.dims).has_value();
-  const View dst = planner.allocate(src.type(), dims, can_be_channels_last ? Layout::channels_last : Layout::row_major);
-  planner.copy(src, *dst.reshaped(src.view.dims));
-  planner.define(operation.outputs[0], {dst});
+  const Tensor src = planner.rearrangeable(operation.inputs[0]);
+  define_reshaped(planner, operation.outputs[0], src, reshaped_dims(reshape, src.view.dims));
 }
 
 }  // namespace qkiln::ort

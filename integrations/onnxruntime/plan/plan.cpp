@@ -26,7 +26,7 @@ void Plan::run(Call& call, Block& arena, Block& scratch) {
       const View& view = *entry.views[i];
       // Steps write only to intermediates and outputs.
       auto* start = static_cast<std::byte*>(const_cast<void*>(storages[view.storage].data));
-      entry.operands[i].buffer.data = start + (view.offset * size_of(view.type));
+      entry.operands[i].buffer.data = start + (view.lowest_offset() * size_of(view.type));
     }
     entry.step->run({.operands = entry.operands, .executor = &call, .scratch = &scratch});
   }

@@ -89,6 +89,11 @@ View Planner::in_pixels(TensorId id, Layout layout) {
   return tensor(id).view;
 }
 
+Tensor Planner::rearrangeable(TensorId id) {
+  if (tensor(id).pending && tensor(id).pending->axis) converted(id);
+  return tensor(id);
+}
+
 std::optional<View> Planner::parameter(TensorId id) {
   if (id == no_tensor) return std::nullopt;
   const View view = converted(id);
@@ -130,6 +135,27 @@ View Planner::place_result(TensorId id, DataType type, const Dims& dims, Layout 
   return tensor(id).view;
 }
 
+PixelViews Planner::in_and_out(const Operation& operation, DataType dst_type, Layout layout) {
+  const View src = in_pixels(operation.inputs[0], layout);
+  const View dst = place_result(operation.outputs[0], dst_type, src.dims, layout);
+  return {.src = src, .dst = dst, .pixels = *src.pixels(layout), .dst_stride = dst.pixels(layout)->stride};
+}
+
+PixelViews Planner::in_and_out(const Operation& operation, DataType dst_type, std::int64_t axis) {
+  const Tensor whole = tensor(operation.inputs[0]);
+  const std::size_t own = resolve_axis(axis, whole.view.dims);
+  const std::size_t last = whole.view.dims.size() - 1;
+  if (own == 1 || own == last)
+    return in_and_out(operation, dst_type, own == last ? Layout::row_major : Layout::channels_last);
+  Dims order(last + 1);
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[own], order[last]);
+  const View src = copy_of({converted(operation.inputs[0]).transposed(order)}, Layout::row_major);
+  const View dst = allocate(dst_type, src.dims, Layout::row_major);
+  define(operation.outputs[0], {dst.transposed(order)});
+  return {.src = src, .dst = dst, .pixels = *src.pixels(Layout::row_major), .dst_stride = src.dims.back()};
+}
+
 std::optional<View> Planner::begun_concatenation(TensorId id) const {
   const auto found = concatenations_.find(id);
   return found == concatenations_.end() ? std::nullopt : std::optional(found->second);
@@ -141,6 +167,15 @@ void Planner::add_step(std::vector<std::optional<View>> views, std::unique_ptr<S
     if (views[i]) operands[i] = {.type = views[i]->type, .buffer = {nullptr, views[i]->extent_bytes()}};
   }
   plan_.entries.push_back({.step = std::move(step), .views = std::move(views), .operands = std::move(operands)});
+}
+
+void Planner::add_reorder(const View& src, const View& dst, const ReorderOptions& options,
+                          const ReorderValues& values) {
+  const Reorder reorder(src.memory_desc(), dst.memory_desc(), options, engine());
+  add_step({src, dst}, make_step([reorder, scales = ReorderScales(reorder, values)](const StepContext& context) {
+             reorder.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, scales,
+                         context.executor);
+           }));
 }
 
 void Planner::copy(const Tensor& src, const View& dst) {

@@ -77,6 +77,34 @@ Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_chan
   return sweep;
 }
 
+SpreadSweep sweep(const op::Window& window, const op::Spread& spread, const Dims& dims, std::int64_t result_channels) {
+  expect_shape(dims.size() == window.kernel.size() + 2, dims, "it does not have the spatial axes of the kernel");
+  SpreadSweep sweep{
+      {.input = {dims.begin() + 2, dims.end()}, .padding = window.padding, .result = {dims[0], result_channels}},
+      spread.output_padding};
+  for (std::size_t axis = 0; axis < sweep.input.size(); ++axis) {
+    const std::int64_t input = sweep.input[axis];
+    expect_shape(input > 0 && input <= 1 << 30, dims, "a ConvTranspose cannot take an image of that size");
+    std::int64_t& added = sweep.output_padding[axis];
+    const std::int64_t whole =
+        (input - 1) * window.stride[axis] + (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+    std::int64_t& begin = sweep.padding.begin[axis];
+    std::int64_t& end = sweep.padding.end[axis];
+    if (window.same || !spread.output.empty()) {
+      const std::int64_t excess =
+          whole + added - (spread.output.empty() ? input * window.stride[axis] : spread.output[axis]);
+      const std::int64_t cut = std::max<std::int64_t>(excess, 0);
+      begin = window.same == OddPixel::end ? cut / 2 : cut - cut / 2;
+      end = cut - begin;
+      // A size that is asked for is reached by adding outputs, but SAME adds none.
+      if (!spread.output.empty()) added += cut - excess;
+    }
+    expect_shape(whole + added > begin + end, dims, "the pads of a ConvTranspose leave nothing of it");
+    sweep.result.push_back(whole + added - begin - end);
+  }
+  return sweep;
+}
+
 Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims) {
   using Rule = op::Reshape::Rule;
   switch (reshape.rule) {

@@ -21,4 +21,11 @@ struct Sweep {
 [[nodiscard]] Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts);
 [[nodiscard]] Dims broadcast_dims(const Dims& a, const Dims& b);
 
+/// The same for a transposed convolution.
+struct SpreadSweep : Sweep {
+  Dims output_padding{};
+};
+[[nodiscard]] SpreadSweep sweep(const op::Window& window, const op::Spread& spread, const Dims& dims,
+                                std::int64_t result_channels);
+
 }  // namespace qkiln::ort

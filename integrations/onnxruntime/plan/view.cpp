@@ -35,15 +35,22 @@ View View::dense(StorageId storage, DataType type, const Dims& dims, Layout layo
 
 bool View::is_empty() const { return product_of(dims) == 0; }
 
+std::int64_t View::lowest_offset() const {
+  std::int64_t lowest = offset;
+  for (std::size_t axis = 0; axis < dims.size(); ++axis)
+    lowest += std::max<std::int64_t>(dims[axis] - 1, 0) * std::min<std::int64_t>(strides[axis], 0);
+  return lowest;
+}
+
 std::size_t View::extent_bytes() const {
   if (is_empty()) return 0;
   std::int64_t last = 0;
-  for (std::size_t axis = 0; axis < dims.size(); ++axis) last += (dims[axis] - 1) * strides[axis];
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) last += (dims[axis] - 1) * std::abs(strides[axis]);
   return (last + 1) * size_of(type);
 }
 
 MemoryDesc View::memory_desc() const {
-  return dims.empty() ? MemoryDesc({1}, type) : MemoryDesc::strided(dims, type, strides);
+  return dims.empty() ? MemoryDesc({1}, type) : MemoryDesc::strided(dims, type, strides, offset - lowest_offset());
 }
 
 Layout View::nearest_layout() const {
@@ -51,10 +58,11 @@ Layout View::nearest_layout() const {
   return rows_are_adjacent ? Layout::row_major : Layout::channels_last;
 }
 
-View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size) const {
+View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step) const {
   View part = *this;
   part.dims[axis] = size;
   part.offset += begin * strides[axis];
+  if (size > 1) part.strides[axis] *= step;
   return part;
 }
 

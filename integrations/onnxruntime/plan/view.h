@@ -34,14 +34,16 @@ struct View {
   [[nodiscard]] static View dense(StorageId storage, DataType type, const Dims& dims, Layout layout);
 
   [[nodiscard]] bool is_empty() const;
-  /// From the first element to the end of the last.
+  /// The offset of the element that comes first in memory. Strides may be negative.
+  [[nodiscard]] std::int64_t lowest_offset() const;
+  /// From there to the end of the last.
   [[nodiscard]] std::size_t extent_bytes() const;
-  /// For a buffer that starts at the first element.
+  /// For a buffer that starts there.
   [[nodiscard]] MemoryDesc memory_desc() const;
   /// The layout that is nearer to this one, and `channels_last` if both are.
   [[nodiscard]] Layout nearest_layout() const;
 
-  [[nodiscard]] View slice(std::size_t axis, std::int64_t begin, std::int64_t size) const;
+  [[nodiscard]] View slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step = 1) const;
   [[nodiscard]] View transposed(const Dims& order) const;
   /// Repeats elements by NumPy's rule.
   [[nodiscard]] View broadcast(const Dims& new_dims) const;

@@ -87,6 +87,7 @@ void GraphReader::read_node(const Ort::ConstNode& source) {
   const std::string domain = source.GetDomain();
   Node node{.name = source.GetName(),
             .op = (domain.empty() || domain == "ai.onnx" ? "" : domain + ".") + source.GetOperatorType(),
+            .version = source.GetSinceVersion(),
             .inputs = ids_of(source.GetInputs()),
             .outputs = ids_of(source.GetOutputs()),
             .captures = ids_of(source.GetImplicitInputs())};

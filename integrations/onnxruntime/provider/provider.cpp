@@ -65,6 +65,7 @@ std::unique_ptr<FusedNode> Provider::compile(const Ort::ConstGraph& source, cons
   GraphReader reader(source);
   Graph& graph = reader.graph();
   // A partition holds whole groups, so matching it alone finds them again.
+  graph.is_partition = true;
   Matches matches = match(graph);
   if (!matches.declined.empty()) {
     const auto& [id, reason] = *matches.declined.begin();

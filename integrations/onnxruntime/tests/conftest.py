@@ -83,6 +83,25 @@ class Harness:
             assert output.size < 16 or np.unique(output).size > 3, "saturated results would hide a fault"
         return outcome
 
+    def check_near(self, model, **sizes):
+        """qkiln takes every node, and stays within one step, or for f32 within rounding, of the graph in floats."""
+        feeds = model.feeds(**sizes)
+        outcome = self.run(model.proto(), feeds)
+        assert (outcome.partitions, outcome.others) == (1, []), outcome.reasons
+        options = sessions.session_options()
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        plain = sessions.cpu_session(model.proto().SerializeToString(), options)
+        for ours, theirs in zip(outcome.outputs, plain.run(None, feeds), strict=True):
+            assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+            if ours.dtype == np.float32:
+                np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 * np.abs(theirs).max())
+                continue
+            steps = np.abs(ours.astype(int) - theirs)
+            assert steps.max() <= 1
+            assert steps.mean() < 0.1, "only values next to a tie may differ"
+            assert ours.size < 16 or np.unique(ours).size > 3, "saturated results would hide a fault"
+        return outcome
+
     def check_declined(self, model, op, reason):
         """qkiln takes nothing, says why, and changes no result."""
         feeds = model.feeds()

@@ -3,20 +3,13 @@
 import random
 from dataclasses import replace
 
-import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from models import F32, S8, U8, Model
+from models import F32, U8, Model
 
 SHAPE = [1, 4, 6, 6]
 WEIGHTS = (4, 4, 3, 3)
-
-
-def conv_with_bias(model, change):
-    x, weights = model.input(SHAPE), model.weights(WEIGHTS, U8)
-    bias = change(model.bias(4, x, weights))
-    return model.quantize(model.node("Conv", *map(model.dequantize, (x, weights, bias))))
 
 
 def conv_with_scales_per_input_channel(model):
@@ -29,38 +22,28 @@ def gemm(model, **attributes):
     return model.quantize(model.node("Gemm", *map(model.dequantize, operands), **attributes))
 
 
-def add(model, shape, dtype):
-    operands = model.input(SHAPE), model.input(shape, dtype)
-    return model.quantize(model.node("Add", *map(model.dequantize, operands)))
-
-
 def unary(op, *inputs, **attributes):
     return lambda model: model.in_floats(op, model.input(SHAPE), *inputs, **attributes)
 
 
 CASES = [
     ("Conv", "does not come from a DequantizeLinear", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
-    ("Conv", "is needed in f32", lambda m: m.float_conv(m.input(SHAPE), WEIGHTS)),
-    ("Conv", "goes to Tanh", lambda m: m.quantize(m.node("Tanh", m.float_conv(m.input(SHAPE), WEIGHTS)))),
-    ("Conv", "not of 8-bit", lambda m: m.quantize(m.float_conv(m.input(SHAPE), WEIGHTS), np.uint16)),
-    ("Conv", "scale of its bias", lambda m: conv_with_bias(m, lambda bias: replace(bias, scale=bias.scale * 1.5))),
     ("Conv", "another axis", conv_with_scales_per_input_channel),
     ("QLinearConv", "not a positive", lambda m: m.conv(m.input(SHAPE), WEIGHTS, scale=-0.05)),
     ("QLinearConv", "1 to 3 spatial axes", lambda m: m.conv(m.input([1, 2, 3, 3, 3, 3]), (2, 2, 2, 2, 2, 2))),
     ("QLinearConv", "SAME", lambda m: m.conv(m.input(SHAPE), (4, 4, 1, 1), strides=[3, 3], auto_pad="SAME_UPPER")),
     ("Gemm", "alpha or beta", lambda m: gemm(m, alpha=0.5)),
     ("Gemm", "is transposed", lambda m: gemm(m, transA=1)),
-    ("Add", "broadcasts along the last axis", lambda m: add(m, [1, 4, 1, 1], U8)),
-    ("Add", "mixes u8 and s8", lambda m: add(m, SHAPE, S8)),
-    ("AveragePool", "whole image", unary("AveragePool", kernel_shape=[3, 3])),
-    ("AveragePool", "whole image", unary("AveragePool", kernel_shape=[6, 6], pads=[1] * 4)),
     ("MaxPool", "wholly in the padding", unary("MaxPool", kernel_shape=[2, 2], dilations=[2, 2], pads=[1] * 4)),
     ("MaxPool", "indices", lambda m: m.node("MaxPool", m.input(SHAPE).name, outputs=2, kernel_shape=[2, 2])[1]),
-    ("Pad", "mode", unary("Pad", [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect")),
+    ("Resize", "aspect ratio", unary("Resize", "", "", [9, 8], axes=[2, 3], keep_aspect_ratio_policy="not_larger")),
+    ("Resize", "batch or the channels", unary("Resize", "", "", [2, 4, 9, 9])),
+    ("Tanh", "is needed in f32", lambda m: m.node("Tanh", m.dequantize(m.input(SHAPE)))),
+    ("Div", "not constant", lambda m: m.quantize(m.node("Div", *(m.dequantize(m.input(SHAPE)) for _ in range(2))))),
+    ("Hardmax", "no such operator", unary("Hardmax")),
     ("Pad", "negative", unary("Pad", [0, 0, -1, 0, 0, 0, 1, 1])),
     ("Min", "one per channel", lambda m: m.node("Min", m.input(SHAPE).name, m.constant(range(0, 240, 40), U8))),
     ("Min", "not constant", lambda m: m.node("Min", m.input(SHAPE).name, m.input(SHAPE).name)),
-    ("Sigmoid", "no such operator", unary("Sigmoid")),
     (
         "QuantizeLinear",
         "per block",
@@ -83,8 +66,9 @@ def test_copies_alone_are_not_worth_a_partition(harness):
 
 def test_declined_operator_keeps_its_conversions_and_runs_in_integers(harness):
     model = Model()
-    x = model.in_floats("Sigmoid", model.conv(model.input(SHAPE), WEIGHTS))
-    harness.check(model.output(model.conv(x, WEIGHTS, scale=0.003)), partitions=2, others=["QLinearSigmoid"])
+    x = model.conv(model.input(SHAPE), WEIGHTS)
+    x = model.quantize(model.node("MatMul", model.dequantize(x), model.dequantize(x)), scale=0.5)
+    harness.check(model.output(model.conv(x, WEIGHTS, scale=0.3)), partitions=2, others=["QLinearMatMul"])
 
 
 def test_path_that_leaves_and_returns_splits_the_partition(harness):
@@ -94,14 +78,6 @@ def test_path_that_leaves_and_returns_splits_the_partition(harness):
     outside = replace(x, name=model.node("BitwiseNot", x.name))
     y = model.quantize(model.node("Add", model.dequantize(inside), model.dequantize(outside)), scale=0.2)
     harness.check(model.output(y), partitions=2, others=["BitwiseNot"])
-
-
-def test_signed_softmax_at_the_end_runs_in_integers(harness):
-    """ONNX Runtime would turn a last pair of conversions to u8, and then find the Softmax's two sides unequal."""
-    model = Model()
-    logits = model.conv(model.input(SHAPE, S8), WEIGHTS, zero_point=0)
-    scores = model.quantize(model.node("Softmax", model.dequantize(logits)), S8, 1 / 256, -128)
-    harness.check(model.output(model.dequantize(scores)), partitions=2, others=["QLinearSoftmax"])
 
 
 @pytest.mark.parametrize("seed", range(12))

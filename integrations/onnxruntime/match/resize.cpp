@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "match/operators.h"
+
+namespace qkiln::ort {
+namespace {
+
+ResizeMode read_mode(const Node& node) {
+  using enum ResizeMode;
+  if (choice<bool>(node, "mode", {{"nearest", false}, {"linear", true}})) return linear;
+  return choice<ResizeMode>(node, "nearest_mode",
+                            {{"round_prefer_floor", round_prefer_floor},
+                             {"round_prefer_ceil", round_prefer_ceil},
+                             {"floor", floor},
+                             {"ceil", ceil}});
+}
+
+Coordinates read_coordinates(const Node& node) {
+  using enum Coordinates;
+  return choice<Coordinates>(node, "coordinate_transformation_mode",
+                             {{"half_pixel", half_pixel},
+                              {"half_pixel_symmetric", half_pixel_symmetric},
+                              {"pytorch_half_pixel", pytorch_half_pixel},
+                              {"align_corners", align_corners},
+                              {"asymmetric", asymmetric},
+                              {"tf_half_pixel_for_nn", tf_half_pixel_for_nn}});
+}
+
+/// Gives a list that is only for the node's `axes` an entry for every axis.
+template <class Number>
+std::vector<Number> on_all_axes(const Pattern& pattern, const std::vector<Number>& list, Number otherwise) {
+  const Dims axes = attribute(pattern.node(), "axes", Dims{});
+  if (axes.empty() || list.empty()) return list;
+  const auto rank = std::ssize(pattern.value(pattern.node().input(0)).shape.value_or(Dims{}));
+  require(axes.size() == list.size(), "its axes do not fit its scales or sizes");
+  std::vector<Number> all(rank, otherwise);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    require(axes[i] >= -rank && axes[i] < rank, "one of its axes is out of range, or its input's rank is unknown");
+    all[(axes[i] + rank) % rank] = list[i];
+  }
+  return all;
+}
+
+op::Resize describe_resize(Pattern& pattern) {
+  constexpr int has_modes_since = 11;
+  const Node& node = pattern.node();
+  require(node.version >= has_modes_since, "it is of operator set 10");
+  require(integer(node, "antialias", 0) == 0, "it filters against aliasing");
+  require(attribute<std::string>(node, "keep_aspect_ratio_policy", "stretch") == "stretch",
+          "it keeps the aspect ratio");
+  op::Resize resize{.mode = read_mode(node), .coordinates = read_coordinates(node)};
+  const Dims sizes = pattern.indices(3, "sizes");
+  require(all_in_range(sizes, 1), "its sizes are out of range");
+  resize.sizes = on_all_axes<std::int64_t>(pattern, sizes, -1);
+  if (sizes.empty()) resize.scales = on_all_axes(pattern, pattern.take_constant(node.input(2)).values, 1.0F);
+  require(std::ranges::all_of(resize.scales, [](float scale) { return scale >= 0x1p-20F && scale <= 0x1p20F; }),
+          "its scales are out of range");
+
+  const std::size_t rank = std::max(resize.scales.size(), resize.sizes.size());
+  const Dims shape = pattern.value(node.input(0)).shape.value_or(Dims(rank, -1));
+  require(rank >= 3 && rank <= 5 && shape.size() == rank, "it does not have 1 to 3 spatial axes");
+  const auto keeps = [&](std::size_t axis) {
+    return sizes.empty() ? resize.scales[axis] == 1 : resize.sizes[axis] == -1 || resize.sizes[axis] == shape[axis];
+  };
+  require(keeps(0) && (keeps(1) || keeps(rank - 1)), "it may resize the batch or the channels");
+  resize.channels_last = !keeps(1);
+  return resize;
+}
+
+}  // namespace
+
+void match_resize(Pattern& pattern) {
+  op::Resize resize = describe_resize(pattern);
+  const Node& node = pattern.node();
+  if (resize.mode != ResizeMode::linear || !pattern.in_floats()) {
+    match_selection(pattern, resize, node.outputs);
+    return;
+  }
+  const Quantized src = pattern.take_dequantize(node.input(0));
+  const Ending ending = pattern.take_ending(node.outputs.at(0));
+  const DataType type = pattern.type_8_bit(ending.dst.data);
+  resize.src = pattern.affine(src);
+  resize.dst = pattern.affine(ending.dst);
+  check_ratio(resize.src.scale / resize.dst.scale);
+  const TensorId data = pattern.stored_as(type, src.data, resize.src);
+  pattern.finish(pattern.compute(resize, {data}, type), ending);
+}
+
+}  // namespace qkiln::ort

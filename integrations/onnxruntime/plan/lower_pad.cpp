@@ -1,0 +1,72 @@
+#include <algorithm>
+#include <cstring>
+
+#include "plan/lower.h"
+
+namespace qkiln::ort {
+namespace {
+
+/// Outputs along one axis that are copies of evenly spaced inputs.
+struct Stretch {
+  std::int64_t size = 0;
+  std::int64_t input = 0;
+  std::int64_t step = 1;
+};
+
+/// The longest stretch that starts at a position, which counts from the first input and may lie in the padding.
+Stretch stretch_at(op::Pad::Mode mode, std::int64_t position, std::int64_t inputs) {
+  constexpr std::int64_t endless = INT64_MAX;
+  if (position == 0) return {.size = inputs};
+  if (mode == op::Pad::Mode::edge || inputs == 1) {
+    return position < 0 ? Stretch{.size = -position, .step = 0}
+                        : Stretch{.size = endless, .input = inputs - 1, .step = 0};
+  }
+  const std::int64_t period = mode == op::Pad::Mode::wrap ? inputs : 2 * (inputs - 1);
+  const std::int64_t phase = (position % period + period) % period;
+  if (mode == op::Pad::Mode::wrap) return {.size = inputs - phase, .input = phase};
+  if (phase < inputs - 1) return {.size = inputs - 1 - phase, .input = phase};
+  return {.size = period - phase, .input = period - phase, .step = -1};
+}
+
+/// Copies each stretch of `axis`, and within it those of the later axes.
+void copy_stretches(Planner& planner, const op::Pad& pad, const Tensor& src, const View& dst, std::size_t axis) {
+  if (axis == dst.dims.size()) {
+    planner.copy(src, dst);
+    return;
+  }
+  const std::int64_t begin = pad.padding.begin[axis];
+  const std::int64_t inputs = src.view.dims[axis];
+  const bool inside_only = pad.mode == op::Pad::Mode::constant;
+  const std::int64_t end = inside_only ? begin + inputs : dst.dims[axis];
+  for (std::int64_t output = inside_only ? begin : 0; output < end;) {
+    const Stretch stretch = stretch_at(pad.mode, output - begin, inputs);
+    const std::int64_t size = std::min(stretch.size, end - output);
+    copy_stretches(planner, pad,
+                   {.view = src.view.slice(axis, stretch.input, size, stretch.step), .pending = src.pending},
+                   dst.slice(axis, output, size), axis + 1);
+    output += size;
+  }
+}
+
+}  // namespace
+
+void lower(Planner& planner, const op::Pad& pad, const Operation& operation) {
+  const Tensor src = planner.rearrangeable(operation.inputs[0]);
+  Dims dims = src.view.dims;
+  expect_shape(dims.size() == pad.padding.begin.size(), dims, "the pads of a Pad are for another number of axes");
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) dims[axis] += pad.padding.begin[axis] + pad.padding.end[axis];
+  const View dst = planner.allocate(src.type(), dims, src.view.nearest_layout());
+  planner.define(operation.outputs[0], {dst});
+  if (dst.is_empty()) return;
+
+  if (pad.mode == op::Pad::Mode::constant) {
+    planner.add_step({dst}, make_step([value = pad.value](const StepContext& context) {
+                       std::memset(context.operands[0].buffer.data, value, context.operands[0].buffer.bytes);
+                     }));
+  } else {
+    expect_shape(!src.view.is_empty(), src.view.dims, "it has no elements for a Pad to repeat");
+  }
+  copy_stretches(planner, pad, src, dst, 0);
+}
+
+}  // namespace qkiln::ort
