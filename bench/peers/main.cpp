@@ -11,6 +11,12 @@
 namespace qkiln::bench {
 namespace {
 
+bool peers_take(const tools::ListRow& row) {
+  const auto* layer = std::get_if<tools::LayerShape>(&row.shape);
+  return layer != nullptr ? layer->form == tools::LayerForm::plain
+                          : std::holds_alternative<tools::ReorderShape>(row.shape);
+}
+
 int run(int argc, char** argv) {
   const std::map<std::string, decltype(&race_speed)> races{
       {"speed", race_speed}, {"planning", race_planning}, {"threads", race_threads}};
@@ -33,6 +39,10 @@ int run(int argc, char** argv) {
   std::cout << "name,repeat,entrant,us,wrong_percent\n" << std::setprecision(8);
   for (const tools::ListRow& row : tools::read_shape_list(list).rows) {
     if (row.name.find(filter) == std::string::npos) continue;
+    if (!peers_take(row)) {
+      std::cerr << row.name << " is left out: the peers run only plain layers and reorders\n";
+      continue;
+    }
     const auto race = [&] { return races.at(measure)(row, isa, rounds); };
     for (const Result& result : tools::at_place(list + ": line " + std::to_string(row.line), race)) {
       std::cout << tools::csv_cell(row.name) << ',' << row.repeat << ',' << result.entrant << ',' << result.best.count()

@@ -65,10 +65,6 @@ struct Ours {
         job(tools::prepare(workload, engine, concurrency)),
         cost(tools::cost_of(workload, *job)),
         output(job->make_output()) {
-    const auto* layer = std::get_if<tools::LayerShape>(&row.shape);
-    if (layer ? layer->form != tools::LayerForm::plain : !std::holds_alternative<tools::ReorderShape>(row.shape)) {
-      throw std::runtime_error("the peers are compared only on plain layers and on reorders");
-    }
     run_checked(nullptr);
   }
 
