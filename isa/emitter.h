@@ -71,7 +71,7 @@ enum class Unary {
   absolute_i32,
 };
 
-enum class Shift { left_32, right_u32, right_i32, left_64, right_u64 };
+enum class Shift { left_16, left_32, right_u32, right_i32, left_64, right_u64 };
 
 /// The 32 bits at an address, in every lane. It borrows a register unless the instruction can broadcast by itself.
 struct Broadcast {

@@ -165,6 +165,9 @@ void Emitter::apply(Shift op, Vector result, Vector a, int bits) {
   const xbyak::Xmm to = x.of(result);
   const xbyak::Xmm from = x.of(a);
   switch (op) {
+    case Shift::left_16:
+      x.legacy ? x.psllw(to, bits) : x.vpsllw(to, from, bits);
+      break;
     case Shift::left_32:
       x.legacy ? x.pslld(to, bits) : x.vpslld(to, from, bits);
       break;

@@ -25,7 +25,7 @@ void unpack(Emitter& emit, VectorSpan values, DataType type) {
   for (auto index = static_cast<int>(values.size()); index-- > 0;) {
     emit.apply(Op::shuffle_bytes, values[index], values[0],
                byte_shuffle(emit, [&](int byte) { return byte % 4 == place ? 4 * index + byte / 4 : -1; }));
-    emit.apply(Shift::right_i32, values[index], 8 * place);
+    if (place > 0) emit.apply(Shift::right_i32, values[index], 8 * place);
   }
 }
 

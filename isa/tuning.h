@@ -85,8 +85,12 @@ struct WinogradTuning {
   /// Each box reads all the weights, so it has a few tiles whatever the caches hold.
   int least_box_tiles = 4;
   int most_box_tiles = 8;
-  /// Cycles that the driver takes to find a patch's addresses.
-  double locate_cycles = 60;
+  /// Cycles that the driver takes to find the address of one of a patch's pixels.
+  double locate_cycles = 3;
+  /// What transforming a vector at one position costs, in moves.
+  double transform_moves = 2.2;
+  /// The first tile of a box uses weights faster than memory delivers them, which makes them dearer than other bytes.
+  double cold_weights = 1.5;
 };
 
 struct ElementwiseTuning {

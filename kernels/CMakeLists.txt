@@ -38,4 +38,5 @@ qkiln_add_layer(kernels USES isa SOURCES
   winograd/format.cpp
   winograd/generator.cpp
   winograd/plan.cpp
+  winograd/transforms.cpp
 )

@@ -126,7 +126,7 @@ class QKILN_API Convolution {
   [[nodiscard]] std::size_t dst_bytes() const;
   /// The scratch that `run` needs with an executor of this concurrency.
   [[nodiscard]] std::size_t scratch_bytes(int concurrency = 1) const;
-  /// The backend and the kernel, such as "avx2:winograd". For people; the text may change.
+  /// The backend and the kernel, such as "avx2:winograd_4x4". For people; the text may change.
   [[nodiscard]] const std::string& kernel_name() const;
 
   /// Takes no lock and allocates nothing. Small jobs stay on the calling thread.

@@ -10,9 +10,10 @@ namespace {
 class Driver final : public ConvolutionKernel {
  public:
   Driver(Plan plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code)
-      : ConvolutionKernel(target.name, "winograd", plan.work),
+      : ConvolutionKernel(target.name, kind_of(plan.spec), plan.work),
         plan_(std::move(plan)),
         filter_(plan_.problem.filter),
+        patch_(plan_.format.patch),
         weights_(weights),
         target_(target),
         code_(std::move(code)),
@@ -35,6 +36,9 @@ class Driver final : public ConvolutionKernel {
   }
 
  private:
+  /// An output's slice, row and column.
+  using Place = std::array<Index, 3>;
+
   void run_box(const ConvolutionCall& call, Range patches, Range all_panels) const {
     auto* const addresses = array_at<Patch>(call.scratch, plan_.addresses_offset);
     locate_all(addresses, call, patches);
@@ -53,44 +57,53 @@ class Driver final : public ConvolutionKernel {
   void locate_all(Patch* next, const ConvolutionCall& call, Range patches) const {
     for (const Subfilter& subfilter : plan_.subfilters) {
       plan_.patches.for_each(patches, [&](const TileGrid<3>::Tile& place) {
-        const Index slice = place[0].begin;
-        const OutputPair rows(filter_.window[1], place[1].begin);
-        const OutputPair columns(filter_.window[2], place[2].begin);
-        locate_inputs(*next, call, {slice, rows.first, columns.first}, subfilter);
-        if (&subfilter == plan_.subfilters.data()) locate_outputs(*next, call, slice, rows, columns);
+        const Place first{place[0].begin, first_output(filter_.window[1], patch_, place[1].begin),
+                          first_output(filter_.window[2], patch_, place[2].begin)};
+        locate_inputs(*next, call, first, subfilter);
+        if (&subfilter == plan_.subfilters.data()) locate_outputs(*next, call, first);
         ++next;
       });
     }
   }
 
-  void locate_inputs(Patch& patch, const ConvolutionCall& call, const std::array<Index, 3>& output,
-                     const Subfilter& subfilter) const {
+  void locate_inputs(Patch& patch, const ConvolutionCall& call, const Place& output, const Subfilter& subfilter) const {
     const WindowAxis& depth = filter_.window[0];
     const WindowAxis& height = filter_.window[1];
     const WindowAxis& width = filter_.window[2];
     const Index z = depth.position(output[0] % depth.output, subfilter[0]);
     const Index first_row = (output[0] / depth.output * depth.input + z) * height.input;
-    for (int position = 0; position < positions; ++position) {
-      const Index y = height.position(output[1], subfilter[1] + position / patch_size);
-      const Index x = width.position(output[2], subfilter[2] + position % patch_size);
-      const bool is_inside = z >= 0 && z < depth.input && y >= 0 && y < height.input && x >= 0 && x < width.input;
-      patch.src[position] = is_inside ? call.src + ((first_row + y) * width.input + x) * plan_.problem.src_pitch
-                                      : OutputValues::of(call).padding();
+    const Index pitch = plan_.problem.src_pitch;
+    const Index top = height.position(output[1], subfilter[1]);
+    const Index left = width.position(output[2], subfilter[2]);
+    const int size = patch_.inputs();
+    const Range rows = inside(top, height.dilation, z >= 0 && z < depth.input ? size : 0, height.input);
+    const Range columns = inside(left, width.dilation, size, width.input);
+    if (rows.size() * columns.size() < size * size)
+      std::fill_n(patch.src.begin(), size * size, OutputValues::of(call).padding());
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const Index first = (first_row + top + row * height.dilation) * width.input + left;
+      for (Index column = columns.begin; column < columns.end; ++column) {
+        patch.src[row * size + column] = call.src + (first + column * width.dilation) * pitch;
+      }
     }
   }
 
-  void locate_outputs(Patch& patch, const ConvolutionCall& call, Index slice, OutputPair rows,
-                      OutputPair columns) const {
+  void locate_outputs(Patch& patch, const ConvolutionCall& call, const Place& first) const {
     const ConvolutionProblem& problem = plan_.problem;
-    const Index slice_start = problem.dst_pixel(slice, 0, 0);
-    for (int output = 0; output < patch_outputs; ++output) {
-      const Index row = output / 2 == 0 ? rows.first : rows.second;
-      const Index column = output % 2 == 0 ? columns.first : columns.second;
-      patch.residual[output] = patch.dst[output] = call.scratch + plan_.discard_offset;
-      if (row >= filter_.window[1].output || column >= filter_.window[2].output) continue;
-      const Index pixel = slice_start + row * problem.dst_spacing[2] + column * problem.dst_spacing[3];
-      patch.dst[output] = call.dst + pixel * problem.dst_pitch;
-      patch.residual[output] = call.residual + pixel * problem.residual_pitch;
+    const WindowAxis& height = filter_.window[1];
+    const WindowAxis& width = filter_.window[2];
+    const Index slice_start = problem.dst_pixel(first[0], 0, 0);
+    int output = 0;
+    for (int down = 0; down < patch_.side; ++down) {
+      for (int across = 0; across < patch_.side; ++across, ++output) {
+        const Index row = first[1] + down * height.dilation;
+        const Index column = first[2] + across * width.dilation;
+        patch.residual[output] = patch.dst[output] = call.scratch + plan_.discard_offset;
+        if (row >= height.output || column >= width.output) continue;
+        const Index pixel = slice_start + row * problem.dst_spacing[2] + column * problem.dst_spacing[3];
+        patch.dst[output] = call.dst + pixel * problem.dst_pitch;
+        patch.residual[output] = call.residual + pixel * problem.residual_pitch;
+      }
     }
   }
 
@@ -107,7 +120,7 @@ class Driver final : public ConvolutionKernel {
     product::MultiplyArguments arguments{
         .pixels = box.patch_count, .panels = pass.size(), .dst_pitch = plan_.spec.product_pitch(target_)};
     const Index input_bytes = plan_.spec.input_bytes(target_);
-    for (int position = 0; position < positions; ++position) {
+    for (int position = 0; position < patch_.positions(); ++position) {
       arguments.src = box.scratch + position * input_bytes;
       arguments.dst = box.scratch + plan_.products_offset + position * plan_.spec.product_bytes();
       arguments.weights = &weights_.bytes[plan_.format.offset_of(group, position, pass.begin, target_)];
@@ -134,6 +147,7 @@ class Driver final : public ConvolutionKernel {
 
   Plan plan_;
   const Filter& filter_;
+  PatchSize patch_;
   PackedView weights_;
   const isa::Target& target_;
   isa::SharedCode code_;

@@ -1,24 +1,24 @@
 #pragma once
 
-// Winograd's F(2x2, 3x3) in integers: 16 products for four outputs in place of 36.
+// Winograd's F(m x m, 3x3) in integers. With m = 2 it takes 16 products for 4 outputs in place of 36, and with m = 4 it
+// takes 36 for 16 in place of 144:
 //
-//     4 Y = A' [ (G g G') . (B' d B) ] A        B' = 1  0 -1  0      G = 2  0  0      A' = 1  1  1  0
-//                                                    0  1  1  0          1  1  1           0  1 -1 -1
-//                                                    0 -1  1  0          1 -1  1
-//                                                    0  1  0 -1          0  0  2
+//     scale * Y = A' [ (G g G') . (B' d B) ] A
 //
-// G is twice the usual matrix, so that it has no halves. Both transforms fit in 16 bits, and everything is exact modulo
-// 2^32, so the final shift is exact whenever four times the sum fits in s32. `choose_format` checks that.
+// transforms.h has the matrices. G is multiplied so that it has no fractions, which is where the scale comes from. The
+// source `d` is centred on 0, both transforms then fit in 16 bits, and the rest is exact modulo 2^32. The scale's odd
+// factor has an inverse there, and its power of two is shifted out. So the result is exact whenever that power times
+// any sum fits in s32, which `choose_format` checks.
 //
 // | Term      | Meaning |
 // |-----------|---------|
-// | patch     | The 4x4 input pixels `d` behind 2x2 outputs `Y`; the field often says tile |
-// | position  | One of the 16 elements of a transform. Each is a matrix product of its own, over the input channels |
+// | patch     | The m + 2 by m + 2 input pixels `d` behind m x m outputs `Y`; the field often says tile |
+// | position  | One element of a transform. Each is a matrix product of its own, over the input channels |
 // | subfilter | 3x3 taps `g` of a larger or deeper filter. The transforms of all line up as further input channels |
 // | box       | Patches that are transformed together |
 // | pass      | Output channels that are multiplied and transformed back together |
 //
-//     source --B'dB--> [patch][position][input] --16 products--> [patch][position][output] --A'.A--> output stage
+//     source --B'dB--> [patch][position][input] --products--> [patch][position][output] --A'.A--> output stage
 //
 // The packed weights are [group][position][panel], on words. The last panel of a group is padded with zeros.
 
@@ -27,21 +27,22 @@
 
 #include "kernels/packing.h"
 #include "kernels/product/format.h"
+#include "kernels/winograd/transforms.h"
 
 namespace qkiln::kernels::winograd {
 
-inline constexpr int patch_size = 4;
-inline constexpr int positions = patch_size * patch_size;
-inline constexpr int patch_outputs = 4;
+/// What is taken off the unsigned source.
+inline constexpr int source_centre = 128;
 
 struct Format : product::Format {
+  PatchSize patch{};
   Index group_panels = 0;
 
   [[nodiscard]] Index panel_bytes(const isa::Target& target) const {
     return steps_per_run() * panel_vectors * target.vector_bytes;
   }
   [[nodiscard]] Index offset_of(Index group, int position, Index panel, const isa::Target& target) const {
-    return ((group * positions + position) * group_panels + panel) * panel_bytes(target);
+    return ((group * patch.positions() + position) * group_panels + panel) * panel_bytes(target);
   }
 };
 
@@ -56,18 +57,13 @@ void pack(const Format& format, const WeightReader& weights, const isa::Target& 
 using Subfilter = std::array<Index, 3>;
 [[nodiscard]] std::vector<Subfilter> subfilters_of(const Window& window);
 
-/// A patch's outputs along one axis. They are one dilation apart, so that their windows share taps.
-struct OutputPair {
-  OutputPair(const WindowAxis& axis, Index number)
-      : first(number + number / axis.dilation * axis.dilation), second(first + axis.dilation) {}
-
-  static Index count(const WindowAxis& axis) {
-    return axis.output / (2 * axis.dilation) * axis.dilation +
-           std::min(axis.output % (2 * axis.dilation), axis.dilation);
-  }
-
-  Index first;
-  Index second;  ///< May lie beyond the image.
-};
+/// A patch's outputs along an axis are one dilation apart, so that their windows share taps.
+[[nodiscard]] inline Index first_output(const WindowAxis& axis, PatchSize patch, Index number) {
+  return number / axis.dilation * axis.dilation * patch.side + number % axis.dilation;
+}
+[[nodiscard]] inline Index count_patches(const WindowAxis& axis, PatchSize patch) {
+  const Index period = patch.side * axis.dilation;
+  return axis.output / period * axis.dilation + std::min(axis.output % period, axis.dilation);
+}
 
 }  // namespace qkiln::kernels::winograd

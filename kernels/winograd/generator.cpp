@@ -24,87 +24,77 @@ void for_each_patch(Emitter& emit, Index pitch, const std::function<void(Scalar,
   });
 }
 
-/// A row of B': the sum or difference of two of the four.
-struct Combination {
-  Op op;
-  int first;
-  int second;
-};
-
-constexpr std::array input_transform{Combination{Op::subtract_i16, 0, 2}, Combination{Op::add_i16, 1, 2},
-                                     Combination{Op::subtract_i16, 2, 1}, Combination{Op::subtract_i16, 1, 3}};
-
-void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar channel, Scalar out, int count) {
-  const auto load_row = [&](const isa::Vectors& values, int row) {
-    for (int column = 0; column < patch_size; ++column) {
-      const auto pixel = emit.scalar(at(patch, offsetof(Patch, src) + (row * patch_size + column) * pointer_bytes));
+/// Between the columns and the rows, the patch lies in `half_done`.
+void emit_input_vector(Emitter& emit, const Spec& spec, Scalar patch, Scalar channel, Scalar out,
+                       const isa::Address& half_done, int count) {
+  const int size = spec.patch.inputs();
+  const isa::Vectors line = emit.vectors(size);
+  const isa::VectorSpan registers(line.begin(), line.end());
+  const auto place = [&](int row, int column) { return half_done + (row * size + column) * emit.vector_bytes(); };
+  for (int column = 0; column < size; ++column) {
+    for (int row = 0; row < size; ++row) {
+      const auto pixel = emit.scalar(Emitter::member(at(patch), &Patch::src) + (row * size + column) * pointer_bytes);
       emit.add(pixel, channel);
-      emit.load_widened(values[column], at(pixel), DataType::u8, 2, count);
-      if (spec.src_type == DataType::s8) emit.apply(Op::bit_xor, values[column], emit.constant<std::uint16_t>(0x80));
+      emit.load_widened(line[row], at(pixel), spec.src_type, 2, count);
     }
-  };
-  // The middle rows serve every combination, and the outer ones only one.
-  const std::array middle{emit.vectors(patch_size), emit.vectors(patch_size)};
-  const isa::Vectors mixed = emit.vectors(patch_size);
-  const auto result = emit.vector();
-  load_row(middle[0], 1);
-  load_row(middle[1], 2);
-  const auto row_of = [&](int row) -> const isa::Vectors& {
-    if (row == 1 || row == 2) return middle[row - 1];
-    load_row(mixed, row);
-    return mixed;
-  };
-  Index position = 0;
-  for (const Combination& rows : input_transform) {
-    const isa::Vectors& first = row_of(rows.first);
-    const isa::Vectors& second = row_of(rows.second);
-    for (int column = 0; column < patch_size; ++column)
-      emit.apply(rows.op, mixed[column], first[column], second[column]);
-    for (const Combination& columns : input_transform) {
-      emit.apply(columns.op, result, mixed[columns.first], mixed[columns.second]);
-      emit.store(at(out, position++ * spec.input_bytes(emit.target())), result);
-    }
+    emit_input_line(emit, registers, [&](int row, Vector value) { emit.store(place(row, column), value); });
+  }
+  for (int row = 0; row < size; ++row) {
+    for (int column = 0; column < size; ++column) emit.load(line[column], place(row, column));
+    emit_input_line(emit, registers, [&](int column, Vector value) {
+      // An s8 source is centred already.
+      if (spec.src_type == DataType::u8 && row == 1 && column == 1) {
+        emit.apply(Op::subtract_i16, value,
+                   emit.constant(static_cast<std::int16_t>(source_centre * spec.patch.constant_gain())));
+      }
+      emit.store(at(out, (row * size + column) * spec.input_bytes(emit.target())), value);
+    });
   }
 }
 
 void emit_input_transform(Emitter& emit, const Spec& spec) {
   const Index channels = spec.inputs;
   const int per_vector = emit.vector_bytes() / 2;
+  const isa::Address half_done = emit.local(spec.patch.positions() * emit.vector_bytes());
   for_each_patch(emit, spec.input_pitch(emit.target()), [&](Scalar patch, Scalar scratch) {
     const auto channel = emit.scalar(&Arguments::channel_offset);
     const auto out = emit.copy_of(scratch);
     emit.repeat(channels / per_vector, [&] {
-      emit_input_vector(emit, spec, patch, channel, out, per_vector);
+      emit_input_vector(emit, spec, patch, channel, out, half_done, per_vector);
       emit.add(channel, per_vector);
       emit.add(out, emit.vector_bytes());
     });
     if (const auto tail = static_cast<int>(channels % per_vector))
-      emit_input_vector(emit, spec, patch, channel, out, tail);
+      emit_input_vector(emit, spec, patch, channel, out, half_done, tail);
   });
 }
 
-/// Sums one vector of channels of a patch's products into its outputs.
-void emit_output_vector(Emitter& emit, const Spec& spec, const isa::Address& products, const Tile& outputs, int v) {
-  const auto shared = emit.vector();
-  const auto third = emit.vector();
-  const isa::Vectors mixed = emit.vectors(2);
-  for (int column = 0; column < patch_size; ++column) {
-    const auto product = [&](int row) { return products + (row * patch_size + column) * spec.product_bytes(); };
-    emit.load(shared, product(1));
-    emit.load(third, product(2));
-    emit.apply(Op::add_i32, mixed[0], shared, product(0));
-    emit.apply(Op::add_i32, mixed[0], third);
-    emit.apply(Op::subtract_i32, mixed[1], shared, product(3));
-    emit.apply(Op::subtract_i32, mixed[1], third);
-    for (int row = 0; row < mixed.size(); ++row) {
-      const Vector left = outputs(2 * row, v);
-      const Vector right = outputs(2 * row + 1, v);
-      if (column == 0) emit.move(left, mixed[row]);
-      if (column == 1) emit.move(right, mixed[row]);
-      if (column == 1 || column == 2) emit.apply(Op::add_i32, left, mixed[row]);
-      if (column >= 2) emit.apply(Op::subtract_i32, right, mixed[row]);
+isa::Address product_at(const Emitter& emit, const Spec& spec, Scalar products, int row, int column, int v) {
+  return at(products, (row * spec.patch.inputs() + column) * spec.product_bytes() + v * emit.vector_bytes());
+}
+
+/// Applies A' down each column of a panel's products. The results take the place of the first rows.
+void transform_columns(Emitter& emit, const Spec& spec, Scalar products, int vectors) {
+  const Tile results(emit, spec.patch.side, 1);
+  for (int column = 0; column < spec.patch.inputs(); ++column) {
+    for (int v = 0; v < vectors; ++v) {
+      const auto product = [&](int row) { return product_at(emit, spec, products, row, column, v); };
+      emit_output_line(emit, product, results.all());
+      for (int row = 0; row < results.pixels(); ++row) emit.store(product(row), results(row, 0));
     }
   }
+}
+
+/// Applies A' along the first row, and takes out the scale.
+void transform_row(Emitter& emit, const Spec& spec, Scalar products, const Tile& outputs) {
+  for (int v = 0; v < outputs.vectors(); ++v) {
+    emit_output_line(
+        emit, [&](int column) { return product_at(emit, spec, products, 0, column, v); }, outputs.column(v));
+  }
+  if (const std::uint32_t inverse = spec.patch.inverse_of_odd_scale(); inverse != 1) {
+    emit.apply_to_all(Op::multiply_i32, outputs.all(), emit.constant(inverse));
+  }
+  for (const Vector sum : outputs.all()) emit.apply(isa::Shift::right_i32, sum, spec.patch.scale_bits());
 }
 
 /// For pixels whose addresses are in a list. It overwrites `pointer`.
@@ -123,16 +113,21 @@ void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
     const auto residual = emit.scalar();
     const OutputStage stage(emit, spec.output, emit.argument(&Arguments::stage));
     emit.repeat(emit.argument(&Arguments::panels), [&] {
-      const Tile outputs(emit, patch_outputs, channels);
-      for (int v = 0; v < outputs.vectors(); ++v) {
-        emit_output_vector(emit, spec, at(products, v * emit.vector_bytes()), outputs, v);
-      }
-      for (const Vector sum : outputs.all()) emit.apply(isa::Shift::right_i32, sum, 2);
-      stage.add_bias(outputs);
-      stage.finish(outputs, listed_pixels(emit, Emitter::member(at(patch), &Patch::dst), dst, channel),
-                   listed_pixels(emit, Emitter::member(at(patch), &Patch::residual), residual, channel));
+      const int vectors = ceil_div(channels, emit.lanes());
+      transform_columns(emit, spec, products, vectors);
+      const Tile outputs(emit, spec.patch.side, channels);
+      const Index row_pitch = spec.patch.inputs() * spec.product_bytes();
+      emit.repeat(spec.patch.side, [&] {
+        transform_row(emit, spec, products, outputs);
+        stage.add_bias(outputs);
+        stage.finish(outputs, listed_pixels(emit, Emitter::member(at(patch), &Patch::dst), dst, channel),
+                     listed_pixels(emit, Emitter::member(at(patch), &Patch::residual), residual, channel));
+        emit.add(products, row_pitch);
+        emit.add(patch, spec.patch.side * pointer_bytes);
+      });
       stage.advance(outputs);
-      emit.add(products, outputs.vectors() * emit.vector_bytes());
+      emit.add(patch, -spec.patch.outputs() * pointer_bytes);
+      emit.add(products, vectors * emit.vector_bytes() - spec.patch.side * row_pitch);
       emit.add(channel, channels * size_of(spec.output.type));
     });
   });
@@ -151,6 +146,8 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   return emit.finish();
 }
 
-std::string name_of(const Spec& spec) { return join({"winograd_", spec.inputs, "_", spec.output.type}); }
+std::string kind_of(const Spec& spec) { return join({"winograd_", spec.patch.side, "x", spec.patch.side}); }
+
+std::string name_of(const Spec& spec) { return join({kind_of(spec), "_", spec.inputs, "_", spec.output.type}); }
 
 }  // namespace qkiln::kernels::winograd

@@ -12,9 +12,9 @@ namespace qkiln::kernels::winograd {
 
 /// The addresses of a patch's pixels. Those beyond the image point at the padding, or at a place where nobody looks.
 struct Patch {
-  std::array<const std::byte*, positions> src{};
-  std::array<std::byte*, patch_outputs> dst{};
-  std::array<const std::byte*, patch_outputs> residual{};
+  std::array<const std::byte*, PatchSize::most_inputs * PatchSize::most_inputs> src{};
+  std::array<std::byte*, PatchSize::most_side * PatchSize::most_side> dst{};
+  std::array<const std::byte*, PatchSize::most_side * PatchSize::most_side> residual{};
 };
 
 struct TransformArguments {
@@ -35,6 +35,7 @@ struct Spec {
   static constexpr isa::Entry<TransformArguments> transform_tail{3};
 
   product::Format format{};
+  PatchSize patch{};
   Index inputs = 0;  ///< Channels in a group.
   DataType src_type = DataType::u8;
   int pass_channels = 0;
@@ -49,11 +50,11 @@ struct Spec {
     return round_up(format.run_bytes - 2 * inputs + round_up(2 * inputs, target.vector_bytes), target.vector_bytes);
   }
   [[nodiscard]] Index input_pitch(const isa::Target& target) const {
-    return product::spread_pitch(target, positions * input_bytes(target));
+    return product::spread_pitch(target, patch.positions() * input_bytes(target));
   }
   [[nodiscard]] Index product_bytes() const { return pass_channels * Index{sizeof(std::int32_t)}; }
   [[nodiscard]] Index product_pitch(const isa::Target& target) const {
-    return product::spread_pitch(target, positions * product_bytes());
+    return product::spread_pitch(target, patch.positions() * product_bytes());
   }
   [[nodiscard]] product::MultiplySpec multiply_spec(const isa::Target& target) const {
     return {.format = format, .pixel_pitch = input_pitch(target), .channels = format.panel_channels(target)};
@@ -61,6 +62,7 @@ struct Spec {
 };
 
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
+[[nodiscard]] std::string kind_of(const Spec& spec);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
 }  // namespace qkiln::kernels::winograd

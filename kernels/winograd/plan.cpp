@@ -12,19 +12,21 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const Index pass_panels =
       even_block(format.group_panels,
                  std::min<Index>(target.of_l1(tuning.l1_share) / format.run_bytes, cache_line) / panel_channels);
-  Plan plan{.spec = {.format = format,
-                     .inputs = filter.group_inputs,
-                     .src_type = problem.src_type,
-                     .pass_channels = static_cast<int>(pass_panels) * panel_channels,
-                     .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
-                     .output = problem.output},
-            .problem = problem,
-            .format = format,
-            .subfilters = subfilters_of(filter.window),
-            .patches = TileGrid<3>({problem.batch * filter.window[0].output, OutputPair::count(filter.window[1]),
-                                    OutputPair::count(filter.window[2])},
-                                   {1, 1, 1}),
-            .work = estimate(format, filter, problem.batch, target)};
+  Plan plan{
+      .spec = {.format = format,
+               .patch = format.patch,
+               .inputs = filter.group_inputs,
+               .src_type = problem.src_type,
+               .pass_channels = static_cast<int>(pass_panels) * panel_channels,
+               .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
+               .output = problem.output},
+      .problem = problem,
+      .format = format,
+      .subfilters = subfilters_of(filter.window),
+      .patches = TileGrid<3>({problem.batch * filter.window[0].output, count_patches(filter.window[1], format.patch),
+                              count_patches(filter.window[2], format.patch)},
+                             {1, 1, 1}),
+      .work = estimate(format, filter, problem.batch, target)};
 
   const Index tile = plan.tile_patches = plan.spec.multiply_spec(target).pixels(target);
   plan.work = plan.work.in_rows(ceil_div(plan.work.rows, tile));

@@ -9,7 +9,7 @@ struct Plan {
   ConvolutionProblem problem{};
   Format format{};
   std::vector<Subfilter> subfilters{};
-  TileGrid<3> patches{};  ///< Slices, pairs of output rows, and pairs of output columns.
+  TileGrid<3> patches{};  ///< Slices, and the rows and columns of patches in each.
   /// The work's rows are tiles of patches, and its panels are the format's.
   Work work{};
   Index tile_patches = 0;

@@ -61,7 +61,11 @@ def elementwise(dtype: Any, middle: int) -> Iterator[Case]:
     shapes = {"tensor": [2, 3, 7], "scalar": [1], "per_channel": [7], "per_image_and_channel": [2, 1, 7]}
     for shape_name, shape in shapes.items():
         b = full_range(shape, dtype)
-        for kind, op, dst in (("add", "Add", (0.1, middle)), ("multiply", "Mul", (0.25, middle)), ("subtract", "Sub", (0.1, middle))):
+        for kind, op, dst in (
+            ("add", "Add", (0.1, middle)),
+            ("multiply", "Mul", (0.25, middle)),
+            ("subtract", "Sub", (0.1, middle)),
+        ):
             case = common | {"name": f"{kind}_{shape_name}", "kind": kind, "b": b, "b_shape": shape_name}
             case |= keys_of(a=of_a, b=of_b, dst=dst)
             if op == "Sub":
@@ -95,7 +99,9 @@ def averages(dtype: Any, middle: int) -> Iterator[Case]:
             case |= {"window": [size] * 2, "stride": [stride] * 2, "pad_begin": [pad] * 2, "pad_end": [pad] * 2}
             yield case | keys_of(src=side, dst=dst) | {"src": src, "expected": pixels(result)}
     src, dst = full_range([1, 12, 13, 3], dtype), (0.005, middle)
-    result = run_node("QLinearGlobalAveragePool", [planes(src), *operands(side, dtype), *operands(dst, dtype)], "com.microsoft")
+    result = run_node(
+        "QLinearGlobalAveragePool", [planes(src), *operands(side, dtype), *operands(dst, dtype)], "com.microsoft"
+    )
     case = {"name": "large_global_average", "op": "pool", "kind": "global_average", "source": ONNX_RUNTIME}
     yield case | keys_of(src=side, dst=dst) | {"src": src, "expected": pixels(result)}
 
@@ -111,7 +117,12 @@ def resizes(dtype: Any, middle: int) -> Iterator[Case]:
             dst = (0.04, middle) if mode == "linear" else side
             how = {"mode": mode} if mode == "linear" else {"nearest_mode": mode}
             sizes = np.array([shape[0], shape[-1], *output])
-            result = evaluate("Resize", [planes(real(src, side)), None, None, sizes], coordinate_transformation_mode=coordinates, **how)
+            result = evaluate(
+                "Resize",
+                [planes(real(src, side)), None, None, sizes],
+                coordinate_transformation_mode=coordinates,
+                **how,
+            )
             case: Case = {"name": f"{mode}_{coordinates}", "op": "resize", "mode": mode, "coordinates": coordinates}
             case |= {"source": EVALUATOR, "tolerance": int(mode == "linear")} | keys_of(src=side, dst=dst)
             yield case | {"src": src, "expected": quantized(pixels(result), dst, dtype)}
@@ -120,7 +131,9 @@ def resizes(dtype: Any, middle: int) -> Iterator[Case]:
 def normalizations(dtype: Any, middle: int) -> Iterator[Case]:
     src, side = full_range([3, 21], dtype), (0.04, middle)
     gains, biases = (RANDOM.uniform(-2, 2, 21).astype(np.float32) for _ in range(2))
-    normalized = evaluate("LayerNormalization", [real(src, side), gains.astype(float), biases.astype(float)], epsilon=0.25)
+    normalized = evaluate(
+        "LayerNormalization", [real(src, side), gains.astype(float), biases.astype(float)], epsilon=0.25
+    )
     for kind, result, dst, keys in (
         ("softmax", evaluate("Softmax", [real(src, side)]), (1 / 256, middle - 128), {}),
         ("layer_norm", normalized, (0.03, middle), {"gains": gains, "biases": biases, "epsilon": 0.25}),
@@ -145,7 +158,9 @@ def convolutions(dtype: Any, middle: int) -> Iterator[Case]:
             "pads": keys.get("pad_begin", zeros) + keys.get("pad_end", zeros),
             "output_padding": keys.get("output_padding", zeros),
         }
-        by_group = zip(np.split(real(src, (1, middle + 9)), groups, -1), np.split(weights.astype(float), groups), strict=True)
+        by_group = zip(
+            np.split(real(src, (1, middle + 9)), groups, -1), np.split(weights.astype(float), groups), strict=True
+        )
         sums = [evaluate("ConvTranspose", [planes(x), np.moveaxis(w, -1, 0)], **attributes) for x, w in by_group]
         case: Case = {"name": f"transposed_{name}", "op": "conv_transpose", "source": EVALUATOR, "groups": groups}
         case |= keys | {"src": src, "src_zero_point": middle + 9, "weights": weights}
@@ -156,11 +171,19 @@ def convolutions(dtype: Any, middle: int) -> Iterator[Case]:
     own, other, dst, addend = (64.0, middle + 3), (50.0, middle - 8), (90.0, middle), full_range([1, 2, 3, 9], dtype)
     unit = operands((1, middle), dtype)
     partial = pixels(run_node("QLinearConv", [planes(src), *unit, planes(weights), *unit, *operands(own, dtype)]))
-    inputs = [addend, *operands(other, dtype), np.ascontiguousarray(partial), *operands(own, dtype), *operands(dst, dtype)]
+    inputs = [
+        addend,
+        *operands(other, dtype),
+        np.ascontiguousarray(partial),
+        *operands(own, dtype),
+        *operands(dst, dtype),
+    ]
     case = {"name": "residual", "op": "conv", "source": ONNX_RUNTIME, "src": src, "weights": weights}
     case |= {"src_zero_point": middle, "weight_zero_points": np.array([middle], np.int32), "dst_zero_point": own[1]}
     case["rescale"] = {"mode": "float", "multipliers": np.array([1 / own[0]], np.float32)}
-    case["residual"] = {"tensor": addend, "comes_first": True, "fused_constant": True} | keys_of(a=other, b=own, dst=dst)
+    case["residual"] = {"tensor": addend, "comes_first": True, "fused_constant": True} | keys_of(
+        a=other, b=own, dst=dst
+    )
     yield case | {"expected": run_node("QLinearAdd", inputs, "com.microsoft")}
 
 
@@ -173,7 +196,11 @@ def refusals() -> Iterator[Case]:
         "padding_cuts_everything": {"op": "conv_transpose", "src": image, "weights": image, "pad_end": [3, 0]},
     }
     for name, keys in cases.items():
-        yield {"name": name, "source": "formula", "refused": True} | keys | {"expected": image.astype(np.int32) if "weights" in keys else image}
+        yield (
+            {"name": name, "source": "formula", "refused": True}
+            | keys
+            | {"expected": image.astype(np.int32) if "weights" in keys else image}
+        )
 
 
 def in_place(tensor: Array) -> Case:

@@ -56,7 +56,7 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
   const bool is_fused = target_.dot == isa::Dot::fused;
   Names expected = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
                             : Names{"dense_words", "dense_listed", "dense_mirrored"};
-  expected.insert({"depthwise_words", "grouped_words", "winograd"});
+  expected.insert({"depthwise_words", "grouped_words", "winograd_2x2", "winograd_4x4"});
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
   EXPECT_EQ(instruction_sets_.contains("AVX_VNNI") || instruction_sets_.contains("AVX512_VNNI_512"), is_fused);
 }

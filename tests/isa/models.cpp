@@ -147,6 +147,7 @@ Model model_of(Unary op) {
 
 std::optional<Lane> lane_of(Shift op) {
   switch (op) {
+    case Shift::left_16: return u16;
     case Shift::left_32: case Shift::right_u32: return u32;
     case Shift::right_i32: return i32;
     case Shift::left_64: case Shift::right_u64: return i64;
@@ -156,7 +157,7 @@ std::optional<Lane> lane_of(Shift op) {
 // clang-format on
 
 Index shifted(Shift op, Index value, Index bits) {
-  if (op == Shift::left_32 || op == Shift::left_64) return value << bits;
+  if (op == Shift::left_16 || op == Shift::left_32 || op == Shift::left_64) return value << bits;
   return op == Shift::right_i32 ? value >> bits : static_cast<Index>(static_cast<std::uint64_t>(value) >> bits);
 }
 

@@ -42,8 +42,11 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
-      {dense(48, 61, {12, 14}, {3, 3}), usual,
-       {"winograd", "winograd", "winograd", "dense_bytes", "dense_bytes"}},
+      {dense(64, 61, {16, 19}, {3, 3}), usual,
+       {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
+      // These weights would overflow the larger transform.
+      {dense(48, 61, {12, 14}, {3, 3}), off_centre,
+       {"winograd_2x2", "winograd_2x2", "winograd_2x2", "dense_shifted", "dense_shifted"}},
       // Half of each patch would be padding.
       {dense(48, 35, {1, 60}, {3, 3}), small,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
@@ -87,8 +90,8 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
     const isa::Target& target = std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa)->target;
     const bool is_fused = target.dot == isa::Dot::fused;
     Names all = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
-                         : Names{"dense_words", "dense_listed", "dense_mirrored", "winograd"};
-    all.insert({"depthwise_words", "grouped_words"});
+                         : Names{"dense_words", "dense_listed", "dense_mirrored", "winograd_2x2"};
+    all.insert({"depthwise_words", "grouped_words", "winograd_4x4"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
     if (is_fused) all.insert("grouped_by_segment_bytes");
 
@@ -107,6 +110,20 @@ TEST(KernelChoice, QuickRowsMatchPortableOnEveryTarget) {
     };
     EXPECT_TRUE(check_each_isa(tested_isas(), problem.description, check));
     EXPECT_TRUE(check_each_target(problem.description, check));
+  }
+}
+
+TEST(KernelChoice, LargeWinogradIsExactUpToTheLimitOfItsSumsAndStopsThere) {
+  // 64 times the sum must fit in s32, with the source and all weights at -128.
+  constexpr int most_channels = INT32_MAX / 64 / 128 / 128 / 9;
+  for (const int channels : {most_channels, most_channels + 1}) {
+    for (const Fill source : {Fill::lowest, Fill::highest, Fill::ends}) {
+      const ConvolutionCase problem(dense(channels, 32, {24, 24}, {3, 3}),
+                                    {.source = source, .weights = Fill::lowest, .stage = raw_sums, .with_hint = true});
+      EXPECT_EQ(kernel_of(problem, all_instruction_sets().front()),
+                channels == most_channels ? "winograd_4x4" : "winograd_2x2");
+      EXPECT_TRUE(problem.matches_portable(std::span(all_placements).first(1)));
+    }
   }
 }
 
