@@ -1,4 +1,5 @@
 qkiln_add_layer(reorder USES isa SOURCES
+  compensation.cpp
   converter.cpp
   digits.cpp
   driver.cpp

@@ -1,33 +1,11 @@
 #include "reorder/driver.h"
 
-#include <algorithm>
-#include <cstring>
-#include <span>
+#include <utility>
 
 #include "reorder/values.h"
 
 namespace qkiln::reorder {
 namespace {
-
-/// Adds `factor` times each stored integer to its total. Compensation is for packing weights, which is done once, so a
-/// second pass over the destination is fast enough.
-template <class Element>
-void add_up(const Call& call, std::uint32_t factor, std::span<const Loop> loops, Index dst, Index total) {
-  if (loops.empty()) {
-    Element element = 0;
-    std::uint32_t sum = 0;
-    std::memcpy(&element, call.dst + dst, sizeof element);
-    std::memcpy(&sum, call.compensation + total, sizeof sum);
-    sum += factor * static_cast<std::uint32_t>(std::int32_t{element});
-    std::memcpy(call.compensation + total, &sum, sizeof sum);
-    return;
-  }
-  const Loop& loop = loops.front();
-  for (Index index = 0; index < loop.extent; ++index) {
-    add_up<Element>(call, factor, loops.subspan(1), dst + index * loop.pitches[Stream::dst],
-                    total + index * loop.pitches[Stream::compensation]);
-  }
-}
 
 Index count_boxes(const Plan& plan) {
   Index boxes = 0;
@@ -35,34 +13,66 @@ Index count_boxes(const Plan& plan) {
   return boxes;
 }
 
-/// The rows are the boxes of all nests in turn. With compensation, the one row is all of them.
+/// The rows are the boxes of all nests in turn.
 Work work_of(const Problem& problem, const Plan& plan, const isa::Target& target) {
-  if (plan.nests.empty() && !problem.options.compensation) return {};
+  if (plan.nests.empty()) return {};
   const Work whole{.rows = 1, .cycles_each = real(problem.elements()) / target.lanes() * target.tuning.cycles.output};
-  return problem.options.compensation ? whole : whole.in_rows(count_boxes(plan));
+  return whole.in_rows(count_boxes(plan));
 }
+
+/// The loops that the driver runs, as one.
+class OuterLoops {
+ public:
+  OuterLoops(const std::vector<Loop>& loops, const Offsets& origin) : loops_(loops), origin_(origin), place_(origin) {}
+
+  /// The iterations come in order. It divides only when the innermost loop ends.
+  const Offsets& at(Index iteration) {
+    if (iteration == reached_) return place_;
+    const Index steps = iteration - std::exchange(reached_, iteration);
+    if ((innermost_ += steps) < loops_.back().extent) {
+      advance(place_, loops_.back(), steps);
+      return place_;
+    }
+    place_ = origin_;
+    innermost_ = iteration % loops_.back().extent;
+    for (auto loop = loops_.rbegin(); iteration != 0; iteration /= loop->extent, ++loop) {
+      advance(place_, *loop, iteration % loop->extent);
+    }
+    return place_;
+  }
+
+ private:
+  const std::vector<Loop>& loops_;
+  Offsets origin_;
+  Offsets place_;
+  Index reached_ = 0;
+  Index innermost_ = 0;
+};
 
 class Driver final : public Kernel {
  public:
-  Driver(Problem problem, Plan plan, const isa::Target& target, std::vector<isa::SharedCode> code)
+  Driver(Problem problem, Plan plan, const isa::Target& target, std::vector<isa::SharedCode> code,
+         std::unique_ptr<qkiln::Kernel<Call>> compensation)
       : Kernel(target.name, plan.nests.empty() ? "empty" : to_string(kind_of(plan.nests.front().spec)),
                work_of(problem, plan, target)),
         problem_(std::move(problem)),
         plan_(std::move(plan)),
-        code_(std::move(code)) {}
+        code_(std::move(code)),
+        compensation_(std::move(compensation)) {}
+
+  const qkiln::Kernel<Call>* second_pass() const override { return compensation_.get(); }
 
   std::unique_ptr<Prepared<ReorderValues>> make_values() const override {
     return std::make_unique<Values>(problem_, plan_.conversion);
   }
 
   void run(const Call& call, const Share& share) const override {
-    Range boxes = problem_.options.compensation ? Range{0, count_boxes(plan_)} : share.rows;
+    Range boxes = share.rows;
     for (std::size_t nest = 0; nest < plan_.nests.size() && boxes.end > 0; ++nest) {
       run_nest(call, plan_.nests[nest], *code_[nest], boxes);
       const Index done = plan_.nests[nest].boxes.count();
       boxes = {boxes.begin - done, boxes.end - done};
     }
-    if (problem_.options.compensation) compensate(call);
   }
 
  private:
@@ -75,13 +85,10 @@ class Driver final : public Kernel {
     advance(origin, {.pitches = planned.nest.origin}, 1);
     arguments.plane_pitches = planned.inner[0].pitches;
 
+    OuterLoops outer_loops(planned.outer, origin);
     planned.boxes.for_each(boxes, [&](const TileGrid<4>::Tile& box) {
       const auto& [outer, planes, columns, rows] = box;
-      arguments.addresses = origin;
-      Index rest = outer.begin;
-      for (auto loop = planned.outer.rbegin(); rest != 0; rest /= loop->extent, ++loop) {
-        advance(arguments.addresses, *loop, rest % loop->extent);
-      }
+      arguments.addresses = outer_loops.at(outer.begin);
       advance(arguments.addresses, planned.inner[0], planes.begin);
       advance(arguments.addresses, planned.inner[1], rows.begin);
       advance(arguments.addresses, planned.inner[2], columns.begin);
@@ -92,30 +99,18 @@ class Driver final : public Kernel {
     });
   }
 
-  void compensate(const Call& call) const {
-    const Compensation& compensation = *problem_.options.compensation;
-    std::fill_n(call.compensation, problem_.count_over(compensation.axes) * sizeof(std::int32_t), std::byte{0});
-    auto* add = add_up<std::int32_t>;
-    if (problem_.dst.type() == DataType::s16) add = add_up<std::int16_t>;
-    if (problem_.dst.type() == DataType::s8) add = add_up<std::int8_t>;
-    if (problem_.dst.type() == DataType::u8) add = add_up<std::uint8_t>;
-    for (const NestPlan& planned : plan_.nests) {
-      const Nest& nest = planned.nest;
-      if (!nest.is_padding)
-        add(call, compensation.factor, nest.loops, nest.origin[Stream::dst], nest.origin[Stream::compensation]);
-    }
-  }
-
   Problem problem_;
   Plan plan_;
   std::vector<isa::SharedCode> code_;
+  std::unique_ptr<qkiln::Kernel<Call>> compensation_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const Problem& problem, Plan plan, const isa::Target& target,
-                                    std::vector<isa::SharedCode> code) {
-  return std::make_unique<Driver>(problem, std::move(plan), target, std::move(code));
+                                    std::vector<isa::SharedCode> code,
+                                    std::unique_ptr<qkiln::Kernel<Call>> compensation) {
+  return std::make_unique<Driver>(problem, std::move(plan), target, std::move(code), std::move(compensation));
 }
 
 }  // namespace qkiln::reorder

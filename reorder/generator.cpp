@@ -59,6 +59,7 @@ class Generator {
   }
 
   void emit_tile(int rows, int columns) {
+    if (spec_.block_bytes > 0 && !copies_whole_blocks()) zero_blocks(rows, columns);
     if (spec_.copies_bytes && spec_.dst_access == Access::transposed) {
       transpose_bytes(rows, columns);
     } else if (spec_.copies_bytes) {
@@ -72,6 +73,24 @@ class Generator {
     }
   }
 
+  /// A partial load leaves the zeros in the register.
+  [[nodiscard]] bool copies_whole_blocks() const {
+    return spec_.copies_bytes && spec_.dst_access == Access::by_row && spec_.block_bytes > 0 &&
+           spec_.block_bytes <= emit_.vector_bytes();
+  }
+
+  void zero_blocks(int rows, int columns) {
+    const bool are_rows = spec_.columns.pitches[Stream::dst] == size_of(spec_.conversion.dst_type);
+    const auto zeros = emit_.vector();
+    emit_.zero(zeros);
+    for (int block = 0; block < (are_rows ? rows : columns); ++block) {
+      const isa::Address start = are_rows ? dst().address_of(block, 0) : dst().address_of(0, block);
+      for (int offset = 0; offset < spec_.block_bytes; offset += emit_.vector_bytes()) {
+        emit_.store_partial(start + offset, zeros, std::min(emit_.vector_bytes(), spec_.block_bytes - offset));
+      }
+    }
+  }
+
   void copy_bytes(int rows, int row_bytes) {
     const auto value = emit_.vector();
     for (int row = 0; row < rows; ++row) {
@@ -80,7 +99,7 @@ class Generator {
         const int bytes = std::min(emit_.vector_bytes(), row_bytes);
         const int start = std::min(offset, row_bytes - bytes);
         emit_.load_partial(value, src().address_of(row, 0) + start, bytes);
-        emit_.store_partial(dst().address_of(row, 0) + start, value, bytes);
+        emit_.store_partial(dst().address_of(row, 0) + start, value, copies_whole_blocks() ? spec_.block_bytes : bytes);
       }
     }
   }

@@ -82,24 +82,6 @@ bool continues(const Loop& inner, const Loop& outer) {
   return end == outer.pitches;
 }
 
-void normalize(Nest& nest) {
-  for (Loop& loop : nest.loops) {
-    if (loop.pitches[Stream::dst] >= 0) continue;
-    advance(nest.origin, loop, loop.extent - 1);
-    for (Index& pitch : loop.pitches) pitch = -pitch;
-  }
-  std::ranges::sort(nest.loops, std::greater(), [](const Loop& loop) { return loop.pitches[Stream::dst]; });
-  std::vector<Loop> merged;
-  for (const Loop& loop : nest.loops) {
-    if (!merged.empty() && continues(loop, merged.back())) {
-      merged.back() = {.extent = merged.back().extent * loop.extent, .pitches = loop.pitches};
-    } else {
-      merged.push_back(loop);
-    }
-  }
-  nest.loops = std::move(merged);
-}
-
 /// Appends the nests of the logical box from `begin` to `end`.
 void append_box(const Problem& problem, const Dims& begin, const Dims& end, bool is_padding, std::vector<Nest>& nests) {
   std::vector<Nest> box{{.is_padding = is_padding}};
@@ -125,6 +107,39 @@ void append_box(const Problem& problem, const Dims& begin, const Dims& end, bool
 }
 
 }  // namespace
+
+void normalize(Nest& nest) {
+  for (Loop& loop : nest.loops) {
+    if (loop.pitches[Stream::dst] >= 0) continue;
+    advance(nest.origin, loop, loop.extent - 1);
+    for (Index& pitch : loop.pitches) pitch = -pitch;
+  }
+  std::ranges::sort(nest.loops, std::greater(), [](const Loop& loop) { return loop.pitches[Stream::dst]; });
+  std::vector<Loop> merged;
+  for (const Loop& loop : nest.loops) {
+    if (!merged.empty() && continues(loop, merged.back())) {
+      merged.back() = {.extent = merged.back().extent * loop.extent, .pitches = loop.pitches};
+    } else {
+      merged.push_back(loop);
+    }
+  }
+  nest.loops = std::move(merged);
+}
+
+std::optional<Nest> cut_into_blocks(Nest& nest, std::size_t level, Index size) {
+  const Loop whole = nest.loops[level];
+  std::optional<Nest> rest;
+  if (whole.extent % size != 0) {
+    rest = nest;
+    rest->loops[level].extent = whole.extent % size;
+    advance(rest->origin, whole, whole.extent / size * size);
+  }
+  Loop blocks{.extent = whole.extent / size};
+  advance(blocks.pitches, whole, size);
+  nest.loops[level].extent = size;
+  nest.loops.insert(nest.loops.begin() + static_cast<Index>(level), blocks);
+  return rest;
+}
 
 std::vector<Nest> make_nests(const Problem& problem) {
   std::vector<Nest> nests;

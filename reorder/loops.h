@@ -3,6 +3,7 @@
 // The normal form of a reorder: boxes of nested loops, in which every address is linear.
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "reorder/problem.h"
@@ -43,6 +44,13 @@ struct Nest {
 
 /// Nests that cover the destination once. Blocks that the dims or the other layout cut short give more than one.
 [[nodiscard]] std::vector<Nest> make_nests(const Problem& problem);
+
+/// Brings loops into the order and form that `Nest` describes.
+void normalize(Nest& nest);
+
+/// Cuts a loop into blocks of `size` iterations, which become a loop of their own inside it. Returns the nest of the
+/// iterations that are left over, if there are any. The loop has at least one whole block.
+[[nodiscard]] std::optional<Nest> cut_into_blocks(Nest& nest, std::size_t level, Index size);
 
 inline void advance(Offsets& offsets, const Loop& loop, Index iterations) {
   for (int stream = 0; stream < Stream::count; ++stream) offsets[stream] += loop.pitches[stream] * iterations;

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <numeric>
 
+#include "base/aligned.h"
 #include "base/names.h"
 #include "isa/emitter.h"
 
@@ -36,6 +38,43 @@ Conversion conversion_of(const Problem& problem) {
 /// Whether a tile's worth of pitches fits in an instruction's displacement.
 bool is_near(const Loop& loop) {
   return std::ranges::all_of(loop.pitches, [](Index pitch) { return std::abs(pitch) < Index{1} << 24; });
+}
+
+/// Whether only the values of a few channels keep the two inner loops from being one.
+bool has_short_pixels(const Nest& nest, const Problem& problem) {
+  if (nest.is_padding || nest.loops.size() < 2) return false;
+  const Loop& channels = nest.loops.back();
+  const Loop& pixels = nest.loops[nest.loops.size() - 2];
+  const auto is_dense = [&](int stream, const MemoryDesc& desc) {
+    return channels.pitches[stream] == size_of(desc.type()) &&
+           pixels.pitches[stream] == channels.extent * channels.pitches[stream];
+  };
+  const auto repeats = [&](int stream, std::optional<Axes> axes) {
+    return pixels.pitches[stream] == 0 &&
+           (channels.pitches[stream] == 0 ||
+            (channels.pitches[stream] == sizeof(float) && problem.count_over(axes) == channels.extent));
+  };
+  const ReorderOptions& options = problem.options;
+  return copies_of_list(channels.extent) > 1 && is_dense(Stream::src, problem.src) &&
+         is_dense(Stream::dst, problem.dst) && repeats(Stream::src_scale, options.src_scales) &&
+         repeats(Stream::src_zero_point, options.src_zero_points) && repeats(Stream::dst_scale, options.dst_scales) &&
+         repeats(Stream::dst_zero_point, options.dst_zero_points);
+}
+
+/// Joins such pixels into rows as long as the repeated values.
+std::vector<Nest> join_pixels(Nest nest) {
+  const std::size_t level = nest.loops.size() - 2;
+  const Index copies = copies_of_list(nest.loops.back().extent);
+  std::optional<Nest> rest;
+  if (nest.loops[level].extent > copies) rest = cut_into_blocks(nest, level, copies);
+  std::vector<Nest> nests{std::move(nest)};
+  if (rest) nests.push_back(std::move(*rest));
+  for (Nest& each : nests) {
+    const auto pixels = each.loops.end() - 2;
+    each.loops.back().extent *= pixels->extent;
+    each.loops.erase(pixels);
+  }
+  return nests;
 }
 
 class NestPlanner {
@@ -80,16 +119,7 @@ class NestPlanner {
     const std::vector<Loop>& others = planned_.outer;
     if (dst_inner.pitches[Stream::dst] != dst_bytes_ || others.empty() || !is_near(dst_inner)) return false;
     const int lanes = target_.lanes();
-    if (dst_inner.pitches[Stream::src] == src_bytes_) {
-      // Pixels stay whole, and only their channels' scales kept the loops apart.
-      if (spec.conversion.sum || !is_near(others.back()) || !is_pixel(dst_inner, others.back(), Stream::src) ||
-          !is_pixel(dst_inner, others.back(), Stream::dst)) {
-        return false;
-      }
-      spec.src_access = spec.dst_access = Access::interleaved;
-      set_tile(dst_inner, dst_inner.extent, take(std::ssize(others) - 1), lanes);
-      return true;
-    }
+    if (dst_inner.pitches[Stream::src] == src_bytes_) return false;
 
     const auto found =
         std::ranges::find(others, src_bytes_, [](const Loop& loop) { return loop.pitches[Stream::src]; });
@@ -161,7 +191,10 @@ class NestPlanner {
       const Index footprint =
           std::max(box_rows * bytes, std::gcd(columns.pitches[reads ? Stream::src : Stream::dst], page_bytes));
       const Index room = streams ? target_.of_l2(tuning.cache_share) : target_.of_l1(tuning.cache_share);
-      box_columns = side_of(columns, spec.columns, room / footprint);
+      // Even so, the other side should use all of the lines that it touches.
+      const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes_ : cache_line / src_bytes_;
+      box_columns =
+          side_of(columns, spec.columns, std::clamp(least_columns, room / footprint, room / (box_rows * bytes)));
     } else {
       box_columns = side_of(columns, spec.columns, box_elements);
       box_rows = side_of(rows, spec.rows, box_elements / box_columns);
@@ -179,14 +212,45 @@ class NestPlanner {
   NestPlan planned_;
 };
 
+/// A destination's last block may hold a few channels and then padding. If one tile holds those channels, it zeroes the
+/// block first, and the padding needs no pass of its own.
+void zero_blocks_in_tiles(Plan& plan, const Problem& problem) {
+  // The source may be the destination, if it has blocks too.
+  if (problem.dst.blocks().size() != 1 || !problem.src.blocks().empty()) return;
+  const auto [axis, size] = problem.dst.blocks().front();
+  const Index channels = problem.dst.dims()[axis] % size;
+  const int bytes = size_of(problem.dst.type());
+  if (size * bytes > 4 * cache_line) return;
+  const auto holds_them = [&](const TileAxis& tile, const Loop& loop) {
+    return loop.extent == channels && loop.pitches[Stream::dst] == bytes && (tile.size == 0 || tile.size == channels);
+  };
+  for (NestPlan& planned : plan.nests) {
+    Spec& spec = planned.spec;
+    const Index elements = std::transform_reduce(planned.nest.loops.begin(), planned.nest.loops.end(), Index{1},
+                                                 std::multiplies(), std::mem_fn(&Loop::extent));
+    const bool has_all_blocks =
+        elements / std::max<Index>(channels, 1) == problem.elements() / problem.dst.padded_dims()[axis];
+    if (planned.nest.is_padding || spec.conversion.sum || !has_all_blocks ||
+        !(holds_them(spec.rows, planned.inner[1]) || holds_them(spec.columns, planned.inner[2]))) {
+      continue;
+    }
+    spec.block_bytes = static_cast<int>(size * bytes);
+    std::erase_if(plan.nests, [](const NestPlan& each) { return each.nest.is_padding; });
+    return;
+  }
+}
+
 }  // namespace
 
 Plan make_plan(const Problem& problem, const isa::Target& target) {
   Plan plan{.conversion = conversion_of(problem)};
   for (Nest& nest : make_nests(problem)) {
     const Conversion conversion = nest.is_padding ? plain_copy(problem.dst.type()) : plan.conversion;
-    plan.nests.push_back(NestPlanner(std::move(nest), conversion, target).plan());
+    for (Nest& each : has_short_pixels(nest, problem) ? join_pixels(std::move(nest)) : std::vector{std::move(nest)}) {
+      plan.nests.push_back(NestPlanner(std::move(each), conversion, target).plan());
+    }
   }
+  zero_blocks_in_tiles(plan, problem);
   if (!plan.nests.empty() && kind_of(plan.nests.front().spec) == Kind::general) {
     plan.declined.emplace_back(
         "stream, transpose and image: they need a contiguous axis in both tensors, and pitches below 2^24 bytes");

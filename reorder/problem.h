@@ -47,6 +47,10 @@ struct Problem {
   }
 };
 
+/// How often a list of values is repeated in memory. A row can then hold several pixels of a few channels, and be a
+/// whole number of vectors.
+constexpr Index copies_of_list(Index count) { return count > 1 && count < 64 ? 16 * ceil_div(Index{8}, count) : 1; }
+
 struct Call {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;
@@ -60,6 +64,8 @@ class Kernel : public qkiln::Kernel<Call> {
 
   /// The result depends on the types, the options and the number of values alone.
   [[nodiscard]] virtual std::unique_ptr<Prepared<ReorderValues>> make_values() const = 0;
+  /// A second pass that writes the compensation, and must wait for all of this one. Null if there is no need for it.
+  [[nodiscard]] virtual const qkiln::Kernel<Call>* second_pass() const { return nullptr; }
 };
 
 }  // namespace qkiln::reorder

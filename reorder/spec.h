@@ -82,7 +82,7 @@ struct Arguments {
 enum class Kind {
   stream,     ///< Both along its columns.
   transpose,  ///< One along each.
-  image,      ///< One holds pixels of 2 to 4 channels, which are taken apart or scaled apart.
+  image,      ///< One holds pixels of 2 to 4 channels, which are taken apart or put together.
   general,    ///< Anything else: elements are loaded or stored one by one.
 };
 
@@ -94,6 +94,7 @@ struct Spec {
   Access src_access = Access::by_row;
   Access dst_access = Access::by_row;
   bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
+  int block_bytes = 0;        ///< If not 0, the destination is contiguous in blocks of this size, whose rest is zeroed.
   TileAxis rows{};
   TileAxis columns{};
 

@@ -9,6 +9,13 @@ namespace {
 /// The code loads whole vectors of values, also for a tail.
 constexpr Index slack = cache_line / sizeof(float);
 
+Index room_for(Index count) { return count * copies_of_list(count) + slack; }
+
+template <class Value>
+void repeat(Aligned<Value>& list, Index count) {
+  for (Index copy = 1; copy < copies_of_list(count); ++copy) std::copy_n(list.begin(), count, &list[copy * count]);
+}
+
 float estimate_addend(std::int32_t zero_point) {
   return (static_cast<float>(zero_point) + 0.5F) * Estimate::one + Estimate::margin;
 }
@@ -16,9 +23,9 @@ float estimate_addend(std::int32_t zero_point) {
 }  // namespace
 
 Values::Values(const Problem& problem, const Conversion& conversion)
-    : conversion_(conversion), dst_zero_points_(problem.count_over(problem.options.dst_zero_points) + slack) {
+    : conversion_(conversion), dst_zero_points_(room_for(problem.count_over(problem.options.dst_zero_points))) {
   const auto allocate = [&](int stream, std::optional<Axes> axes) {
-    if (conversion.reads(stream)) floats_[stream].resize(problem.count_over(axes) + slack, 1);
+    if (conversion.reads(stream)) floats_[stream].resize(room_for(problem.count_over(axes)), 1);
     arguments_.addresses[stream] = reinterpret_cast<Index>(floats_[stream].data());
   };
   const ReorderOptions& options = problem.options;
@@ -33,7 +40,9 @@ Values::Values(const Problem& problem, const Conversion& conversion)
 
 void Values::fill(const ReorderValues& values) {
   const auto derive = [&](int stream, const auto& from, const auto& formula) {
-    if (conversion_.reads(stream)) std::ranges::transform(from, floats_[stream].begin(), formula);
+    if (!conversion_.reads(stream)) return;
+    std::ranges::transform(from, floats_[stream].begin(), formula);
+    repeat(floats_[stream], std::ssize(from));
   };
   const auto to_float = [](auto value) { return static_cast<float>(value); };
   derive(Stream::src_scale, values.src_scales, to_float);
@@ -43,6 +52,7 @@ void Values::fill(const ReorderValues& values) {
   derive(Stream::dst_addend, values.dst_zero_points,
          [&](std::int32_t value) { return conversion_.estimates() ? estimate_addend(value) : to_float(value); });
   std::ranges::copy(values.dst_zero_points, dst_zero_points_.begin());
+  repeat(dst_zero_points_, std::ssize(values.dst_zero_points));
   arguments_.sum_scale = values.sum.scale;
   arguments_.sum_zero_point = to_float(values.sum.zero_point);
   arguments_.may_overflow = may_overflow(values) ? 1 : 0;
