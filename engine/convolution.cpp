@@ -14,9 +14,8 @@ constexpr const char* subject = "convolution: ";
 using detail::Access;
 
 struct PackedWeights::State {
-  State(const WeightsDesc& weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction,
-        Engine owner)
-      : engine(std::move(owner)), desc(weights_desc) {
+  State(WeightsDesc weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction, Engine owner)
+      : engine(std::move(owner)), desc(std::move(weights_desc)) {
     const kernels::WeightsView view = engine::validate(desc, data, hint, direction);
     filter = view.filter;
     weights = Access::state(engine).factory->pack(view);
@@ -49,8 +48,8 @@ struct Quantization::State {
 };
 
 struct Convolution::State {
-  State(const PackedWeights& packed_weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
-      : weights(packed_weights),
+  State(PackedWeights packed_weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
+      : weights(std::move(packed_weights)),
         valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
         output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
                                           valid.problem.filter.outputs())),

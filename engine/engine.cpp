@@ -54,6 +54,7 @@ Engine engine::engine_with(const isa::Target& target, const EngineOptions& optio
 Isa Engine::isa() const { return Access::state(*this).selection.isa; }
 const std::string& Engine::isa_reason() const { return Access::state(*this).selection.reason; }
 const std::vector<Isa>& Engine::available_isas() const { return Access::state(*this).selection.available; }
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): it was released as a method.
 const std::string& Engine::cpu_name() const { return isa::host_cpu().name; }
 CacheStats Engine::cache_stats() const { return Access::state(*this).factory->cache_stats(); }
 

@@ -91,7 +91,16 @@ struct Reorder::State {
                              .dst = static_cast<std::byte*>(buffers.dst.data),
                              .compensation = static_cast<std::byte*>(buffers.compensation.data),
                              .values = given != nullptr ? given->values.get() : nullptr};
-    operation.run(call, workers, false);
+    const Kernel<reorder::Call>* const second = operation.kernel().second_pass();
+    if (second == nullptr) {
+      operation.run(call, workers, false);
+    } else if (share_of(1, workers.part).size() > 0) {
+      // The caller's parts cannot wait for each other, so the first does both passes.
+      engine::Workers all = workers;
+      all.part = {};
+      operation.run(call, all, false);
+      engine::share_out(second->work(), all, [&](int /*task*/, const Share& share) { second->run(call, share); });
+    }
   }
 
   reorder::Problem problem;

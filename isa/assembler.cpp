@@ -62,6 +62,13 @@ Scoped<Scalar> Assembler::copy_of(Scalar from) {
   return result;
 }
 
+Address Assembler::variable(const Address& initial) {
+  const Address place = local(sizeof(Index));
+  const auto value = scalar(initial);
+  store(place, value);
+  return place;
+}
+
 Address Assembler::constant_bytes(std::span<const std::byte> pattern) {
   std::array<std::byte, cache_line> widest{};
   const std::span vector = std::span(widest).first(vector_bytes());
@@ -79,6 +86,7 @@ Address Assembler::constant_bytes(std::span<const std::byte> pattern) {
 void Assembler::load(Scalar to, const Address& from) { x86().mov(Encoder::of(to), x86().of(from)); }
 void Assembler::store(const Address& to, Scalar from) { x86().mov(x86().of(to), Encoder::of(from)); }
 void Assembler::load_i32(Scalar to, const Address& from) { x86().movsxd(Encoder::of(to), x86().of(from, x86().dword)); }
+void Assembler::prefetch(const Address& line) { x86().prefetcht0(x86().of(line)); }
 void Assembler::move(Scalar to, Scalar from) { x86().mov(Encoder::of(to), Encoder::of(from)); }
 void Assembler::subtract(Scalar from, Scalar amount) { x86().sub(Encoder::of(from), Encoder::of(amount)); }
 void Assembler::add(Scalar to, Scalar amount) { x86().add(Encoder::of(to), Encoder::of(amount)); }
@@ -98,11 +106,7 @@ void Assembler::add_multiple(Scalar to, const Address& amount, int times) {
   add(to, product);
 }
 
-void Assembler::add_or_replace(Scalar to, Scalar a, const Address& b, Scalar otherwise) {
-  load(to, b);
-  add(to, a);
-  x86().cmovs(Encoder::of(to), Encoder::of(otherwise));
-}
+void Assembler::add(const Address& to, std::int32_t amount) { x86().add(x86().of(to, x86().qword), amount); }
 
 void Assembler::count_down(Scalar counter, const Body& body) {
   xbyak::Label again;
@@ -126,16 +130,26 @@ void Assembler::repeat(const Address& count, const Body& body) {
 }
 
 void Assembler::repeat_outer(const Address& count, const Body& body) {
-  const Address counter = local(sizeof(Index));
-  {
-    const auto initial = scalar(count);
-    store(counter, initial);
-  }
+  const Address counter = variable(count);
   xbyak::Label again;
   x86().L(again);
   body();
   x86().sub(x86().of(counter, x86().qword), 1);
   x86().jnz(again);
+}
+
+void Assembler::repeat_in_turns(const Address& count, int turns, const std::function<void(int)>& body) {
+  const auto counter = scalar(count);
+  xbyak::Label done;
+  count_down(counter, [&] {
+    for (int turn = 0; turn < turns; ++turn) {
+      body(turn);
+      if (turn + 1 == turns) break;
+      x86().sub(Encoder::of(counter), 1);
+      x86().jz(done);
+    }
+  });
+  x86().L(done);
 }
 
 void Assembler::consume(Scalar remaining, int step, const Body& body) {
@@ -167,11 +181,15 @@ void Assembler::if_equal(Scalar value, int to, const Body& body) {
   x86().L(done);
 }
 
-void Assembler::if_set(const Address& flag, const Body& body) {
+void Assembler::if_set(const Address& flag, const Body& body, const Body& otherwise) {
+  xbyak::Label unset;
   xbyak::Label done;
   x86().cmp(x86().of(flag, x86().dword), 0);
-  x86().je(done);
+  x86().je(unset);
   body();
+  if (otherwise) x86().jmp(done);
+  x86().L(unset);
+  if (otherwise) otherwise();
   x86().L(done);
 }
 

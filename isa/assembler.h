@@ -66,6 +66,8 @@ class Assembler {
 
   /// Memory on the stack that lasts until the function returns, aligned to its size rounded up to a power of two.
   [[nodiscard]] Address local(int bytes) { return frame().local(bytes); }
+  /// A local of 64 bits, with its first value.
+  [[nodiscard]] Address variable(const Address& initial);
   /// A vector in memory that repeats this pattern.
   [[nodiscard]] Address constant_bytes(std::span<const std::byte> pattern);
   template <class Pattern>
@@ -77,14 +79,15 @@ class Assembler {
   void store(const Address& to, Scalar from);
   /// Sign-extends 32 bits.
   void load_i32(Scalar to, const Address& from);
+  /// The address need not be valid.
+  void prefetch(const Address& line);
   void move(Scalar to, Scalar from);
   void subtract(Scalar from, Scalar amount);
   void add(Scalar to, Index amount);
   void add(Scalar to, Scalar amount);
   void add(Scalar to, const Address& amount);
+  void add(const Address& to, std::int32_t amount);
   void add_multiple(Scalar to, const Address& amount, int times);
-  /// `to = a + b`, or `otherwise` if that is negative.
-  void add_or_replace(Scalar to, Scalar a, const Address& b, Scalar otherwise);
 
   /// Runs the body `count` times; with no loop if that is 1.
   void repeat(Index count, const Body& body);
@@ -92,13 +95,15 @@ class Assembler {
   void repeat(const Address& count, const Body& body);
   /// Likewise, with the counter in the frame. That saves a register, and an outer loop does not notice the delay.
   void repeat_outer(const Address& count, const Body& body);
+  /// Runs `body(0)`, `body(1)` and so on, and after `turns` from 0 again, until as many have run as the count says.
+  void repeat_in_turns(const Address& count, int turns, const std::function<void(int)>& body);
   /// Runs the body while `remaining` is at least `step`, which it takes off each time.
   void consume(Scalar remaining, int step, const Body& body);
   /// Runs the body, and again while it leaves `value` not negative.
   void repeat_until_negative(Scalar value, const Body& body);
   void if_equal(Scalar value, int to, const Body& body);
-  /// Runs the body if the 32 bits in memory are not 0.
-  void if_set(const Address& flag, const Body& body);
+  /// Runs the body if the 32 bits in memory are not 0, and else the other, if there is one.
+  void if_set(const Address& flag, const Body& body, const Body& otherwise = {});
   /// Runs the body, then restores these registers.
   void preserving(std::span<const Scalar> registers, const Body& body);
 

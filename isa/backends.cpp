@@ -38,7 +38,7 @@ constexpr auto table = std::to_array<Backend>({
                 .registers = 32,
                 .dot = Dot::paired,
                 .encoding = Encoding::evex,
-                .tuning = {.cycles = {.word_step = 1, .byte_step = 1.5, .move = 2, .output = 3}}}},
+                .tuning = {.cycles = {.word_step = 1, .byte_step = 1.5, .move = 2, .shuffle = 0.5, .output = 3}}}},
     {.isa = Isa::avx_vnni,
      .needs = avx2_features | feature::avx_vnni,
      .target = {.name = "avx_vnni",
@@ -54,7 +54,7 @@ constexpr auto table = std::to_array<Backend>({
                 .registers = 32,
                 .dot = Dot::fused,
                 .encoding = Encoding::evex,
-                .tuning = {.cycles = {.word_step = 0.75, .byte_step = 0.75, .move = 2, .output = 3}}},
+                .tuning = {.cycles = {.word_step = 0.75, .byte_step = 0.75, .move = 2, .shuffle = 0.5, .output = 3}}},
      .may_use = feature::avx512_vbmi},
 });
 

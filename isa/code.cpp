@@ -37,6 +37,7 @@ Code::Code(const Assembly& assembly)
 
 Code::~Code() { munmap(pages_, mapped_bytes_); }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): a pointer to const does not convert to a function.
 [[gnu::noinline]] void Code::enter(std::uint8_t* function, const void* arguments) {
   reinterpret_cast<void (*)(const void*)>(function)(arguments);
   asm volatile("");  // A tail call would leave no frame.

@@ -53,6 +53,17 @@ class DotProduct {
     emit_.apply(Op::add_i32, sum, products);
   }
 
+  /// The first step, with the sum so far in memory.
+  void start(Vector sum, const Address& initial, Vector source, const Operand& weights, bool last_use) const {
+    if (emit_.target().dot == Dot::paired && operands_ == Operands::words) {
+      emit_.apply(Op::dot_i16, sum, source, weights);
+      emit_.apply(Op::add_i32, sum, initial);
+    } else {
+      emit_.load(sum, initial);
+      accumulate(sum, source, weights, last_use);
+    }
+  }
+
  private:
   Emitter& emit_;
   Operands operands_;

@@ -122,6 +122,8 @@ class Emitter : public Assembler {
 
   /// `value = value * factor + addend`, rounded once, for finite results. `value` holds integers of at most 16 bits.
   void fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
+  /// If not, it takes some 40 instructions.
+  [[nodiscard]] bool fuses_multiply_add() const { return target().encoding != Encoding::legacy; }
   /// The most registers that it borrows.
   [[nodiscard]] static int multiply_add_registers(const Target& target) {
     return target.encoding == Encoding::legacy ? 4 : 2;
@@ -148,7 +150,7 @@ class Emitter : public Assembler {
   void load_widened(Vector to, const Address& from, DataType type, int lane_bytes, int count);
   /// The low elements of a register likewise.
   void widen(Vector value, DataType type, int lane_bytes);
-  /// Repeats up to 16 bytes in every segment.
+  /// Loads up to 16 bytes into the start of every segment. The rest is unspecified.
   void broadcast_segment(Vector to, const Address& from, int bytes = segment_bytes);
   /// Loads up to 16 bytes into each of the first segments, `stride` bytes apart. The others are unspecified.
   void load_segments(Vector to, const Address& from, Index stride, int count, int bytes = segment_bytes);

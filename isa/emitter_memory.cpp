@@ -110,7 +110,12 @@ void Emitter::widen(Vector value, DataType type, int lane_bytes) {
 
 void Emitter::broadcast_segment(Vector to, const Address& from, int bytes) {
   Encoder& x = x86();
-  if (x.legacy || bytes < segment_bytes) {
+  if (!x.legacy && bytes < segment_bytes && is_power_of_two(bytes)) {
+    if (bytes == 1) x.vpbroadcastb(x.wide(to), x.of(from));
+    if (bytes == 2) x.vpbroadcastw(x.wide(to), x.of(from));
+    if (bytes == 4) x.vpbroadcastd(x.wide(to), x.of(from));
+    if (bytes == 8) x.vpbroadcastq(x.wide(to), x.of(from));
+  } else if (x.legacy || bytes < segment_bytes) {
     load_partial(to, from, bytes);
     permute(to, [](int lane) { return lane % 4; });
   } else {

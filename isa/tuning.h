@@ -14,6 +14,8 @@ struct Cycles {
   double byte_step = 0;
   /// Loading a vector, perhaps shuffling it, and storing it.
   double move = 1.2;
+  /// One shuffle or logical operation, beside other work.
+  double shuffle = 0.3;
   /// The output stage, for a vector of sums.
   double output = 2.5;
   /// Calling a generated function from a driver, with the first and last iterations of its loops.
@@ -35,6 +37,10 @@ struct ProductTuning {
   int listed_channels = 8;
   /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
   int least_loop_steps = 16;
+  /// Up to so many pixels take a single pass over the weights. Each height adds to the code.
+  int most_exact_pixels = 7;
+  /// How far ahead weights are fetched, which the hardware does not do across pages.
+  int prefetch_bytes = 2048;
 };
 
 struct DenseTuning {
@@ -52,29 +58,37 @@ struct DenseTuning {
   int small_image_tiles = 4;
 };
 
-struct DepthwiseTuning {
-  /// What a dot step costs beside the product's, since cells and weights both come from memory.
-  double step_overhead = 1.2;
-  /// A panel has a vector for each so many registers, which leaves room for enough pixels.
-  int registers_per_vector = 8;
-  /// The share of the registers that hold sums. The rest hold weights.
-  double sum_register_share = 0.75;
-  /// Wider tiles save few loads of weights, and rows of real images seldom fill them.
-  int most_tile_pixels = 8;
-  /// Narrower tiles load the weights too often.
-  int least_tile_pixels = 4;
-  /// The share of L1 for cells, beside the weights and the lines that they are staged from.
-  double l1_share = 0.625;
-  /// Large filters need room for their halo, and have enough work for each cell to read it from L2: up to this many
-  /// times the cells of one tile, within this share.
-  int halo_growth = 16;
+struct CroppedTuning {
+  /// With a smaller share of the taps in the padding it cannot win, and its weights are not even sampled.
+  double least_padding = 0.1;
+  /// Starting a run and adding its compensation, in dot steps.
+  double run_steps = 2.5;
+  /// What the last, low tile of a region wastes, in pixels. Listed steps have more to pay for each tile.
+  double region_pixels = 0.7;
+  double listed_region_pixels = 2;
+  /// The share of L2 for a box's sheets, and for the panels that pass over them.
   double l2_share = 0.5;
-  /// Starting a row and calling a function, in units of staging one cell.
-  double row_cells = 3;
-  double call_cells = 20;
-  /// The rows of a 3D filter are unrolled if they have at most this many dot steps, since two nested loops over so
-  /// little spend too much on their branches.
-  int most_unrolled_steps = 6;
+  /// More tiles in a box gain nothing, and take scratch.
+  int most_box_tiles = 8;
+};
+
+struct DepthwiseTuning {
+  /// A band of picked cells has a vector for each so many registers, which leaves room for enough pixels.
+  int registers_per_vector = 8;
+  /// Wider tiles share few more cells, and rows of real images seldom fill them.
+  int most_tile_pixels = 8;
+  /// Narrower tiles make each cell too often.
+  int least_tile_pixels = 3;
+  /// More dot steps than this for each sum become a loop, so that the code stays in the cache of decoded instructions.
+  int most_unrolled_steps = 16;
+  /// Likewise for all the sums of a rolling loop together.
+  int most_rolled_steps = 72;
+  /// Starting a sweep of a tile.
+  double sweep_cycles = 3;
+  /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.
+  double l1_share = 0.5;
+  /// The lines of a box share its table. More of them save little, and leave threads too few boxes.
+  int most_box_lines = 8;
 };
 
 struct WinogradTuning {
@@ -89,8 +103,6 @@ struct WinogradTuning {
   double locate_cycles = 3;
   /// What transforming a vector at one position costs, in moves.
   double transform_moves = 2.2;
-  /// The first tile of a box uses weights faster than memory delivers them, which makes them dearer than other bytes.
-  double cold_weights = 1.5;
 };
 
 struct ElementwiseTuning {
@@ -104,7 +116,9 @@ struct ReorderTuning {
   Index box_elements = Index{16} * 1024;
   /// A transpose takes this many bytes of each line of its transposed side in a box: runs that prefetchers notice.
   Index transposed_run_bytes = 512;
-  /// The share of L1 or L2 for that side of a box.
+  /// If that is the source, it writes at least this many of each row.
+  Index least_row_bytes = 256;
+  /// The share of L1 or L2 for the transposed side of a box.
   double cache_share = 0.5;
 };
 
@@ -117,6 +131,7 @@ struct Tuning {
 
   ProductTuning product{};
   DenseTuning dense{};
+  CroppedTuning cropped{};
   DepthwiseTuning depthwise{};
   WinogradTuning winograd{};
   ElementwiseTuning elementwise{};

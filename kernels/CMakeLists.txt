@@ -1,16 +1,24 @@
 qkiln_add_layer(kernels USES isa SOURCES
+  combination.cpp
+  composite.cpp
+  cropped/driver.cpp
+  cropped/format.cpp
+  cropped/plan.cpp
   dense/driver.cpp
   dense/format.cpp
   dense/plan.cpp
-  dense/staging.cpp
+  depthwise/cells.cpp
   depthwise/driver.cpp
   depthwise/format.cpp
   depthwise/multiply.cpp
+  depthwise/pack.cpp
   depthwise/plan.cpp
-  depthwise/staging.cpp
+  depthwise/rolling.cpp
+  depthwise/tiles.cpp
   elementwise/driver.cpp
   elementwise/generator.cpp
   families.cpp
+  folding.cpp
   normalization/driver.cpp
   normalization/generator.cpp
   output/access.cpp
@@ -28,10 +36,11 @@ qkiln_add_layer(kernels USES isa SOURCES
   product/format.cpp
   product/multiply.cpp
   product/packer.cpp
+  product/panels.cpp
   product/safe_steps.cpp
+  product/staging.cpp
   resize/driver.cpp
   resize/generator.cpp
-  transposed/driver.cpp
   transposed/phases.cpp
   weight_reader.cpp
   winograd/driver.cpp

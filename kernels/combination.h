@@ -11,6 +11,12 @@ struct SumFactors {
   float a_ratio = 1;
   float b_ratio = 1;
   float offset = 0;
+  /// Without a fused instruction, an estimate that rounds four times decides, unless it lies next to a tie. It does if
+  /// `estimate + doubt_shift` has none of `doubt_bits`.
+  float doubt_shift = 0;
+  std::uint32_t doubt_bits = 0;
+
+  [[nodiscard]] static SumFactors of(float a_ratio, float b_ratio, float offset);
 };
 
 /// `(a - a_zero_point) * (b - b_zero_point) * ratio + offset`.

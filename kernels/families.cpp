@@ -22,10 +22,11 @@ struct Candidate {
 
 Choice choose_family(const WeightReader& weights, const isa::Target& target) {
   const std::array candidates{Candidate("dense", dense::choose_format(weights, target)),
+                              Candidate("cropped", cropped::choose_format(weights, target)),
                               Candidate("depthwise", depthwise::choose_format(weights, target)),
                               Candidate("winograd", winograd::choose_format(weights, target))};
   const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cycles);
-  Choice choice{.format = *best.format};
+  Choice choice{.format = *best.format, .cycles = best.cycles};
   for (const Candidate& other : candidates) {
     if (&other == &best) continue;
     choice.passed_over.push_back(other.format ? join({other.family, ": it would take about ",

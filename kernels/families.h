@@ -8,16 +8,18 @@
 #include <vector>
 
 #include "base/aligned.h"
+#include "kernels/cropped/format.h"
 #include "kernels/dense/format.h"
 #include "kernels/depthwise/format.h"
 #include "kernels/winograd/format.h"
 
 namespace qkiln::kernels {
 
-using AnyFormat = std::variant<dense::Format, depthwise::Format, winograd::Format>;
+using AnyFormat = std::variant<dense::Format, cropped::Format, depthwise::Format, winograd::Format>;
 
 struct Choice {
   AnyFormat format{};
+  double cycles = 0;
   std::vector<std::string> passed_over{};  ///< Each names another family, and says why it lost.
 };
 

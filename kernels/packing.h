@@ -17,6 +17,11 @@ namespace qkiln::kernels {
 /// A family's answer for some weights: its best format and what that costs, or why it cannot take them.
 template <class Format>
 struct Offer {
+  /// Keeps the cheaper of this format and the one so far.
+  void consider(const Format& other, const Work& work) {
+    if (!format || work.cycles() < cycles) *this = {.format = other, .cycles = work.cycles()};
+  }
+
   std::optional<Format> format{};
   double cycles = 0;
   std::string_view refusal{};

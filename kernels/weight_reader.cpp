@@ -11,6 +11,12 @@ int sign_bit_of(DataType type) { return type == DataType::s8 ? 0x80 : 0; }
 
 }  // namespace
 
+WeightRows WeightRows::columns(Range range) const {
+  WeightRows some(count_, range.size());
+  for (Index row = 0; row < count_; ++row) std::copy_n(&(*this)[row][range.begin], range.size(), some[row].begin());
+  return some;
+}
+
 WeightReader::WeightReader(const WeightsView& view) : view_(view) {
   const Window& window = view.filter.window;
   for (Index z = 0; z < window[0].kernel; ++z) {

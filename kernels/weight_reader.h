@@ -28,6 +28,8 @@ class WeightRows {
   [[nodiscard]] std::span<const std::int16_t> operator[](Index row) const {
     return {&values_[row * depth_], static_cast<std::size_t>(depth_)};
   }
+  /// A copy of some of each row.
+  [[nodiscard]] WeightRows columns(Range range) const;
 
  private:
   Index count_ = 0;
@@ -40,6 +42,7 @@ class WeightReader {
  public:
   explicit WeightReader(const WeightsView& view);
 
+  [[nodiscard]] const WeightsView& view() const { return view_; }
   [[nodiscard]] const Filter& filter() const { return view_.filter; }
   [[nodiscard]] Index expected_batch() const { return view_.batch; }
   void read(Range outputs, WeightRows& rows) const;

@@ -126,8 +126,12 @@ qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln
                                          const void* weights, size_t weights_bytes, qkiln_packed_weights** packed) {
   return create(packed, "packed", [&] {
     const auto given = read(desc, "desc");
+    const auto to_hint = [&](const auto& sizes) {
+      return to_dims_unless_all(0, sizes, to_spatial_rank(given.spatial_rank));
+    };
     const InputHint hint{.batch = given.batch_hint,
-                         .input = to_dims_unless_all(0, given.input_hint, to_spatial_rank(given.spatial_rank))};
+                         .input = to_hint(given.input_hint),
+                         .padding = {to_hint(given.padding_hint.begin), to_hint(given.padding_hint.end)}};
     const ConstBuffer data(weights, weights_bytes);
     if (to_bool(given.transposed, "desc.transposed")) {
       return qkiln_packed_weights{PackedWeights::transposed(to_desc(given), data, hint, to_engine(engine)), true};

@@ -4,16 +4,19 @@
 
 #include "engine/jit/code_report.h"
 #include "engine/lru_cache.h"
+#include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
 #include "kernels/elementwise/driver.h"
 #include "kernels/families.h"
+#include "kernels/folding.h"
 #include "kernels/normalization/driver.h"
 #include "kernels/pooling/channel_sums.h"
 #include "kernels/pooling/driver.h"
 #include "kernels/resize/driver.h"
-#include "kernels/transposed/driver.h"
+#include "kernels/transposed/phases.h"
 #include "kernels/winograd/driver.h"
+#include "reorder/compensation.h"
 #include "reorder/driver.h"
 
 namespace qkiln::engine::jit {
@@ -25,8 +28,9 @@ namespace pooling = kernels::pooling;
 namespace resize = kernels::resize;
 namespace transposed = kernels::transposed;
 
-using AnySpec = std::variant<kernels::dense::Spec, kernels::depthwise::Spec, kernels::winograd::Spec, pooling::Spec,
-                             pooling::SumSpec, elementwise::Spec, resize::Spec, normalization::Spec, reorder::Spec>;
+using AnySpec = std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec,
+                             kernels::winograd::Spec, pooling::Spec, pooling::SumSpec, elementwise::Spec, resize::Spec,
+                             normalization::Spec, reorder::Spec, reorder::SumSpec>;
 
 struct PackedFilter {
   PackedFilter(const kernels::WeightReader& weights, const isa::Target& target)
@@ -43,7 +47,8 @@ struct PackedWeights final : Weights {
     return bytes;
   }
 
-  std::vector<PackedFilter> filters;  ///< One, or one for each phase of a transposed convolution.
+  std::vector<PackedFilter> filters;  ///< One, or one for each component.
+  Index folded_times = 1;
 };
 
 class Factory final : public KernelFactory {
@@ -59,19 +64,33 @@ class Factory final : public KernelFactory {
     for (const kernels::WeightsView& view : is_forward ? std::vector{weights} : transposed::phase_weights(weights)) {
       packed->filters.emplace_back(kernels::WeightReader(view), target_);
     }
+    if (const auto folded = is_forward ? kernels::FoldedWeights::of(weights, target_) : std::nullopt) {
+      PackedFilter filter(kernels::WeightReader(folded->view()), target_);
+      if (filter.choice.cycles < packed->filters.front().choice.cycles) {
+        packed->filters.insert(packed->filters.begin(), std::move(filter));
+        packed->folded_times = folded->times();
+      }
+    }
     return packed;
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem, const Weights& weights,
                                                    PlanReport& report) const override {
-    const std::vector<PackedFilter>& filters = static_cast<const PackedWeights&>(weights).filters;
-    report.declined = filters.front().choice.passed_over;
-    if (problem.filter.direction == kernels::Direction::forward) return make_forward(problem, filters.front(), report);
-    std::vector<transposed::PlannedPhase> planned;
-    for (const transposed::Phase& phase : transposed::phases_of(problem)) {
-      planned.push_back({phase, make_forward(phase.problem, filters[planned.size()], report)});
+    const auto& packed = static_cast<const PackedWeights&>(weights);
+    report.declined = packed.filters.front().choice.passed_over;
+    const auto compose = [&](std::string_view prefix, const std::vector<kernels::Component>& components) {
+      std::vector<kernels::PlannedComponent> planned;
+      planned.reserve(components.size());
+      for (const kernels::Component& each : components) {
+        planned.push_back({each, make_forward(each.problem, packed.filters[planned.size()], report)});
+      }
+      return make_composite(prefix, problem, std::move(planned), target_);
+    };
+    if (problem.filter.direction == kernels::Direction::transposed) {
+      return compose("transposed", transposed::phases_of(problem));
     }
-    return transposed::make_kernel(problem, std::move(planned), target_);
+    if (packed.folded_times > 1) return compose("folded", fold(problem, packed.folded_times));
+    return make_forward(problem, packed.filters.front(), report);
   }
 
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override {
@@ -80,7 +99,13 @@ class Factory final : public KernelFactory {
     std::vector<isa::SharedCode> code;
     code.reserve(plan.nests.size());
     for (const reorder::NestPlan& nest : plan.nests) code.push_back(code_for(nest.spec, report));
-    return reorder::make_kernel(problem, std::move(plan), target_, std::move(code));
+    std::unique_ptr<Kernel<reorder::Call>> compensation;
+    if (problem.options.compensation) {
+      std::vector<reorder::SumPlan> sums = reorder::plan_sums(problem, target_);
+      for (reorder::SumPlan& each : sums) each.code = code_for(each.spec, report);
+      compensation = reorder::make_compensation(problem, std::move(sums), target_);
+    }
+    return reorder::make_kernel(problem, std::move(plan), target_, std::move(code), std::move(compensation));
   }
 
   std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,

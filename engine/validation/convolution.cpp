@@ -102,26 +102,36 @@ void validate_activation(const QuantizationValues& values, const kernels::Output
   }
 }
 
-/// Puts the hint in the view, as if the padding kept the image's size.
+/// Puts the hint in the view.
 void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint) {
   // By rank: some hundreds of outputs, as in the middle of a network.
   constexpr std::array<Index, 3> typical_outputs{784, 28, 10};
   // The estimates see no difference beyond this, and so cannot overflow.
   constexpr Index huge = Index{1} << 14;
-  require(hint.input.empty() || hint.input.size() == rank,
-          {subject, "the hint's input has ", hint.input.size(), " values for ", rank, " spatial axes"});
+  const auto check = [&](const char* name, const Dims& sizes, Index least) {
+    require(sizes.empty() || sizes.size() == rank,
+            {subject, name, " has ", sizes.size(), " values for ", rank, " spatial axes"});
+    for (const Index size : sizes) require_at_least(subject, name, size, least);
+  };
+  check("the hint's input", hint.input, 1);
+  check("the hint's padding", hint.padding.begin, 0);
+  check("the hint's padding", hint.padding.end, 0);
   require_at_least(subject, "the hint's batch", hint.batch, 0);
   view.batch = std::clamp<Index>(hint.batch, 1, huge);
   for (std::size_t axis = 0; axis < rank; ++axis) {
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
-    const bool is_forward = view.filter.direction == kernels::Direction::forward;
-    Index positions = typical_outputs[rank - 1];
-    if (!hint.input.empty()) {
-      require_at_least(subject, "the hint's input", hint.input[axis], 1);
-      positions = std::min(ceil_div(hint.input[axis], is_forward ? own.stride : 1), huge);
+    const Index unit = view.filter.direction == kernels::Direction::forward ? own.stride : 1;
+    const auto given = [&](const Dims& sizes) { return sizes.empty() ? 0 : std::min(sizes[axis], huge * unit); };
+    own.input = hint.input.empty() ? typical_outputs[rank - 1] * unit : given(hint.input);
+    if (view.filter.direction == kernels::Direction::transposed) {
+      own.output = own.input * own.stride;
+      continue;
     }
-    own.input = is_forward ? positions * own.stride : positions;
-    own.output = is_forward ? positions : positions * own.stride;
+    const Index halo = (own.kernel - 1) * own.dilation;
+    const bool is_given = !hint.padding.begin.empty() || !hint.padding.end.empty();
+    const Index padding = is_given ? given(hint.padding.begin) + given(hint.padding.end) : halo;
+    own.pad = is_given ? given(hint.padding.begin) : halo / 2;
+    own.output = std::clamp<Index>((own.input + padding - halo - 1) / own.stride + 1, 1, huge);
   }
 }
 

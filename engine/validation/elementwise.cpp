@@ -119,7 +119,7 @@ kernels::SumFactors sum_factors(const char* subject, const AddValues& values, Da
   const auto a_zero_point = static_cast<float>(values.a.zero_point);
   const float b_term = b_ratio * static_cast<float>(values.b.zero_point);
   const float terms = values.fused_constant ? std::fma(a_ratio, a_zero_point, b_term) : a_ratio * a_zero_point + b_term;
-  return {.a_ratio = a_ratio, .b_ratio = b_ratio, .offset = static_cast<float>(values.dst.zero_point) - terms};
+  return kernels::SumFactors::of(a_ratio, b_ratio, static_cast<float>(values.dst.zero_point) - terms);
 }
 
 std::string describe(const ElementwiseDesc& desc) {

@@ -42,7 +42,8 @@ struct WeightsDesc {
 /// The input that weights will mostly meet. Packing chooses the fastest kernel for it; any other gives the same bits.
 struct InputHint {
   std::int64_t batch = 1;
-  Dims input{};  ///< The spatial sizes. Empty means an image of some hundreds of pixels.
+  Dims input{};       ///< The spatial sizes. Empty means an image of some hundreds of pixels.
+  Padding padding{};  ///< Empty means as much as keeps that size.
 };
 
 /// Weights in the form that one engine's kernels read. They serve any batch, input size, padding and output stage.

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
-#include "kernels/output/values.h"
+#include "kernels/product/passes.h"
 
 namespace qkiln::kernels::dense {
 namespace {
+
+using product::CopyArguments;
+using product::CopyLoop;
 
 struct Box {
   Range slices;
@@ -27,7 +30,9 @@ class Driver final : public ConvolutionKernel {
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
         tap_bytes_(filter_.group_inputs * element_bytes(format_.operands())),
-        whole_windows_(filter_.window[2].whole_windows()) {}
+        whole_windows_(filter_.window[2].whole_windows()),
+        outputs_are_adjacent_(plan_.problem.outputs_are_adjacent()),
+        passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
 
@@ -77,30 +82,30 @@ class Driver final : public ConvolutionKernel {
         (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output + box.columns.begin;
     const std::byte* const src =
         plan_.sheets.empty() ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
-    const Index whole_panels = filter_.group_outputs / format_.panel_channels(target_);
-    const Index first_vector = group * ceil_div(filter_.group_outputs, target_.lanes());
-    // The product stores at one pitch, so outputs that lie apart take a call for each row.
-    const Index pixels = problem.outputs_are_adjacent() ? box.pixels() : box.columns.size();
-
     product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
-                                         .pixels = pixels,
+                                         .pixels = outputs_are_adjacent_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
-    for (Index panel = panels.begin; panel < panels.end; panel += arguments.panels) {
-      const bool is_tail = panel == whole_panels;
-      const Index channel = group * filter_.group_outputs + panel * format_.panel_channels(target_);
-      arguments.panels = is_tail ? 1 : std::min(plan_.panels_per_pass, std::min(panels.end, whole_panels) - panel);
-      arguments.weights = panel_in(weights_, group * plan_.group_panels + panel);
-      arguments.stage = OutputValues::of(call).arguments(call, first_vector + panel * format_.panel_vectors);
-      for (Index row = 0; row * pixels < box.pixels(); ++row) {
-        const Index pixel = problem.dst_pixel(box.slices.begin + row / box.rows.size(),
-                                              box.rows.begin + row % box.rows.size(), box.columns.begin);
-        arguments.src = src + row * pixels * pitch_;
+    passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
+      const auto multiply_from = [&](Index staged, Index pixel) {
+        arguments.src = src + staged * pitch_;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
         if (call.residual != nullptr) arguments.residual = call.residual + pixel * problem.residual_pitch + channel;
         code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+      };
+      if (outputs_are_adjacent_) {
+        multiply_from(0, first_pixel);
+        return;
       }
-    }
+      // The product stores at one pitch, so outputs that lie apart take a call for each row.
+      Index staged = 0;
+      for (Index slice = box.slices.begin; slice < box.slices.end; ++slice) {
+        const Index start = problem.dst_pixel(slice, 0, box.columns.begin);
+        for (Index row = box.rows.begin; row < box.rows.end; ++row, staged += box.columns.size()) {
+          multiply_from(staged, start + row * problem.dst_spacing[2]);
+        }
+      }
+    });
   }
 
   void stage(const ConvolutionCall& call, const Box& box, Index group) const {
@@ -187,6 +192,8 @@ class Driver final : public ConvolutionKernel {
   Index pitch_;          ///< Of the pixels that the product reads.
   Index tap_bytes_;      ///< Once staged.
   Range whole_windows_;  ///< The output columns whose windows lie inside the image.
+  bool outputs_are_adjacent_;
+  product::Passes passes_;
 };
 
 }  // namespace

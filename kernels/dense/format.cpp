@@ -24,21 +24,8 @@ Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Ta
 }
 
 Format listed_format(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
-  constexpr Index least_samples = 8;
-  constexpr Index sampled_depth = 4096;
-  const Filter& filter = weights.filter();
-  Format format{{.arithmetic = arithmetic,
-                 .run_bytes = filter.depth(),
-                 .panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes())}};
-  const Index channels = std::min<Index>(format.panel_channels(target), filter.group_outputs);
-  const Index samples = std::min(filter.outputs() / channels, std::max(least_samples, sampled_depth / filter.depth()));
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  for (Index sample = 0; sample < samples; ++sample) {
-    const Index first = sample * (filter.outputs() / samples);
-    weights.read({first, first + channels}, rows);
-    format.steps += real(packer.listed_steps(rows)) / real(samples);
-  }
+  Format format{product::listed_format(arithmetic, weights.filter().depth(), target)};
+  format.steps = product::sample_steps(format, weights, target);
   return format;
 }
 
@@ -57,26 +44,8 @@ double staging_cycles(const Format& format, const Filter& filter, const isa::Tar
       ceil_div(taps_together * filter.group_inputs * element_bytes(format.operands()), target.vector_bytes);
   // Each sheet of each slice takes some calls, most of them for the windows at its edges.
   const Index calls = sheets * (window[2].kernel / taps_together + 2 * (window[2].kernel - 1));
-  return real(copies * moves + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
+  return real(copies * (moves + 1) + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
          real(calls) * cycles.call / real(window[1].output * window[2].output);
-}
-
-Index count_panels(const Format& format, const Filter& filter, const isa::Target& target) {
-  return filter.groups * ceil_div(filter.group_outputs, format.panel_channels(target));
-}
-
-Index table_bytes(const Format& format, const Filter& filter, const isa::Target& target) {
-  return round_up(count_panels(format, filter, target) * Index{sizeof(Index)}, cache_line);
-}
-
-/// Calls `body(outputs)` for each panel in turn.
-template <class Body>
-void for_each_panel(const Format& format, const Filter& filter, const isa::Target& target, const Body& body) {
-  const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
-  panels.for_each({0, panels.count()}, [&](const TileGrid<2>::Tile& panel) {
-    const Index group = panel[0].begin * filter.group_outputs;
-    body(Range{group + panel[1].begin, group + panel[1].end});
-  });
 }
 
 }  // namespace
@@ -98,8 +67,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const Filter& filter = weights.filter();
   Offer<Format> best;
   const auto consider = [&](const Format& format) {
-    const double cycles = estimate(format, filter, weights.expected_batch(), target).cycles();
-    if (!best.format || cycles < best.cycles) best = {.format = format, .cycles = cycles};
+    best.consider(format, estimate(format, filter, weights.expected_batch(), target));
   };
   if (target.dot == isa::Dot::fused) {
     consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, filter, target));

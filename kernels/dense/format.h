@@ -19,10 +19,9 @@
 // With a single run, each pixel holds all the rows of its window, one after another. A 1x1 convolution of u8 is read
 // in place, unless its arithmetic needs words or a mirror.
 //
-// The packed weights are the offset of each panel, and then the panels of each group in turn.
+// product/panels.h says how the packed weights lie.
 
-#include "kernels/packing.h"
-#include "kernels/product/format.h"
+#include "kernels/product/panels.h"
 
 namespace qkiln::kernels::dense {
 
@@ -35,11 +34,6 @@ struct Format : product::Format {
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
 [[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
 void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
-
-/// Panels are numbered through all groups.
-[[nodiscard]] inline const std::byte* panel_in(const PackedView& packed, Index panel) {
-  return &packed.bytes[array_at<Index>(packed.bytes.data())[panel]];
-}
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

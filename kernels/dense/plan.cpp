@@ -24,11 +24,6 @@ bool can_read_in_place(const ConvolutionProblem& problem, const Format& format, 
          (tile <= target.tuning.l1_ways || !product::crowds_cache(target, problem.src_pitch));
 }
 
-Index staged_pitch(const Format& format, const isa::Target& target) {
-  return product::spread_pitch(
-      target, std::max(2 * format.mirror_offset(target), round_up(format.run_bytes, product::step_bytes)));
-}
-
 /// Filter rows `period` apart read the same input rows, `shift` output rows apart.
 struct RowSharing {
   Index period = 1;
@@ -135,11 +130,11 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .group_panels = ceil_div(filter.group_outputs, panel_channels)};
   const int tile = plan.spec.panels.pixels(target);
   const bool in_place = can_read_in_place(problem, format, target, tile);
-  plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : staged_pitch(format, target);
+  plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : product::staged_pitch(format, target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
 
   plan.panels_per_pass = choose_panels_per_pass(format, target, plan.group_panels);
-  const Index pixel_bytes = format.runs * staged_pitch(format, target);
+  const Index pixel_bytes = format.runs * product::staged_pitch(format, target);
   const Index pixels = choose_box_pixels(plan, target, pixel_bytes, tile);
   const Staging staging = choose_box(plan.problem, format, target, pixels, tile);
   plan.box = staging.box;
@@ -157,15 +152,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
 }
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
-  product::MultiplySpec tail = spec.panels;
-  tail.channels = spec.tail_channels;
-  CopySpec rows = spec.taps;
+  product::CopySpec rows = spec.taps;
   rows.bytes = spec.row_bytes;
   const Index mirror_offset = spec.panels.format.mirror_offset(target);
 
   isa::Emitter emit(target);
-  if (spec.panels.channels > 0) emit_multiply(emit, Spec::multiply_panels, spec.panels);
-  if (tail.channels > 0) emit_multiply(emit, Spec::multiply_tail, tail);
+  emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
   if (rows.bytes > 0) emit_copy(emit, Spec::copy_rows, rows);
   if (spec.taps.bytes > 0) emit_copy(emit, Spec::copy_taps, spec.taps);
   if (mirror_offset > 0) emit_mirror(emit, Spec::mirror, mirror_offset);

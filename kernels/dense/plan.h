@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "kernels/dense/format.h"
-#include "kernels/dense/staging.h"
 #include "kernels/product/multiply.h"
+#include "kernels/product/staging.h"
 
 namespace qkiln::kernels::dense {
 
@@ -14,13 +14,13 @@ namespace qkiln::kernels::dense {
 struct Spec {
   static constexpr isa::Entry<product::MultiplyArguments> multiply_panels{0};
   static constexpr isa::Entry<product::MultiplyArguments> multiply_tail{1};
-  static constexpr isa::Entry<CopyArguments> copy_rows{2};
-  static constexpr isa::Entry<CopyArguments> copy_taps{3};
-  static constexpr isa::Entry<MirrorArguments> mirror{4};
+  static constexpr isa::Entry<product::CopyArguments> copy_rows{2};
+  static constexpr isa::Entry<product::CopyArguments> copy_taps{3};
+  static constexpr isa::Entry<product::MirrorArguments> mirror{4};
 
   product::MultiplySpec panels{};  ///< With 0 channels if a group has no whole panel.
   int tail_channels = 0;
-  CopySpec taps{};      ///< With 0 bytes if the source is read in place.
+  product::CopySpec taps{};  ///< With 0 bytes if the source is read in place.
   Index row_bytes = 0;  ///< Of a row of the window, if that is contiguous in the source and longer than a tap; else 0.
 
   auto operator<=>(const Spec&) const = default;

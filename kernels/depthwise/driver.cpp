@@ -1,163 +1,204 @@
 #include "kernels/depthwise/driver.h"
 
 #include <algorithm>
+#include <bit>
+#include <optional>
 
 #include "kernels/output/values.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
 
-/// A box's outputs along one axis, which are neighbours in one strand.
-class Side {
+struct Box {
+  Index image = 0;
+  Index plane = 0;
+  Range lines{};
+  Index first_column = 0;
+  Index columns = 0;  ///< They lie the axis's `spacing` apart.
+};
+
+/// Calls `body(entry, position)` for the table's entries along an axis, from those of output `first` on.
+template <class Body>
+void for_each_entry(const TableAxis& axis, Index first, Index count, const Body& body) {
+  const WindowAxis& window = axis.window;
+  const Index run = axis.stride < window.kernel ? count : window.kernel;
+  for (Index entry = 0, start = window.position(first, 0); entry < count; start += window.stride) {
+    for (Index tap = 0; tap < run && entry < count; ++tap) body(entry++, start + tap * window.dilation);
+  }
+}
+
+bool is_inside(const TableAxis& axis, Index position) { return position >= 0 && position < axis.window.input; }
+
+/// The addresses of a box's source, in the scratch.
+class Table {
  public:
-  Side(const Axis& axis, Index box)
-      : axis_(axis),
-        first_(box % axis.strands() + box / axis.strands() * axis.box_outputs * axis.spacing),
-        outputs_(std::min(axis.box_outputs, ceil_div(std::max<Index>(axis.window.output - first_, 0), axis.spacing))) {}
+  Table(const Plan& plan, const ConvolutionCall& call)
+      : plan_(plan),
+        spec_(plan.spec.bands),
+        src_(reinterpret_cast<Entry>(call.src)),
+        padding_(reinterpret_cast<Entry>(OutputValues::of(call).padding())),
+        entries_(array_at<Entry>(call.scratch)),
+        masks_(row_at(plan.table_rows)),
+        offsets_(row_at(plan.table_rows + 1)),
+        skips_(reinterpret_cast<std::int32_t*>(row_at(plan.table_rows + 2))) {
+    const Window& window = plan.problem.filter.window;
+    const Index pitch = plan.problem.src_pitch;
+    const std::array pitches{window[1].input * window[2].input * pitch, window[2].input * pitch, pitch};
+    for (std::size_t axis = 0; axis < pitches.size(); ++axis) pitches_[axis] = pitches[spec_.format.axes[axis]];
+    image_pitch_ = window.input_pixels() * pitch;
+  }
 
-  /// None in the last box of a strand that is shorter than the others.
-  [[nodiscard]] Index outputs() const { return outputs_; }
-  /// In the destination's pixels.
-  [[nodiscard]] Index dst_start() const { return first_ * axis_.dst_spacing; }
-  [[nodiscard]] Index dst_spacing() const { return outputs_ > 1 ? axis_.spacing * axis_.dst_spacing : 0; }
+  void fill(const Box& box) const {
+    const auto& [planes, lines, columns] = plan_.axes;
+    const Index width = columns.entries_for(box.columns) + (is_rolling() ? spec_.format.cell_pixels() : 0);
+    for_each_entry(columns, box.first_column, width, [&](Index entry, Index column) {
+      masks_[entry] = is_inside(columns, column) ? ~Entry{0} : 0;
+      offsets_[entry] = is_inside(columns, column) ? column * pitches_[2] : padding_;
+    });
+    const Index height = lines.entries_for(box.lines.size() + (spec_.rows_ahead[0] > 0 ? 1 : 0));
+    for_each_row(box, box.lines.begin, height, [&](Index number, std::optional<Entry> start) {
+      start ? fill_row(row_at(number), width, *start) : static_cast<void>(std::fill_n(row_at(number), width, padding_));
+    });
+  }
 
-  /// Where a staged pixel lies in the source.
-  [[nodiscard]] Index src_offset(Index staged) const {
-    const Index tap = axis_.stride == axis_.staged_stride
-                          ? staged
-                          : staged / axis_.staged_stride * axis_.stride + staged % axis_.staged_stride;
-    const Index position = axis_.window.position(first_, tap);
-    return position >= 0 && position < axis_.window.input ? position * axis_.src_pitch : outside;
+  void point_at(const Box& box, Index line, MultiplyArguments& arguments) const {
+    arguments.table = row_at((line - box.lines.begin) * plan_.axes[1].stride * plan_.axes[0].window.kernel);
+    arguments.skips = skips_;
+  }
+
+  void find_skips(const Box& box, Index line) const {
+    if (is_rolling()) return;
+    const std::array<Sweep, 2>& sweeps = spec_.format.sweeps;
+    const int shift = std::countr_zero<unsigned>(sweeps[0].rows);
+    std::fill_n(skips_, sweeps[0].count + sweeps[1].count, 1);
+    for_each_row(box, line, plan_.axes[1].window.kernel, [&](Index number, std::optional<Entry> start) {
+      if (start) skips_[number >> shift] = 0;
+    });
   }
 
  private:
-  const Axis& axis_;
-  Index first_;
-  Index outputs_;
-};
+  [[nodiscard]] bool is_rolling() const { return spec_.schedule == Schedule::rolling; }
+  [[nodiscard]] Entry* row_at(Index number) const { return entries_ + number * plan_.table_columns; }
 
-struct Box {
-  Index image;
-  Side planes;
-  Side rows;
-  Side columns;
+  /// Calls `body(number, start)`, without a start for a row in the padding.
+  template <class Body>
+  void for_each_row(const Box& box, Index first_line, Index height, const Body& body) const {
+    const auto& [planes, lines, columns] = plan_.axes;
+    for_each_entry(lines, first_line, height, [&](Index entry, Index row) {
+      for (Index tap = 0; tap < planes.window.kernel; ++tap) {
+        const Index plane = planes.window.position(box.plane, tap);
+        std::optional<Entry> start;
+        if (is_inside(planes, plane) && is_inside(lines, row)) {
+          start = src_ + box.image * image_pitch_ + plane * pitches_[0] + row * pitches_[1];
+        }
+        body(entry * planes.window.kernel + tap, start);
+      }
+    });
+  }
+
+  /// It has no branch, so that the compiler vectorizes it.
+  void fill_row(Entry* __restrict entries, Index width, Entry start) const {
+    for (Index column = 0; column < width; ++column) entries[column] = (start & masks_[column]) + offsets_[column];
+  }
+
+  const Plan& plan_;
+  const MultiplySpec& spec_;
+  Entry src_;
+  Entry padding_;
+  Entry* entries_;
+  Entry* masks_;
+  Entry* offsets_;
+  std::int32_t* skips_;
+  std::array<Index, 3> pitches_{};
+  Index image_pitch_ = 0;
 };
 
 class Driver final : public ConvolutionKernel {
  public:
   Driver(const Plan& plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code)
-      : ConvolutionKernel(target.name, kind_of(plan.spec.format), plan.work),
+      : ConvolutionKernel(target.name, kind_of(plan.spec.bands.format), plan.work),
         plan_(plan),
-        format_(plan_.spec.format),
+        format_(plan_.spec.bands.format),
         weights_(weights),
-        offsets_(format_, plan_.problem.filter, target),
         target_(target),
-        code_(std::move(code)) {}
+        code_(std::move(code)),
+        whole_bands_(plan.problem.filter.outputs() / format_.band_channels(target)) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
-    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, plan_.problem.filter.outputs());
+    const Index channels = plan_.problem.filter.outputs();
+    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, channels,
+                                          format_.order_of(channels, target_));
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
+    const Index whole_end = std::min(share.panels.end, whole_bands_);
+    MultiplyArguments bands = arguments_for(call, {share.panels.begin, whole_end});
+    MultiplyArguments tail = arguments_for(call, {whole_end, share.panels.end});
+    const Table table(plan_, call);
     plan_.boxes.for_each(share.rows, [&](const TileGrid<4>::Tile& place) {
-      const Box box{place[0].begin, Side(plan_.axes[0], place[1].begin), Side(plan_.axes[1], place[2].begin),
-                    Side(plan_.axes[2], place[3].begin)};
-      if (box.planes.outputs() * box.rows.outputs() * box.columns.outputs() > 0) run_box(call, box, share.panels);
+      const Box box = box_at(place);
+      if (box.columns == 0) return;
+      table.fill(box);
+      for (Index line = box.lines.begin; line < box.lines.end; ++line) {
+        table.find_skips(box, line);
+        table.point_at(box, line, bands);
+        table.point_at(box, line, tail);
+        if (bands.bands > 0) multiply(Spec::multiply_bands, bands, call, box, line);
+        if (tail.bands > 0) multiply(Spec::multiply_tail, tail, call, box, line);
+      }
     });
   }
 
  private:
-  void run_box(const ConvolutionCall& call, const Box& box, Range bands) const {
+  /// The last box of a strand that is shorter than the others may have no columns.
+  [[nodiscard]] Box box_at(const TileGrid<4>::Tile& place) const {
+    const auto& [strands, lines, columns, planes] = place;
+    const TableAxis& axis = plan_.axes[2];
+    Box box{strands.begin, planes.begin, lines, columns.begin, columns.size()};
+    if (axis.spacing == 1) return box;
+    box.image = strands.begin / axis.spacing;
+    box.first_column = strands.begin % axis.spacing + columns.begin * axis.spacing;
+    if (box.first_column + (box.columns - 1) * axis.spacing >= axis.window.output) --box.columns;
+    return box;
+  }
+
+  [[nodiscard]] Index dst_spacing(int axis) const { return plan_.problem.dst_spacing[format_.axes[axis] + 1]; }
+
+  [[nodiscard]] MultiplyArguments arguments_for(const ConvolutionCall& call, Range bands) const {
+    if (bands.size() <= 0) return {};
+    const Index vector = bands.begin * format_.band_vectors;
+    const Index pixels_apart = plan_.axes[2].spacing * dst_spacing(2);
+    return {.bands = bands.size(),
+            .first_channel = vector * target_.lanes(),
+            .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
+            .src_zero_point = OutputValues::of(call).src_zero_point(),
+            .dst_pitch = pixels_apart * plan_.problem.dst_pitch,
+            .residual_pitch = pixels_apart * plan_.problem.residual_pitch,
+            .stage = OutputValues::of(call).arguments(call, vector)};
+  }
+
+  void multiply(isa::Entry<MultiplyArguments> entry, MultiplyArguments& arguments, const ConvolutionCall& call,
+                const Box& box, Index line) const {
     const ConvolutionProblem& problem = plan_.problem;
-    const auto& [image, planes, rows, columns] = box;
-    StagingArguments staging = make_tables(call, box);
-
-    const Index row_bytes = staging.cell_count * format_.cell_pitch(target_);
-    const Index plane_bytes = plan_.axes[1].staged_for(rows.outputs()) * row_bytes;
-    MultiplyArguments product{.rows = rows.outputs(),
-                              .pixels = columns.outputs(),
-                              .staged_row_pitch = plan_.axes[1].staged_stride * row_bytes,
-                              .filter_row_pitch = row_bytes,
-                              .filter_plane_gap = plane_bytes - format_.row_taps * row_bytes,
-                              .dst_pitch = columns.dst_spacing() * problem.dst_pitch,
-                              .dst_row_pitch = rows.dst_spacing() * problem.dst_pitch,
-                              .residual_pitch = columns.dst_spacing() * problem.residual_pitch,
-                              .residual_row_pitch = rows.dst_spacing() * problem.residual_pitch};
-    const Index first_pixel =
-        image * problem.dst_spacing[0] + planes.dst_start() + rows.dst_start() + columns.dst_start();
-    const int element_bytes = size_of(problem.output.type);
-
-    for (Index band = bands.begin; band < bands.end; ++band) {
-      const Index first_vector = band * format_.band_vectors;
-      stage(staging, first_vector);
-      for (int within = 0; within < format_.band_vectors && channels_from(first_vector + within) > 0;
-           within += format_.panel_vectors) {
-        const Index vector = first_vector + within;
-        const Index channel = vector * target_.lanes();
-        const bool is_tail = channels_from(vector) < format_.panel_vectors * target_.lanes();
-        const std::byte* const staged = call.scratch + format_.cell_offset(target_, 0, within);
-        product.weights = &weights_.bytes[offsets_.weights + vector * offsets_.weights_pitch];
-        product.stage = OutputValues::of(call).arguments(call, vector);
-        for (Index plane = 0; plane < planes.outputs(); ++plane) {
-          const Index pixel = first_pixel + plane * planes.dst_spacing();
-          product.staged = staged + plane * plan_.axes[0].staged_stride * plane_bytes;
-          product.dst = call.dst + pixel * problem.dst_pitch + channel * element_bytes;
-          if (call.residual != nullptr) product.residual = call.residual + pixel * problem.residual_pitch + channel;
-          code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panel, product);
-        }
-      }
+    const Index pixel = box.image * problem.dst_spacing[0] + box.plane * dst_spacing(0) + line * dst_spacing(1) +
+                        box.first_column * dst_spacing(2);
+    arguments.pixels = box.columns;
+    arguments.dst = call.dst + pixel * problem.dst_pitch + arguments.first_channel * element_bytes_;
+    if (call.residual != nullptr) {
+      arguments.residual = call.residual + pixel * problem.residual_pitch + arguments.first_channel;
     }
-  }
-
-  /// The tables serve all bands of the box.
-  StagingArguments make_tables(const ConvolutionCall& call, const Box& box) const {
-    const auto& [image, planes, rows, columns] = box;
-    auto* const row_table = array_at<Index>(call.scratch, plan_.staged_bytes);
-    Index* const column_table = row_table + plan_.most_rows;
-    const auto image_address = reinterpret_cast<Index>(call.src + image * plan_.problem.filter.window.input_pixels() *
-                                                                      plan_.problem.src_pitch);
-    const Index plane_count = plan_.axes[0].staged_for(planes.outputs());
-    const Index row_count = plan_.axes[1].staged_for(rows.outputs());
-    const Index cell_count = format_.cells_for(columns.outputs());
-    for (Index plane = 0; plane < plane_count; ++plane) {
-      const Index plane_address = image_address + planes.src_offset(plane);
-      for (Index row = 0; row < row_count; ++row) {
-        row_table[plane * row_count + row] = plane_address + rows.src_offset(row);
-      }
-    }
-    for (Index cell = 0; cell < cell_count; ++cell) {
-      for (int pixel = 0; pixel < format_.cell_pixels; ++pixel) {
-        column_table[cell * format_.cell_pixels + pixel] = columns.src_offset(cell * format_.cell_stride + pixel);
-      }
-    }
-    return {.rows = row_table,
-            .row_count = plane_count * row_count,
-            .columns = column_table,
-            .cell_count = cell_count,
-            .padding = OutputValues::of(call).padding(),
-            .staged = call.scratch};
-  }
-
-  void stage(StagingArguments& arguments, Index first_vector) const {
-    arguments.first_channel = format_.is_shuffled() ? 0 : first_vector * target_.lanes();
-    arguments.sources = &weights_.bytes[first_vector * offsets_.sources_pitch];
-    arguments.patterns = &weights_.bytes[offsets_.patterns + first_vector * offsets_.patterns_pitch];
-    const bool is_tail = channels_from(first_vector) < format_.band_vectors * target_.lanes();
-    code_->call(is_tail ? Spec::stage_tail : Spec::stage_band, arguments);
-  }
-
-  [[nodiscard]] Index channels_from(Index vector) const {
-    return plan_.problem.filter.outputs() - vector * target_.lanes();
+    code_->call(entry, arguments);
   }
 
   Plan plan_;
   const Format& format_;
   PackedView weights_;
-  Offsets offsets_;
   const isa::Target& target_;
   isa::SharedCode code_;
+  Index whole_bands_;
+  int element_bytes_ = size_of(plan_.problem.output.type);
 };
 
 }  // namespace

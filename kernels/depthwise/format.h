@@ -4,131 +4,154 @@
 //
 //     dst[pixel][output] = Σ src[pixel + tap][inputs of the output's group] * weight[output][tap][input]
 //
-// Each lane needs source values of its own, so nothing can be broadcast. The source is staged once instead, already
-// interleaved for the dot product, and each staged vector serves every tap that reads it.
+// Each lane needs source values of its own, so nothing can be broadcast. They are loaded where they lie, arranged for
+// the dot product in registers, and fed to every output of the tile that needs them. Nothing is staged: a table holds
+// the address of each input pixel, or of the padding. The field calls that an indirection buffer.
 //
 // | Term  | Meaning |
 // |-------|---------|
-// | cell  | A lane's source in one dot step: neighbouring pixels of its channel, or channels of its group |
+// | line  | Outputs that are neighbours along the inner axis |
+// | row   | The taps of the filter along that axis, and the input pixels that they read for a line |
+// | cell  | A lane's source in one dot step: its channel in several pixels, or several channels of its group |
+// | sweep | Rows that are multiplied together, by sliding along them once |
 // | shift | How far into its first cell an output's window starts. The weights are packed once for each |
-// | band  | Output channels that are staged together: a cache line of each pixel. It holds one or more panels |
-// | box   | Output pixels that are staged together, with the halo that their windows add |
+// | band  | The output channels that are in registers at once |
+// | box   | Lines that share a table |
 //
-// With cells of two words and a filter of three taps, cells need start only at every other pixel:
+// On words, a 3x3 filter takes five steps. One sweep pairs two rows, and the last row pairs with itself:
 //
-//     cells               [x0 x1] [x2 x3] [x4 x5]
-//     output 0, shift 0   [w0 w1] [w2  0]
-//     output 1, shift 1   [ 0 w0] [w1 w2]
-//     output 2, shift 0           [w0 w1] [w2  0]
+//     rows a and b    cells       [a0 b0] [a1 b1] [a2 b2] [a3 b3]        row c    [c0 c1] [c2 c3]
+//                     output 0    [w0 w3] [w1 w4] [w2 w5]                         [w6 w7] [w8  0]    shift 0
+//                     output 1            [w0 w3] [w1 w4] [w2 w5]                 [ 0 w6] [w7 w8]    shift 1
 //
-// The packed weights are the panels, each as [plane][row][tap step][channel step][shift][vector]. Shuffled staging puts
-// its tables before them.
+// Rows are numbered with the outermost axis changing fastest, so that the next line's rows follow on in the table.
+// band.h has the two orders in which the steps are taken.
 
 #include <array>
 #include <compare>
-#include <numeric>
 
 #include "isa/dot_product.h"
+#include "kernels/output/tile.h"
 #include "kernels/packing.h"
 
 namespace qkiln::kernels::depthwise {
 
-/// How cells are made from the source.
-enum class Staging {
-  /// Output channel `c` reads input channel `c`. Two pixels are interleaved as bytes, which the product widens as it
-  /// loads them. That halves the stores, and the cache that they take.
-  pairs,
-  /// Likewise with four pixels, for the dot product on bytes.
-  quads,
+/// How cells are made from the source; see cells.h.
+enum class Cells {
+  /// Output channel `c` reads input channel `c`, so pixels are interleaved.
+  interleaved,
+  /// Groups of 4, 8 or 16 have as many outputs as inputs, so each segment reads only its own bytes.
+  repeated,
   /// All lanes of a vector pick their bytes from the same 16 input channels, by a pattern.
-  shuffled,
+  picked,
   /// Likewise, with 16 channels for each segment of the vector.
-  shuffled_by_segment,
+  picked_by_segment,
 };
 
-struct Format {
-  Staging staging = Staging::pairs;
-  isa::Operands operands = isa::Operands::words;
-  /// The spatial axes from outermost to innermost. The last with more than one tap is moved innermost.
-  std::array<int, 3> axes{0, 1, 2};
-  /// Taps along the two outer axes, and along the inner one, which cells and tiles follow.
-  Index plane_taps = 1;
-  Index row_taps = 1;
-  Index taps = 1;
-  Index stride = 1;  ///< Along the inner axis, in staged pixels.
+struct Sweep {
+  Index count = 0;  ///< Of sweeps with this shape.
+  /// A cell takes one pixel from each of several rows, or several from one.
+  int rows = 1;
+  int columns = 1;
+  int shifts = 1;   ///< Cells start at the multiples of this.
+  Index steps = 0;  ///< Cells that an output reads along the row.
 
-  int cell_pixels = 1;
-  int cell_stride = 1;    ///< Pixels from one cell to the next.
-  int channel_steps = 1;  ///< Dot steps that a group's input channels take.
+  auto operator<=>(const Sweep&) const = default;
+
+  /// Where a cell starts, for an output whose window starts at column `start`.
+  [[nodiscard]] Index column_of(Index start, Index step) const { return start - start % shifts + step * columns; }
+};
+
+/// The packed weights are the bands. Each has, with a vector for each of the band's:
+///
+///     if its cells are picked     the first input channel at each source, as `Index`; the patterns
+///     for each sweep              the sum of its weights, as s32; the weights, as [step][shift][channel step]
+struct Format {
+  Cells cells = Cells::interleaved;
+  isa::Operands operands = isa::Operands::words;
+  std::array<int, 3> axes{0, 1, 2};  ///< The spatial axes, from outermost to inner.
+  Index taps = 1;                    ///< In a row.
+  int group_inputs = 1;
   int band_vectors = 1;
-  int panel_vectors = 1;
+  /// Those that fill their cells with rows, and one for the rows that are left.
+  std::array<Sweep, 2> sweeps{};
 
   auto operator<=>(const Format&) const = default;
 
-  [[nodiscard]] bool is_shuffled() const { return staging >= Staging::shuffled; }
-  /// Places in the source from which a vector's lanes pick, if they are shuffled.
+  [[nodiscard]] bool is_picked() const { return cells >= Cells::picked; }
+  [[nodiscard]] int band_channels(const isa::Target& target) const { return band_vectors * target.lanes(); }
+  [[nodiscard]] LaneOrder order_of(Index channels, const isa::Target& target) const {
+    return !is_picked() && channels >= target.vector_bytes ? LaneOrder::packed : LaneOrder::natural;
+  }
+  /// Dot steps that a group's input channels take, and pixels in a cell. One of the two is 1.
+  [[nodiscard]] int channel_steps() const { return ceil_div(group_inputs, dot_depth(operands)); }
+  [[nodiscard]] int cell_pixels() const { return group_inputs == 1 ? dot_depth(operands) : 1; }
+  /// Places in the source from which a vector's lanes pick.
   [[nodiscard]] int sources_per_vector(const isa::Target& target) const {
-    return staging == Staging::shuffled_by_segment ? target.vector_bytes / isa::segment_bytes : 1;
+    return cells == Cells::picked_by_segment ? target.vector_bytes / isa::segment_bytes : 1;
   }
 
-  /// The shifts are the multiples of this, below `cell_stride`.
-  [[nodiscard]] int shift_unit() const { return static_cast<int>(std::gcd<Index>(cell_stride, stride)); }
-  [[nodiscard]] int shifts() const { return cell_stride / shift_unit(); }
-  /// Counted in units.
-  [[nodiscard]] int shift_of(Index output) const {
-    return static_cast<int>(output * stride % cell_stride) / shift_unit();
+  // These count from the start of a band or a sweep, in units of the band's width.
+  [[nodiscard]] Index pattern_index(int channel_step, int pixel) const { return 1 + channel_step + pixel; }
+  [[nodiscard]] Index first_sweep_index() const {
+    return is_picked() ? pattern_index(channel_steps() - 1, cell_pixels()) : 0;
   }
-  /// Cells that an output reads in each row of the filter.
-  [[nodiscard]] Index tap_steps() const { return ceil_div(taps + cell_stride - shift_unit(), cell_pixels); }
-  [[nodiscard]] Index cell_of(Index output, Index tap_step) const {
-    return output * stride / cell_stride + tap_step * (cell_pixels / cell_stride);
+  [[nodiscard]] Index weight_index(const Sweep& sweep, Index step, Index shift = 0, int channel_step = 0) const {
+    return 1 + (step * sweep.shifts + shift) * channel_steps() + channel_step;
   }
-  [[nodiscard]] Index cells_for(Index outputs) const { return cell_of(outputs - 1, tap_steps() - 1) + 1; }
-
-  /// The cells of a band at one pixel are [channel step][vector]. Pairs take half the room, and lie in fours.
-  [[nodiscard]] Index cell_pitch(const isa::Target& target) const {
-    return staging == Staging::pairs ? round_up(band_vectors, 4) * target.vector_bytes / 2
-                                     : channel_steps * band_vectors * target.vector_bytes;
+  [[nodiscard]] Index sweep_size(const Sweep& sweep) const { return weight_index(sweep, sweep.steps); }
+  [[nodiscard]] Index rows() const { return sweeps[0].count * sweeps[0].rows + sweeps[1].count * sweeps[1].rows; }
+  /// Dot steps for each output.
+  [[nodiscard]] Index steps() const {
+    return (sweeps[0].count * sweeps[0].steps + sweeps[1].count * sweeps[1].steps) * channel_steps();
   }
-  /// With more than one segment, each four vectors of pairs lie in the order 0, 2, 1, 3; see staging.cpp.
-  [[nodiscard]] Index cell_offset(const isa::Target& target, int channel_step, Index vector) const {
-    if (staging != Staging::pairs) return (channel_step * band_vectors + vector) * target.vector_bytes;
-    constexpr std::array order{0, 2, 1, 3};
-    const Index place = target.vector_bytes > isa::segment_bytes ? vector / 4 * 4 + order[vector % 4] : vector;
-    return place * target.vector_bytes / 2;
+  [[nodiscard]] Index band_size() const {
+    return first_sweep_index() + sweeps[0].count * sweep_size(sweeps[0]) + sweeps[1].count * sweep_size(sweeps[1]);
   }
-
-  /// Within a row of the filter, in units of a panel's width.
-  [[nodiscard]] Index weight_index(Index tap_step, int channel_step, int shift) const {
-    return (tap_step * channel_steps + channel_step) * shifts() + shift;
-  }
-  [[nodiscard]] Index weights_per_row() const { return weight_index(tap_steps(), 0, 0); }
-};
-
-/// Where the arrays lie in the packed weights. Each has an entry of some pitch for each vector of output channels.
-struct Offsets {
-  Offsets(const Format& format, const Filter& filter, const isa::Target& target);
-
-  /// From 0: the first of the 16 input channels at each of a vector's sources, as `Index`.
-  Index sources_pitch = 0;
-  /// The patterns that pick from them, as [channel step][pixel of the cell].
-  Index patterns = 0;
-  Index patterns_pitch = 0;
-  Index weights = 0;
-  Index weights_pitch = 0;
-  Index end = 0;
 };
 
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
 [[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
 void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
 
-/// The cost of a layer, where a row is one output pixel and a panel is a band.
+/// The cost of a layer, where a row of the work is one output pixel and a panel is a band.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);
 
-/// Staged pixels from one output to the next, along an axis. Pixels that no window reads are not staged.
-inline Index staged_stride(const WindowAxis& axis) {
-  return std::min(axis.stride / std::gcd(axis.stride, axis.dilation), axis.kernel);
-}
+/// The most pixels whose sums fit in registers.
+[[nodiscard]] int widest_tile(const Format& format, const isa::Target& target, const OutputSpec& output);
+
+/// The input channels that some consecutive outputs read.
+[[nodiscard]] Range inputs_of(const Filter& filter, Index first_output, int count);
+
+/// A spatial axis, as the table holds it.
+///
+/// The generated code knows no dilation. Outputs that lie `spacing` apart read only every `dilation`-th input, so they
+/// are an undilated problem of their own: a strand. With a dilation of 2:
+///
+///     output   0 1 2 3 4 5 6 7 8
+///     strand   0 1 0 1 0 1 0 1 0
+///
+/// Where strands would be short, there are none, and each output has entries of its own for all its taps.
+struct TableAxis {
+  TableAxis() = default;
+  TableAxis(const WindowAxis& axis, Index least_strand);
+
+  WindowAxis window{};
+  Index spacing = 1;
+  Index stride = 1;  ///< Entries from one output to the next. Pixels that no window reads have none.
+
+  [[nodiscard]] Index longest_strand() const { return ceil_div(window.output, spacing); }
+  [[nodiscard]] Index entries_for(Index outputs) const { return (outputs - 1) * stride + window.kernel; }
+};
+
+enum class Schedule { tiles, rolling };
+
+/// The cheaper schedule for a line, and its cycles for each vector of outputs.
+struct LineCost {
+  LineCost(const Format& format, const TableAxis& columns, const isa::Target& target, const OutputSpec& output);
+
+  Schedule schedule = Schedule::tiles;
+  double cycles = 0;
+};
 
 }  // namespace qkiln::kernels::depthwise

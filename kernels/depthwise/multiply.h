@@ -3,38 +3,47 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/depthwise/format.h"
+#include "kernels/depthwise/cells.h"
 #include "kernels/output/stage.h"
 
 namespace qkiln::kernels::depthwise {
 
 struct MultiplySpec {
   Format format{};
-  int channels = 0;  ///< In the panel.
+  BandSource band{};
+  Schedule schedule = Schedule::tiles;
+  Index stride = 1;  ///< The table's entries from one output to the next.
+  Index table_pitch = 0;
+  /// Rows of the table that the next line reads for the first time, to be fetched meanwhile.
+  std::array<int, 2> rows_ahead{};
   int tile_pixels = 0;
-  std::uint32_t tile_widths = 0;  ///< Bit `n` is set if a row may need a tile of `n` pixels.
+  std::uint32_t tile_widths = 0;  ///< Bit `n` is set if a line may need a tile of `n` pixels.
   OutputSpec output{};
+
+  auto operator<=>(const MultiplySpec&) const = default;
 };
 
+/// The address of a pixel, or of the padding.
+using Entry = std::uintptr_t;
+
 struct MultiplyArguments {
-  const std::byte* staged = nullptr;  ///< The panel's first vector in the first cell.
-  Index rows = 0;
-  Index pixels = 0;            ///< In each row.
-  Index staged_row_pitch = 0;  ///< From one output row to the next.
-  Index filter_row_pitch = 0;  ///< From one row of the filter to the next.
-  Index filter_plane_gap = 0;  ///< From just after the last row of one of its planes, to the first of the next.
+  const Entry* table = nullptr;  ///< At the line's first row.
+  /// For tiles: whether each sweep lies wholly in the padding.
+  const std::int32_t* skips = nullptr;
+  Index pixels = 0;
+  Index bands = 0;
+  Index first_channel = 0;
   const std::byte* weights = nullptr;
+  std::int32_t src_zero_point = 0;
 
   std::byte* dst = nullptr;
   Index dst_pitch = 0;
-  Index dst_row_pitch = 0;
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
-  Index residual_row_pitch = 0;
   StageArguments stage{};
 };
 
-/// Emits a function that computes rows of outputs for one panel of channels.
+/// Emits a function that computes one line of outputs for each of some bands.
 void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec);
 
 }  // namespace qkiln::kernels::depthwise

@@ -43,6 +43,7 @@ class Generator {
         break;
       default:
         hold({&sum_.a_ratio, &sum_.b_ratio, &sum_.offset});
+        if (!emit.fuses_multiply_add()) hold({&sum_.doubt_shift, &sum_.doubt_bits});
     }
     hold({&*narrowing_.min, &*narrowing_.max});
   }

@@ -1,6 +1,7 @@
 #include "kernels/output/access.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "isa/lanes.h"
 
@@ -10,6 +11,14 @@ PixelAt walk_pixels(isa::Emitter& emit, isa::Scalar pointer, const isa::Address&
   return [&emit, pointer, pitch, reached = 0](int pixel) mutable {
     for (; reached < pixel; ++reached) emit.add(pointer, pitch);
     return at(pointer);
+  };
+}
+
+PixelAt listed_pixels(isa::Emitter& emit, const isa::Address& list, Index pitch, isa::Scalar pointer,
+                      isa::Scalar channel) {
+  return [&emit, list, pitch, pointer, channel, loaded = -1](int pixel) mutable {
+    if (std::exchange(loaded, pixel) != pixel) emit.load(pointer, list + pixel * pitch);
+    return isa::Address{.base = pointer, .index = channel};
   };
 }
 

@@ -15,6 +15,10 @@ using PixelAt = std::function<isa::Address(int pixel)>;
 /// For pixels at a constant pitch. It moves `pointer`, which must start at the tile's first pixel.
 [[nodiscard]] PixelAt walk_pixels(isa::Emitter& emit, isa::Scalar pointer, const isa::Address& pitch);
 
+/// For pixels whose addresses lie in a list, `pitch` apart, and have `channel` added. It overwrites `pointer`.
+[[nodiscard]] PixelAt listed_pixels(isa::Emitter& emit, const isa::Address& list, Index pitch, isa::Scalar pointer,
+                                    isa::Scalar channel);
+
 /// For a tile of one pixel.
 [[nodiscard]] inline PixelAt only_pixel(isa::Scalar pointer) {
   return [pointer](int /*pixel*/) { return at(pointer); };

@@ -5,8 +5,9 @@ namespace qkiln::kernels {
 using isa::Op;
 
 SumOperands SumOperands::at(const isa::Address& factors) {
-  const auto field = [&](float SumFactors::* name) { return isa::Broadcast{isa::Emitter::member(factors, name)}; };
-  return {field(&SumFactors::a_ratio), field(&SumFactors::b_ratio), field(&SumFactors::offset)};
+  const auto field = [&](auto SumFactors::* name) { return isa::Broadcast{isa::Emitter::member(factors, name)}; };
+  return {field(&SumFactors::a_ratio), field(&SumFactors::b_ratio), field(&SumFactors::offset),
+          field(&SumFactors::doubt_shift), field(&SumFactors::doubt_bits)};
 }
 
 ProductOperands ProductOperands::at(const isa::Address& factors) {
@@ -16,8 +17,32 @@ ProductOperands ProductOperands::at(const isa::Address& factors) {
 }
 
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands& sum) {
-  emit.fused_multiply_add(b, sum.b_ratio, sum.offset);
-  emit.fused_multiply_add(a, sum.a_ratio, b);
+  const auto exactly = [&] {
+    emit.fused_multiply_add(b, sum.b_ratio, sum.offset);
+    emit.fused_multiply_add(a, sum.a_ratio, b);
+  };
+  if (emit.fuses_multiply_add()) {
+    exactly();
+    return;
+  }
+  const isa::Address saved = emit.local(2 * emit.vector_bytes());
+  emit.store(saved, a);
+  emit.store(saved + emit.vector_bytes(), b);
+  emit.apply(Op::multiply_f32, b, sum.b_ratio);
+  emit.apply(Op::add_f32, b, sum.offset);
+  emit.apply(Op::multiply_f32, a, sum.a_ratio);
+  emit.apply(Op::add_f32, a, b);
+
+  const isa::Vector doubts = b;
+  emit.apply(Op::add_f32, doubts, a, sum.doubt_shift);
+  emit.apply(Op::bit_and, doubts, sum.doubt_bits);
+  emit.apply(Op::subtract_i32, doubts, emit.constant(1));
+  emit.apply(Op::bit_and, doubts, emit.constant(INT32_MIN));
+  emit.if_any(doubts, [&] {
+    emit.load(a, saved);
+    emit.load(b, saved + emit.vector_bytes());
+    exactly();
+  });
 }
 
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const ProductOperands& product) {

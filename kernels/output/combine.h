@@ -12,6 +12,8 @@ struct SumOperands {
   isa::Operand a_ratio;
   isa::Operand b_ratio;
   isa::Operand offset;
+  isa::Operand doubt_shift;
+  isa::Operand doubt_bits;
 
   /// Read from memory at each use.
   [[nodiscard]] static SumOperands at(const isa::Address& factors);
@@ -27,7 +29,7 @@ struct ProductOperands {
   [[nodiscard]] static ProductOperands at(const isa::Address& factors);
 };
 
-/// These leave the result in `a`, and overwrite `b`.
+/// These leave in `a` what rounds to the result, and overwrite `b`.
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands& sum);
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const ProductOperands& product);
 

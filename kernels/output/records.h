@@ -43,12 +43,13 @@ struct ChannelFields {
 struct SharedFields {
   static constexpr int has_float_bias = 0;
   static constexpr int has_bounds = 1;
-  static constexpr int shifts_first = 2;
-  static constexpr int zero_point = 3;  ///< Words for an 8-bit destination, else s32.
+  static constexpr int has_extras = 2;  ///< Either of those.
+  static constexpr int shifts_first = 3;
+  static constexpr int zero_point = 4;  ///< Words for an 8-bit destination, else s32.
   /// Bounds for all channels: stored bytes, or for s16 the s32 before the zero point is added.
-  static constexpr int min = 4;
-  static constexpr int max = 5;
-  static constexpr int leaky = 6;                          ///< The slope, or `WideFields`.
+  static constexpr int min = 5;
+  static constexpr int max = 6;
+  static constexpr int leaky = 7;                          ///< The slope, or `WideFields`.
   static constexpr int table = leaky + WideFields::count;  ///< An `isa::ByteTable`.
 };
 

@@ -12,15 +12,21 @@ using isa::Vector;
 void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpec& spec) {
   isa::Emitter& emit = records.emit;
   for (const Vector value : sums.all()) emit.apply(isa::Unary::i32_to_f32, value);
-  emit.if_set(records.shared(SharedFields::has_float_bias),
-              [&] { records.apply(Op::add_f32, sums, ChannelFields::float_bias); });
-  records.apply(Op::multiply_f32, sums, ChannelFields::multiplier);
+  const auto multiply = [&] { records.apply(Op::multiply_f32, sums, ChannelFields::multiplier); };
+  const auto with_extras = [&] {
+    emit.if_set(records.shared(SharedFields::has_float_bias),
+                [&] { records.apply(Op::add_f32, sums, ChannelFields::float_bias); });
+    multiply();
+    if (spec.type == DataType::f32) return;
+    // The bounds are whole numbers, so they may come before the rounding. They also stand in for its limit.
+    emit.if_set(records.shared(SharedFields::has_bounds), [&] {
+      if (spec.activation == Activation::clip) records.apply(Op::max_f32, sums, ChannelFields::min);
+      records.apply(Op::min_f32, sums, ChannelFields::max);
+    });
+  };
+  // A single pixel would notice a second test.
+  sums.pixels() > 1 ? with_extras() : emit.if_set(records.shared(SharedFields::has_extras), with_extras, multiply);
   if (spec.type == DataType::f32) return;
-  // The bounds are whole numbers, so they may come before the rounding. They also stand in for its limit.
-  emit.if_set(records.shared(SharedFields::has_bounds), [&] {
-    if (spec.activation == Activation::clip) records.apply(Op::max_f32, sums, ChannelFields::min);
-    records.apply(Op::min_f32, sums, ChannelFields::max);
-  });
   isa::round_for_packing(emit, sums.all(), std::nullopt);
 }
 

@@ -16,6 +16,23 @@ using isa::Emitter;
 using isa::Op;
 using isa::Vector;
 
+namespace {
+
+/// Exchanges the segments of each pixel's four vectors, by way of the frame.
+void make_natural(Emitter& emit, const Tile& tile) {
+  if (emit.segments() == 1) return;
+  const isa::Address place = emit.local(4 * emit.vector_bytes());
+  for (int pixel = 0; pixel < tile.pixels(); ++pixel) {
+    for (int v = 0; v < tile.vectors(); ++v) emit.store(place + v * emit.vector_bytes(), tile(pixel, v));
+    for (int v = 0; v < tile.vectors(); ++v) {
+      emit.load_segments(tile(pixel, v), place + 4 * lane_of(v * emit.lanes(), LaneOrder::packed, emit.lanes()),
+                         emit.vector_bytes(), emit.segments());
+    }
+  }
+}
+
+}  // namespace
+
 int OutputStage::spare_registers(const isa::Target& target, const OutputSpec& spec) {
   constexpr int for_any_step = 4;
   return spec.residual == ResidualRole::none ? for_any_step
@@ -32,25 +49,33 @@ OutputStage::OutputStage(Emitter& emit, const OutputSpec& spec, const isa::Addre
 
 void OutputStage::load_bias(const Tile& sums) const {
   for (int vector = 0; vector < sums.vectors(); ++vector) {
-    emit_.load(sums(0, vector), records_.field(vector, ChannelFields::bias));
+    emit_.load(sums(0, vector), bias(vector));
     for (int pixel = 1; pixel < sums.pixels(); ++pixel) emit_.move(sums(pixel, vector), sums(0, vector));
   }
 }
 
 void OutputStage::add_bias(const Tile& sums) const { records_.apply(Op::add_i32, sums, ChannelFields::bias); }
 
-void OutputStage::advance(const Tile& sums) const {
-  emit_.add(channel_values_, records_.field(sums.vectors(), 0).offset);
-}
+void OutputStage::advance(int vectors) const { emit_.add(channel_values_, records_.field(vectors, 0).offset); }
 
 void OutputStage::finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const {
   rescale(records_, sums, spec_);
   activate(records_, sums, spec_);
+  const bool is_packed = sums.order() == LaneOrder::packed;
+  if (is_packed && !is_byte(spec_.type)) make_natural(emit_, sums);
   const int total = sums.pixels() * sums.vectors();
   const int per_bundle = 4 / size_of(spec_.type);
   for (int first = 0; first < total; first += per_bundle) {
     const Bundle bundle{.tile = sums, .first = first, .count = std::min(per_bundle, total - first)};
     narrow(bundle.registers());
+    if (is_packed && is_byte(spec_.type)) {
+      const Vector bytes = bundle.registers()[0];
+      if (spec_.residual == ResidualRole::none) {
+        emit_.store(dst(first / per_bundle), bytes);
+        continue;
+      }
+      isa::order_for_unpacking(emit_, bytes);
+    }
     if (spec_.residual != ResidualRole::none) add_residual(bundle, residual);
     store(emit_, bundle, spec_.type, dst);
   }

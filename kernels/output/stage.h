@@ -33,12 +33,13 @@ class OutputStage {
   /// `arguments` is the address of the `StageArguments`. The stage holds two scalar registers while it lives.
   OutputStage(isa::Emitter& emit, const OutputSpec& spec, const isa::Address& arguments);
 
+  [[nodiscard]] isa::Address bias(int vector) const { return records_.field(vector, ChannelFields::bias); }
   void load_bias(const Tile& sums) const;
   void add_bias(const Tile& sums) const;
   /// `residual` is asked only if the spec has one. Each of its elements is read before that of `dst` is written.
   void finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const;
-  /// Moves on to the channels that follow the tile's.
-  void advance(const Tile& sums) const;
+  /// Moves on by so many vectors of channels.
+  void advance(int vectors) const;
 
  private:
   void narrow(isa::VectorSpan values) const;

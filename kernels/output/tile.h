@@ -4,15 +4,35 @@
 
 namespace qkiln::kernels {
 
+/// Which lanes of a pixel's vectors hold its channels.
+enum class LaneOrder {
+  natural,
+  /// The channels are a vector of bytes, and lie where unpacking within segments leaves them. Narrowing undoes that, so
+  /// neither needs a permute. With two segments:
+  ///
+  ///     vector 0    0- 3 | 16-19        vector 2    8-11 | 24-27
+  ///     vector 1    4- 7 | 20-23        vector 3   12-15 | 28-31
+  packed,
+};
+
+/// The lane that holds a channel, counted through the vectors.
+constexpr Index lane_of(Index channel, LaneOrder order, int lanes) {
+  if (order == LaneOrder::natural) return channel;
+  const Index within = channel % (4 * lanes);
+  return channel - within + within / 4 % 4 * lanes + within / isa::segment_bytes * 4 + within % 4;
+}
+
 /// Registers that hold a few pixels by a few vectors of channels, one channel in each 32-bit lane.
 class Tile {
  public:
-  Tile(isa::Emitter& emit, int pixels, int channels)
-      : pixels_(pixels),
+  Tile(isa::Emitter& emit, int pixels, int channels, LaneOrder order = LaneOrder::natural)
+      : order_(order),
+        pixels_(pixels),
         channels_(channels),
         vectors_(ceil_div(channels, emit.lanes())),
         registers_(emit.vectors(pixels * vectors_)) {}
 
+  [[nodiscard]] LaneOrder order() const { return order_; }
   [[nodiscard]] int pixels() const { return pixels_; }
   [[nodiscard]] int channels() const { return channels_; }
   [[nodiscard]] int vectors() const { return vectors_; }
@@ -27,6 +47,7 @@ class Tile {
   }
 
  private:
+  LaneOrder order_;
   int pixels_;
   int channels_;
   int vectors_;

@@ -104,12 +104,13 @@ void fill_shared_lane(const Lane& lane, const OutputSpec& spec, const Quantizati
 }  // namespace
 
 OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target& target,
-                           std::span<const ChannelSum> sums, Index stretch)
+                           std::span<const ChannelSum> sums, Index stretch, LaneOrder order)
     : spec_(problem.output),
       src_type_(problem.src_type),
       target_(target),
       sums_(sums),
       stretch_(stretch),
+      packed_channels_(order == LaneOrder::packed ? stretch - stretch % target.vector_bytes : 0),
       record_bytes_(ChannelFields::count(spec_.rescale) * target.vector_bytes),
       channels_(problem.filter.outputs() / stretch * ceil_div(stretch, target.lanes()) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + sizeof(isa::ByteTable)),
@@ -121,7 +122,15 @@ void OutputValues::for_each_channel(const Body& body) {
   const int lanes = target_.lanes();
   std::byte* record = channels_.data();
   for (Index start = 0; start < std::ssize(sums_); start += stretch_) {
-    for (Index first = start; first < start + stretch_; first += lanes, record += record_bytes_) {
+    Index first = start;
+    for (; first < start + packed_channels_; first += 4 * lanes, record += 4 * record_bytes_) {
+      for (int v = 0; v < 4; ++v) {
+        for (int lane = 0; lane < lanes; ++lane) {
+          body(Lane(record + v * record_bytes_, lanes, lane), first + lane / 4 * isa::segment_bytes + 4 * v + lane % 4);
+        }
+      }
+    }
+    for (; first < start + stretch_; first += lanes, record += record_bytes_) {
       const auto count = static_cast<int>(std::min<Index>(lanes, start + stretch_ - first));
       for (int lane = 0; lane < count; ++lane) body(Lane(record, lanes, lane), first + lane);
     }
@@ -129,7 +138,8 @@ void OutputValues::for_each_channel(const Body& body) {
 }
 
 void OutputValues::fill(const QuantizationValues& values) {
-  const auto unsigned_zero_point = static_cast<std::uint32_t>(values.src_zero_point - lowest(src_type_));
+  src_zero_point_ = values.src_zero_point - lowest(src_type_);
+  const auto unsigned_zero_point = static_cast<std::uint32_t>(src_zero_point_);
   for_each_channel([=, sums = sums_, bias = values.bias](Lane lane, Index channel) {
     const auto [weights, missing] = sums[channel];
     lane.set(ChannelFields::bias, for_channel(bias, channel) + missing - unsigned_zero_point * weights);
@@ -174,6 +184,7 @@ void OutputValues::fill_shared(const QuantizationValues& values, bool has_bounds
       std::ranges::any_of(values.shift_multiply_shift, [](ShiftMultiplyShift by) { return by.pre_shift > 0; });
   flags.set(SharedFields::has_float_bias, std::int32_t{!values.float_bias.empty()});
   flags.set(SharedFields::has_bounds, std::int32_t{has_bounds});
+  flags.set(SharedFields::has_extras, std::int32_t{has_bounds || !values.float_bias.empty()});
   flags.set(SharedFields::shifts_first, std::int32_t{shifts_first});
   if (uses_table(spec_)) {
     const isa::ByteTable table(target_, activation_table(spec_, values));

@@ -12,9 +12,10 @@ namespace qkiln::kernels {
 /// A convolution's values as the generated code reads them; see records.h.
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
-  /// Each `stretch` consecutive channels start a new vector. The target and the sums must outlive this.
+  /// Each `stretch` consecutive channels start a new vector, and `order` holds for each whole vector of their bytes.
+  /// The target and the sums must outlive this.
   OutputValues(const ConvolutionProblem& problem, const isa::Target& target, std::span<const ChannelSum> sums,
-               Index stretch);
+               Index stretch, LaneOrder order = LaneOrder::natural);
 
   [[nodiscard]] static const OutputValues& of(const ConvolutionCall& call) {
     return static_cast<const OutputValues&>(*call.values);
@@ -31,6 +32,8 @@ class OutputValues final : public Prepared<QuantizationValues> {
   }
   /// The source's zero point, repeated for a pixel and for a row of the filter.
   [[nodiscard]] const std::byte* padding() const { return padding_.data(); }
+  /// As the kernels see it, with an s8 source made unsigned.
+  [[nodiscard]] std::int32_t src_zero_point() const { return src_zero_point_; }
 
  private:
   template <class Body>
@@ -43,10 +46,12 @@ class OutputValues final : public Prepared<QuantizationValues> {
   const isa::Target& target_;
   std::span<const ChannelSum> sums_;
   Index stretch_;
+  Index packed_channels_;
   Index record_bytes_;
   Aligned<std::byte> channels_;
   Aligned<std::byte> shared_;
   Aligned<std::byte> padding_;
+  std::int32_t src_zero_point_ = 0;
 };
 
 }  // namespace qkiln::kernels

@@ -57,8 +57,8 @@ class Driver final : public ChannelSumKernel {
     const Index joined = problem_.pitch == channels ? ChannelSumProblem::most_channels / channels : 1;
     Totals totals{};
     const Index whole_end = share.rows.end - share.rows.size() % joined;
-    for (Index pixel = share.rows.begin; pixel < whole_end; pixel += most_rows * joined) {
-      add_rows(call, pixel, std::min(most_rows, (whole_end - pixel) / joined), joined, totals);
+    for (Index first = share.rows.begin; first < whole_end; first += most_rows * joined) {
+      add_rows(call, first, std::min(most_rows, (whole_end - first) / joined), joined, totals);
     }
     if (whole_end < share.rows.end) add_rows(call, whole_end, 1, share.rows.end - whole_end, totals);
     for (Index channel = 0; channel < channels; ++channel) {

@@ -87,5 +87,16 @@ struct Format {
 [[nodiscard]] inline Index spread_pitch(const isa::Target& target, Index pitch) {
   return crowds_cache(target, pitch) ? pitch + cache_line : pitch;
 }
+/// Of pixels that hold one run each.
+[[nodiscard]] inline Index staged_pitch(const Format& format, const isa::Target& target) {
+  return spread_pitch(target, std::max(2 * format.mirror_offset(target), round_up(format.run_bytes, step_bytes)));
+}
+
+/// A pixel that lies at no constant pitch from the others.
+struct ListedPixel {
+  const std::byte* src = nullptr;
+  std::byte* dst = nullptr;
+  const std::byte* residual = nullptr;
+};
 
 }  // namespace qkiln::kernels::product

@@ -20,20 +20,23 @@ class MultiplyGenerator {
         format_(spec.format),
         output_(spec.output.value_or(OutputSpec{})),
         src_(emit.scalar(&Arguments::src)),
-        dst_(emit.scalar(&Arguments::dst)) {
-    if (output_.residual != ResidualRole::none) residual_.emplace(emit.scalar(&Arguments::residual));
+        dst_(chooses() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
+    if (output_.residual != ResidualRole::none && !chooses()) residual_.emplace(emit.scalar(&Arguments::residual));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
   }
 
-  /// Tiles halve in height towards the end, so the number of pixels can stay out of the spec.
+  /// There is code for several heights of tile, so that the number of pixels can stay out of the spec. Each tile reads
+  /// all the weights, so a few pixels have one of their own.
   void emit_pixels() {
     const auto remaining = emit_.scalar(&Arguments::pixels);
-    for (int pixels = spec_.pixels(emit_.target()); pixels > 0; pixels /= 2) {
+    const int most_exact = emit_.target().tuning.product.most_exact_pixels;
+    for (int pixels = spec_.pixels(emit_.target()); pixels > 0; pixels = std::min(pixels - 1, most_exact)) {
       emit_.consume(remaining, pixels, [&] {
         if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
         emit_panels(pixels);
         emit_.add(src_, pixels * spec_.pixel_pitch);
-        emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
+        chooses() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
+                  : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
         if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
       });
     }
@@ -43,19 +46,69 @@ class MultiplyGenerator {
   /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
   using Steps = std::function<void(Scalar source, Index first, Index count)>;
 
+  [[nodiscard]] bool chooses() const { return spec_.runs == Runs::chosen; }
+
   void emit_panels(int pixels) {
     const auto weights = emit_.scalar(&Arguments::weights);
-    const auto panel_dst = emit_.copy_of(dst_);
+    // With listed outputs, this counts from each one's address.
+    const auto panel_dst = chooses() ? emit_.scalar(&Arguments::channel_offset) : emit_.copy_of(dst_);
     const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage));
     emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
       const Tile sums(emit_, pixels, spec_.channels);
       spec_.output ? stage.load_bias(sums) : clear(sums);
       if (format_.arithmetic == Arithmetic::shifted) add_row_sums(sums, weights);
-      format_.is_listed() ? emit_listed_steps(sums, weights) : emit_regular_steps(sums, weights);
-      finish(stage, sums, panel_dst);
-      stage.advance(sums);
+      if (chooses()) {
+        emit_chosen_runs(sums, weights);
+        finish_listed(stage, sums, panel_dst);
+      } else {
+        emit_products(sums, src_, weights);
+        finish(stage, sums, panel_dst);
+      }
+      stage.advance(sums.vectors());
       emit_.add(panel_dst, spec_.channels * size_of(output_.type));
     });
+  }
+
+  /// Moves `weights` to their end.
+  void emit_products(const Tile& sums, Scalar src, Scalar weights) {
+    format_.is_listed() ? emit_listed_steps(sums, src, weights) : emit_regular_steps(sums, src, weights);
+  }
+
+  void emit_chosen_runs(const Tile& sums, Scalar panel) {
+    const auto run = emit_.scalar(&Arguments::chosen_runs);
+    const auto remaining = emit_.scalar(&Arguments::run_count);
+    emit_.consume(remaining, 1, [&] {
+      const auto src = emit_.scalar(isa::Emitter::member(at(run), &ChosenRun::src_offset));
+      const auto weights = emit_.scalar(isa::Emitter::member(at(run), &ChosenRun::panel_offset));
+      emit_.add(src, src_);
+      emit_.load(weights, Address{.base = panel, .index = weights});
+      emit_.add(weights, panel);
+      compensate(sums, weights);
+      emit_products(sums, src, weights);
+      emit_.add(run, Index{sizeof(ChosenRun)});
+    });
+    emit_.add(panel, at(panel));
+  }
+
+  /// Adds for one run what the bias holds for all of them otherwise.
+  void compensate(const Tile& sums, Scalar weights) {
+    const auto excess = emit_.vector();
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit_.move(excess, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
+      emit_.apply(Op::multiply_i32, excess, at(weights, v * emit_.vector_bytes()));
+      emit_.apply(Op::subtract_i32, excess, at(weights, step_pitch(sums) + v * emit_.vector_bytes()));
+      emit_.apply_to_all(Op::subtract_i32, sums.column(v), excess);
+    }
+    emit_.add(weights, 2 * step_pitch(sums));
+  }
+
+  void finish_listed(const OutputStage& stage, const Tile& sums, Scalar channel) {
+    const auto dst = emit_.scalar();
+    const auto residual = emit_.scalar();
+    const auto listed = [&](auto ListedPixel::* field, Scalar pointer) {
+      return listed_pixels(emit_, isa::Emitter::member(at(dst_), field), sizeof(ListedPixel), pointer, channel);
+    };
+    stage.finish(sums, listed(&ListedPixel::dst, dst), listed(&ListedPixel::residual, residual));
   }
 
   void finish(const OutputStage& stage, const Tile& sums, Scalar panel_dst) {
@@ -71,7 +124,7 @@ class MultiplyGenerator {
                  walk_pixels(emit_, residual, emit_.argument(&Arguments::residual_pitch)));
   }
 
-  void emit_listed_steps(const Tile& sums, Scalar weights) {
+  void emit_listed_steps(const Tile& sums, Scalar src, Scalar weights) {
     const isa::DotProduct dot(emit_, format_.operands());
     const auto list = emit_.copy_of(weights);
     const auto source = emit_.scalar();
@@ -84,33 +137,35 @@ class MultiplyGenerator {
     read_next();
     emit_.repeat_until_negative(source, [&] {
       // Adding once is faster than an index in every broadcast.
-      emit_.add(source, src_);
+      emit_.add(source, src);
       emit_step(sums, dot, at(source), at(weights));
+      prefetch(sums, at(weights));
       emit_.add(weights, step_pitch(sums));
       read_next();
     });
   }
 
-  void emit_regular_steps(const Tile& sums, Scalar weights) {
+  void emit_regular_steps(const Tile& sums, Scalar src, Scalar weights) {
     const isa::DotProduct dot(emit_, format_.operands());
-    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+    emit_runs(sums, src, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), at(weights, step * step_pitch(sums)));
+        prefetch(sums, at(weights, step * step_pitch(sums)));
       }
       emit_.add(weights, count * step_pitch(sums));
     });
   }
 
-  void emit_runs(const Tile& sums, const Steps& emit_steps) {
+  void emit_runs(const Tile& sums, Scalar src, const Steps& emit_steps) {
     if (format_.runs == 1) {
-      const auto source = emit_.copy_of(src_);
+      const auto source = emit_.copy_of(src);
       emit_run(sums, source, emit_steps);
       return;
     }
     const auto next_offset = emit_.scalar(&Arguments::run_offsets);
     emit_.repeat(format_.runs, [&] {
       const auto source = emit_.scalar(at(next_offset));
-      emit_.add(source, src_);
+      emit_.add(source, src);
       emit_.add(next_offset, Index{sizeof(Index)});
       emit_run(sums, source, emit_steps);
     });
@@ -128,12 +183,21 @@ class MultiplyGenerator {
   }
 
   void emit_step(const Tile& sums, const isa::DotProduct& dot, const Address& source, const Address& weights) {
-    const isa::Vectors panel = emit_.vectors(sums.vectors());
+    const isa::Vectors held = emit_.vectors(sums.pixels() > 1 ? sums.vectors() : 0);
     const auto values = emit_.vector();
-    for (int v = 0; v < panel.size(); ++v) emit_.load(panel[v], weights + v * emit_.vector_bytes());
+    for (int v = 0; v < held.size(); ++v) emit_.load(held[v], weights + v * emit_.vector_bytes());
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
       emit_.move(values, isa::Broadcast{source + pixel * spec_.pixel_pitch});
-      for (int v = 0; v < panel.size(); ++v) dot.accumulate(sums(pixel, v), values, panel[v], v + 1 == panel.size());
+      for (int v = 0; v < sums.vectors(); ++v) {
+        const isa::Operand panel = held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit_.vector_bytes();
+        dot.accumulate(sums(pixel, v), values, panel, v + 1 == sums.vectors());
+      }
+    }
+  }
+
+  void prefetch(const Tile& sums, const Address& weights) {
+    for (Index line = 0; line < step_pitch(sums); line += cache_line) {
+      emit_.prefetch(weights + emit_.target().tuning.product.prefetch_bytes + line);
     }
   }
 
@@ -142,7 +206,7 @@ class MultiplyGenerator {
     const Tile sums(emit_, pixels, 1);
     const isa::DotProduct dot(emit_, format_.operands());
     clear(sums);
-    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+    emit_runs(sums, src_, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), ones_for(first + step));
       }
@@ -203,6 +267,13 @@ int MultiplySpec::pixels(const isa::Target& target) const {
 
 void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec) {
   emit.function(entry, [&] { MultiplyGenerator(emit, spec).emit_pixels(); });
+}
+
+void emit_panels_and_tail(isa::Emitter& emit, isa::Entry<MultiplyArguments> panels, isa::Entry<MultiplyArguments> tail,
+                          MultiplySpec spec, int tail_channels) {
+  if (spec.channels > 0) emit_multiply(emit, panels, spec);
+  spec.channels = tail_channels;
+  if (spec.channels > 0) emit_multiply(emit, tail, spec);
 }
 
 }  // namespace qkiln::kernels::product

@@ -9,8 +9,22 @@
 
 namespace qkiln::kernels::product {
 
+enum class Runs {
+  /// All that the format has, for outputs at a constant pitch.
+  all,
+  /// Those of a list, for outputs that are listed too. The format describes one run, and each is packed apart, after
+  /// the two vectors of its `ChannelSum`. A panel starts with its own size and then the offset of each run, as `Index`.
+  chosen,
+};
+
+struct ChosenRun {
+  Index src_offset = 0;    ///< From a pixel's start.
+  Index panel_offset = 0;  ///< Of the entry that says where its weights are.
+};
+
 struct MultiplySpec {
   Format format{};
+  Runs runs = Runs::all;
   Index pixel_pitch = 0;  ///< Source bytes from one pixel to the next.
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
@@ -34,9 +48,19 @@ struct MultiplyArguments {
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
   StageArguments stage{};
+
+  // For `Runs::chosen`, in place of the offsets, the destination and the residual.
+  const ChosenRun* chosen_runs = nullptr;
+  Index run_count = 0;  ///< May be 0.
+  const ListedPixel* outputs = nullptr;
+  Index channel_offset = 0;  ///< Bytes to add to their addresses.
+  std::int32_t src_zero_point = 0;
 };
 
 /// Emits a function that, for each tile of pixels, passes over the panels.
 void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec);
+/// Emits one for a group's whole panels and one for its last, each unless it has 0 channels.
+void emit_panels_and_tail(isa::Emitter& emit, isa::Entry<MultiplyArguments> panels, isa::Entry<MultiplyArguments> tail,
+                          MultiplySpec spec, int tail_channels);
 
 }  // namespace qkiln::kernels::product

@@ -82,7 +82,8 @@ class Driver final : public ResizeKernel {
 Spec spec_for(const ResizeProblem& problem) {
   Spec spec{.is_linear = problem.is_linear, .type = problem.type, .channels = problem.channels};
   // Blending a row with itself changes no bit, so an axis of one input is skipped.
-  if (problem.is_linear) spec.rows = problem.axes[0].input > 1 ? 4 : problem.axes[1].input > 1 ? 2 : 1;
+  if (problem.is_linear && problem.axes[1].input > 1) spec.rows = 2;
+  if (problem.is_linear && problem.axes[0].input > 1) spec.rows = 4;
   return spec;
 }
 

@@ -72,15 +72,15 @@ std::vector<WeightsView> phase_weights(const WeightsView& weights) {
   return views;
 }
 
-std::vector<Phase> phases_of(const ConvolutionProblem& problem) {
-  std::vector<Phase> phases;
+std::vector<Component> phases_of(const ConvolutionProblem& problem) {
+  std::vector<Component> phases;
   for_each_phase(problem.filter.window, [&](const AxisPhases& axes) {
-    Phase& phase = phases.emplace_back(Phase{.problem = problem});
+    Component& phase = phases.emplace_back(Component{.problem = problem});
     phase.problem.filter = filter_of(problem.filter, axes);
     for (std::size_t axis = 0; axis < axes.size(); ++axis) {
       Index& spacing = phase.problem.dst_spacing[axis + 1];
       phase.is_empty = phase.is_empty || axes[axis].outputs == 0;
-      if (!phase.is_empty) phase.dst_offset += axes[axis].first_output * spacing * problem.dst_pitch;
+      if (!phase.is_empty) phase.first_pixel += axes[axis].first_output * spacing;
       if (axes[axis].outputs > 1) spacing *= problem.filter.window[axis].stride;
     }
   });

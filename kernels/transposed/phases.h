@@ -14,21 +14,14 @@
 
 #include <vector>
 
-#include "kernels/convolution.h"
+#include "kernels/composite.h"
 
 namespace qkiln::kernels::transposed {
 
 /// The weights of each phase, in row-major order of the phases. They refer to the same memory as `weights`.
 [[nodiscard]] std::vector<WeightsView> phase_weights(const WeightsView& weights);
 
-struct Phase {
-  ConvolutionProblem problem{};
-  Index dst_offset = 0;  ///< In bytes, of its first output.
-  /// Whether the padding has cut off all its outputs. The problem then has one, since its values must serve any size.
-  bool is_empty = false;
-};
-
 /// In the same order.
-[[nodiscard]] std::vector<Phase> phases_of(const ConvolutionProblem& problem);
+[[nodiscard]] std::vector<Component> phases_of(const ConvolutionProblem& problem);
 
 }  // namespace qkiln::kernels::transposed

@@ -63,7 +63,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
                          input_transform * real(filter.groups - 1) / real(panels),
           .cycles_per_row =
               input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
-          .cycles_per_panel = real(positions * format.panel_bytes(target)) * cycles.cold_byte * tuning.cold_weights};
+          .cycles_per_panel = real(positions * format.panel_bytes(target)) * cycles.cold_byte};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {

@@ -1,7 +1,5 @@
 #include "kernels/winograd/generator.h"
 
-#include <utility>
-
 namespace qkiln::kernels::winograd {
 namespace {
 
@@ -97,14 +95,6 @@ void transform_row(Emitter& emit, const Spec& spec, Scalar products, const Tile&
   for (const Vector sum : outputs.all()) emit.apply(isa::Shift::right_i32, sum, spec.patch.scale_bits());
 }
 
-/// For pixels whose addresses are in a list. It overwrites `pointer`.
-PixelAt listed_pixels(Emitter& emit, const isa::Address& list, Scalar pointer, Scalar channel) {
-  return [&emit, list, pointer, channel, loaded = -1](int pixel) mutable {
-    if (std::exchange(loaded, pixel) != pixel) emit.load(pointer, list + pixel * pointer_bytes);
-    return isa::Address{.base = pointer, .index = channel};
-  };
-}
-
 void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
   for_each_patch(emit, spec.product_pitch(emit.target()), [&](Scalar patch, Scalar scratch) {
     const auto products = emit.copy_of(scratch);
@@ -120,12 +110,13 @@ void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
       emit.repeat(spec.patch.side, [&] {
         transform_row(emit, spec, products, outputs);
         stage.add_bias(outputs);
-        stage.finish(outputs, listed_pixels(emit, Emitter::member(at(patch), &Patch::dst), dst, channel),
-                     listed_pixels(emit, Emitter::member(at(patch), &Patch::residual), residual, channel));
+        stage.finish(
+            outputs, listed_pixels(emit, Emitter::member(at(patch), &Patch::dst), pointer_bytes, dst, channel),
+            listed_pixels(emit, Emitter::member(at(patch), &Patch::residual), pointer_bytes, residual, channel));
         emit.add(products, row_pitch);
         emit.add(patch, spec.patch.side * pointer_bytes);
       });
-      stage.advance(outputs);
+      stage.advance(vectors);
       emit.add(patch, -spec.patch.outputs() * pointer_bytes);
       emit.add(products, vectors * emit.vector_bytes() - spec.patch.side * row_pitch);
       emit.add(channel, channels * size_of(spec.output.type));

@@ -50,7 +50,7 @@ TEST(Selection, TakesTheBestBackendAndSaysWhatTheOthersLack) {
 }
 
 TEST(Selection, EachLimitPicksWhatItAlwaysDid) {
-  constexpr std::array limits{"portable", "sse41", "avx2", "avx512_core", "avx_vnni", "avx512_vnni", "auto"};
+  static constexpr std::array limits{"portable", "sse41", "avx2", "avx512_core", "avx_vnni", "avx512_vnni", "auto"};
   struct Processor {
     const char* name;
     isa::Features absent;

@@ -29,7 +29,8 @@ struct Sources {
   int b;
 
   [[nodiscard]] std::string name() const {
-    return qkiln::join({" of v", a, " and ", b == broadcast ? "a broadcast " : b == in_memory ? "memory " : "v", b});
+    if (b == broadcast) return qkiln::join({" of v", a, " and a broadcast"});
+    return qkiln::join({" of v", a, " and ", b == in_memory ? "memory " : "v", b});
   }
   [[nodiscard]] isa::Operand second(VectorSpan v, const Address& memory) const {
     if (b == broadcast) return isa::Broadcast{memory + 4};

@@ -91,14 +91,23 @@ TEST_P(EachTarget, LoadOf32BitsExtendsTheSign) {
   EXPECT_EQ(run(target_, 0x1234'FFFFFFFC, program), (Tallies{0, 0, 1}));
 }
 
-TEST_P(EachTarget, ANegativeSumIsReplaced) {
+TEST_P(EachTarget, AFlagChoosesOneOfTwoBodies) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
-    const auto sum = emit.scalar();
-    emit.add_or_replace(sum, tallies, value, tallies);
-    tally(emit, at(sum));
+    const isa::Address variable = emit.variable(value);
+    emit.add(variable, -5);
+    emit.if_set(variable, [&] { tally(emit, at(tallies)); }, [&] { tally(emit, at(tallies, slot)); });
   };
-  EXPECT_EQ(run(target_, 2 * slot, program), (Tallies{0, 0, 1}));
-  EXPECT_EQ(run(target_, INT64_MIN / 2, program), Tallies{1});
+  EXPECT_EQ(run(target_, 6, program), Tallies{1});
+  EXPECT_EQ(run(target_, 5, program), (Tallies{0, 1}));
+}
+
+TEST_P(EachTarget, TurnsGoRoundUntilTheCountEnds) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    emit.repeat_in_turns(value, 3, [&](int turn) { tally(emit, at(tallies, turn * slot)); });
+  };
+  EXPECT_EQ(run(target_, 1, program), Tallies{1});
+  EXPECT_EQ(run(target_, 3, program), (Tallies{1, 1, 1}));
+  EXPECT_EQ(run(target_, 8, program), (Tallies{3, 3, 2}));
 }
 
 TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {

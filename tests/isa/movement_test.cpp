@@ -111,9 +111,14 @@ TEST_P(EachTarget, Broadcasts) {
          .memory_bytes = 4,
          .borrowed = 0});
   for (int bytes = 1; bytes <= segment_bytes; ++bytes) {
+    std::array<std::uint8_t, segment_bytes> specified{};
+    std::fill_n(specified.begin(), bytes, 0xFF);
     check({.name = join({"broadcast_segment of ", bytes}),
-           .emit = [&](Emitter& emit, VectorSpan v,
-                       const Address& memory) { emit.broadcast_segment(v[0], memory, bytes); },
+           .emit =
+               [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                 emit.broadcast_segment(v[0], memory, bytes);
+                 emit.apply(isa::Op::bit_and, v[0], emit.constant(specified));
+               },
            .model = loads(vector_bytes_ / segment_bytes, bytes, 0, segment_bytes),
            .memory_bytes = bytes});
   }

@@ -157,8 +157,9 @@ Bytes with_inserted_zeros(const ConvolutionCase& problem, const ConvolutionShape
 }
 
 ConvolutionShape choose_channels(Chooser& choose) {
-  const std::int64_t groups = choose.one_of<std::int64_t>({1, 1, choose.between(2, 5), choose.between(6, 70)});
-  const std::int64_t most = groups == 1 ? 40 : groups <= 5 ? 9 : choose.one_of({1, 1, 2});
+  const auto groups = choose.one_of<std::int64_t>({1, 1, choose.between(2, 5), choose.between(6, 70)});
+  std::int64_t most = groups == 1 ? 40 : 9;
+  if (groups > 5) most = choose.one_of({1, 1, 2});
   return {.in_channels = groups * choose.between(1, most),
           .out_channels = groups * choose.between(1, most),
           .groups = groups,

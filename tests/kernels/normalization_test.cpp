@@ -44,21 +44,19 @@ std::vector<double> exact(NormalizationKind kind, std::vector<double> pixel, con
                                          const Bytes& source, const Bytes& output) {
   for (std::int64_t pixel = 0; pixel < desc.pixels; ++pixel) {
     std::vector<double> reals(desc.channels);
-    for (std::int64_t i = 0; i < desc.channels; ++i)
-      reals[i] =
-          load(source, desc.src_type, span_of(pixel + 1, desc.channels, desc.src_pixel_stride) - desc.channels + i) *
-          values.src.scale;
+    const auto start_with = [&](std::int64_t stride) { return pixel * (stride != 0 ? stride : desc.channels); };
+    for (std::int64_t i = 0; i < desc.channels; ++i) {
+      reals[i] = load(source, desc.src_type, start_with(desc.src_pixel_stride) + i) * values.src.scale;
+    }
     reals = exact(desc.kind, reals, values);
     for (std::int64_t i = 0; i < desc.channels; ++i) {
-      const double found =
-          load(output, desc.dst_type, span_of(pixel + 1, desc.channels, desc.dst_pixel_stride) - desc.channels + i);
+      const double found = load(output, desc.dst_type, start_with(desc.dst_pixel_stride) + i);
       const bool is_real = desc.dst_type == DataType::f32;
       const double wanted = is_real ? reals[i]
                                     : std::clamp<double>((reals[i] / values.dst.scale) + values.dst.zero_point,
                                                          lowest(desc.dst_type), highest(desc.dst_type));
-      const double slack = !is_real               ? 0.51
-                           : desc.kind == softmax ? (wanted * 3e-5) + 1e-30
-                                                  : (std::abs(wanted) + 1) * 1e-5;
+      const double rounding = desc.kind == softmax ? (wanted * 3e-5) + 1e-30 : (std::abs(wanted) + 1) * 1e-5;
+      const double slack = is_real ? rounding : 0.51;
       if (!(std::abs(found - wanted) <= slack))
         return ::testing::AssertionFailure()
                << "pixel " << pixel << ", channel " << i << " is " << found << ", not " << wanted;

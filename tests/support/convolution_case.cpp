@@ -185,7 +185,8 @@ ConvolutionCase::ConvolutionCase(const ConvolutionShape& shape, const Convolutio
 ConvolutionCase::ConvolutionCase(const ConvolutionShape& shape, const ConvolutionData& data, Random random)
     : description(to_string(shape, data)),
       weights_desc(describe_weights(shape, data, random)),
-      hint(data.with_hint ? InputHint{.batch = shape.batch, .input = shape.input} : InputHint{}),
+      hint(data.with_hint ? InputHint{.batch = shape.batch, .input = shape.input, .padding = shape.padding}
+                          : InputHint{}),
       desc(describe(shape, data)),
       weights(draw_bytes(shape.out_channels * shape.in_channels / shape.groups * product(shape.kernel),
                          data.weights_type, data.weights, random)),

@@ -32,9 +32,8 @@ ElementwiseProblem make_elementwise(const OperationShape& shape, Tensor src, Ran
     (shape.op == prelu ? problem.slopes : problem.addends) = for_each_channel(shape, random, -1, 1);
     return problem;
   }
-  problem.desc.kind = shape.op == add        ? ElementwiseKind::add
-                      : shape.op == subtract ? ElementwiseKind::subtract
-                                             : ElementwiseKind::multiply;
+  problem.desc.kind = shape.op == add ? ElementwiseKind::add : ElementwiseKind::subtract;
+  if (shape.op == multiply) problem.desc.kind = ElementwiseKind::multiply;
   problem.desc.b_shape = shape.operand;
   problem.b = random.bits(shape.src_type, {operand_count(problem.desc)});
   return problem;

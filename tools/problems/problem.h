@@ -49,7 +49,7 @@ struct ConvolutionProblem {
   std::optional<Dims> output_padding{};  ///< Makes it a transposed convolution, even if it is empty.
   std::optional<ResidualProblem> residual{};
 
-  [[nodiscard]] InputHint hint() const { return {.batch = desc.batch, .input = desc.input}; }
+  [[nodiscard]] InputHint hint() const { return {.batch = desc.batch, .input = desc.input, .padding = desc.padding}; }
 };
 
 /// One side of a reorder. Without a layout name, the strides and the offset count.

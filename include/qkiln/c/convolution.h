@@ -26,6 +26,7 @@ typedef struct qkiln_weights_desc {
   qkiln_int32s zero_points;
   /** The input that the weights will mostly meet, as in qkiln::InputHint. All 0 if it is not known. */
   int64_t batch_hint, input_hint[QKILN_MAX_SPATIAL_RANK];
+  qkiln_padding padding_hint;
   int64_t transposed; /**< 1 makes every convolution of these weights a transposed one. */
 } qkiln_weights_desc;
 

@@ -108,11 +108,13 @@ InputHint hint_for(const op::Convolve& convolve, const std::optional<Dims>& shap
   if (!shape || (convolve.window ? shape->size() != rank + 2 : shape->empty())) return {};
   const auto size_of_axis = [&](std::size_t axis) {
     const std::int64_t size = (*shape)[axis];
-    return size > 0 ? std::min(size, most_side) : axis == 0 ? 1 : typical_side;
+    if (size > 0) return std::min(size, most_side);
+    return axis == 0 ? 1 : typical_side;
   };
   InputHint hint{.input = Dims(rank, 1)};
   if (convolve.window) {
     hint.batch = size_of_axis(0);
+    if (!convolve.window->same) hint.padding = convolve.window->padding;
     for (std::size_t axis = 0; axis < rank; ++axis) hint.input[axis] = size_of_axis(axis + 2);
   } else {
     for (std::size_t axis = 0; axis + 1 < shape->size(); ++axis) {
@@ -131,9 +133,10 @@ void emit_convolve(Pattern& pattern, op::Convolve convolve, const Operands& oper
   }
   require(bias == no_tensor || pattern.value(bias).type == DataType::s32, "its bias is not of 32-bit integers");
   const bool rescales = weights.scale != no_tensor;
-  convolve.dst_type = !rescales                                     ? DataType::s32
-                      : pattern.value(result).type == DataType::f32 ? DataType::f32
-                                                                    : pattern.type_8_bit(result);
+  convolve.dst_type = DataType::s32;
+  if (rescales) {
+    convolve.dst_type = pattern.value(result).type == DataType::f32 ? DataType::f32 : pattern.type_8_bit(result);
+  }
   convolve.hint = hint_for(convolve, pattern.value(src.data).shape);
   if (rescales) check_scales(pattern, operands);
   pattern.emit(std::move(convolve),

@@ -70,7 +70,8 @@ class ConvolutionStep final : public Step {
     convolution_.reset();
     packed_weights_.assign(weights.begin(), weights.end());
     packed_zero_points_ = integers_;
-    const InputHint hint{.batch = geometry_.desc.batch, .input = geometry_.desc.input};
+    const InputHint hint{
+        .batch = geometry_.desc.batch, .input = geometry_.desc.input, .padding = geometry_.desc.padding};
     convolution_ = plan(convolve_.pack(weights, integers_, hint, engine_));
   }
 

@@ -68,7 +68,7 @@ void lower(Planner& planner, const op::Mean& mean, const Operation& operation) {
     if (roles[axis] != pixels || mean.keeps_axes) result.push_back(roles[axis] == pixels ? 1 : whole.dims[axis]);
   }
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](std::int64_t axis) { return roles[axis]; });
+  std::ranges::sort(order, {}, [&](std::int64_t axis) { return std::pair(roles[axis], axis); });
   const View dst = planner.allocate(whole.type, result, Layout::row_major);
   planner.define(operation.outputs[0], {dst});
   if (dst.is_empty()) return;

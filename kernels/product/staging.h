@@ -5,9 +5,9 @@
 #include <compare>
 #include <cstddef>
 
-#include "isa/dot_product.h"
+#include "kernels/product/format.h"
 
-namespace qkiln::kernels::dense {
+namespace qkiln::kernels::product {
 
 struct CopySpec {
   Index bytes = 0;               ///< In each item of the source.
@@ -34,13 +34,24 @@ struct CopyArguments {
 /// Emits a function that copies a grid of items, with counts of at least 1.
 void emit_copy(isa::Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec);
 
+struct GatherArguments {
+  const ListedPixel* pixels = nullptr;
+  Index count = 0;
+  Index offset = 0;  ///< From each pixel's `src`.
+  std::byte* dst = nullptr;
+  Index dst_pitch = 0;
+};
+
+/// Emits a function that copies an item for each of a list of pixels.
+void emit_gather(isa::Emitter& emit, isa::Entry<GatherArguments> entry, const CopySpec& spec);
+
 struct MirrorArguments {
   std::byte* staged = nullptr;
   Index pixels = 0;
   Index pitch = 0;
 };
 
-/// Emits a function that adds the mirror to staged pixels; see product/safe_pitchs.h.
+/// Emits a function that adds the mirror to staged pixels; see safe_steps.h.
 void emit_mirror(isa::Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_offset);
 
-}  // namespace qkiln::kernels::dense
+}  // namespace qkiln::kernels::product

@@ -1,9 +1,9 @@
-#include "kernels/dense/staging.h"
+#include "kernels/product/staging.h"
 
 #include <algorithm>
 #include <bit>
 
-namespace qkiln::kernels::dense {
+namespace qkiln::kernels::product {
 namespace {
 
 using isa::Emitter;
@@ -61,20 +61,40 @@ void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scala
   });
 }
 
+isa::Scoped<isa::Vector> load_sign_bits(Emitter& emit, const CopySpec& spec) {
+  auto sign_bits = emit.vector();
+  if (spec.type == DataType::s8) {
+    emit.load(sign_bits, emit.constant<std::uint16_t>(spec.operands == isa::Operands::words ? 0x0080 : 0x8080));
+  }
+  return sign_bits;
+}
+
 }  // namespace
 
 void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec) {
   emit.function(entry, [&] {
-    const auto sign_bits = emit.vector();
-    if (spec.type == DataType::s8) {
-      emit.load(sign_bits, emit.constant<std::uint16_t>(spec.operands == isa::Operands::words ? 0x0080 : 0x8080));
-    }
+    const auto sign_bits = load_sign_bits(emit, spec);
     const auto row_src = emit.scalar(&CopyArguments::src);
     const auto row_dst = emit.scalar(&CopyArguments::dst);
     emit_loop(emit, &CopyArguments::outer, row_src, row_dst, [&] {
       const auto src = emit.copy_of(row_src);
       const auto dst = emit.copy_of(row_dst);
       emit_loop(emit, &CopyArguments::inner, src, dst, [&] { emit_item(emit, spec, src, dst, sign_bits); });
+    });
+  });
+}
+
+void emit_gather(Emitter& emit, isa::Entry<GatherArguments> entry, const CopySpec& spec) {
+  emit.function(entry, [&] {
+    const auto sign_bits = load_sign_bits(emit, spec);
+    const auto pixel = emit.scalar(&GatherArguments::pixels);
+    const auto dst = emit.scalar(&GatherArguments::dst);
+    emit.repeat(emit.argument(&GatherArguments::count), [&] {
+      const auto src = emit.scalar(Emitter::member(at(pixel), &ListedPixel::src));
+      emit.add(src, emit.argument(&GatherArguments::offset));
+      emit_item(emit, spec, src, dst, sign_bits);
+      emit.add(pixel, Index{sizeof(ListedPixel)});
+      emit.add(dst, emit.argument(&GatherArguments::dst_pitch));
     });
   });
 }
@@ -98,4 +118,4 @@ void emit_mirror(Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_
   });
 }
 
-}  // namespace qkiln::kernels::dense
+}  // namespace qkiln::kernels::product

@@ -1,0 +1,126 @@
+#include "kernels/cropped/driver.h"
+
+#include <algorithm>
+
+#include "kernels/product/passes.h"
+
+namespace qkiln::kernels::cropped {
+namespace {
+
+class Driver final : public ConvolutionKernel {
+ public:
+  Driver(Plan plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code)
+      : ConvolutionKernel(target.name, kind_of(plan.spec), plan.work),
+        plan_(std::move(plan)),
+        filter_(plan_.problem.filter),
+        format_(plan_.spec.panels.format),
+        weights_(weights),
+        target_(target),
+        code_(std::move(code)),
+        passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
+
+  Index scratch_bytes() const override { return plan_.scratch_bytes; }
+
+  std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
+    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, filter_.group_outputs);
+  }
+
+  void run(const ConvolutionCall& call, const Share& share) const override {
+    const auto is_before = [&](const Region& region) { return region.work_rows.end <= share.rows.begin; };
+    for (auto region = std::ranges::partition_point(plan_.regions, is_before);
+         region != plan_.regions.end() && region->work_rows.begin < share.rows.end; ++region) {
+      const auto pixel_at = [&](Index row) {
+        const Index within = std::clamp(row, region->work_rows.begin, region->work_rows.end) - region->work_rows.begin;
+        return std::min(within * region->row_pixels, region->pixels.count());
+      };
+      const Index end = pixel_at(share.rows.end);
+      for (Index next = pixel_at(share.rows.begin); next < end; next += plan_.box_pixels) {
+        run_box(call, *region, {next, std::min(next + plan_.box_pixels, end)}, share.panels);
+      }
+    }
+  }
+
+ private:
+  void run_box(const ConvolutionCall& call, const Region& region, Range pixels, Range all_panels) const {
+    product::MultiplyArguments arguments{.src = call.scratch,
+                                         .pixels = pixels.size(),
+                                         .chosen_runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset),
+                                         .outputs = list_pixels(call, region, pixels),
+                                         .src_zero_point = OutputValues::of(call).src_zero_point()};
+    for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
+      arguments.run_count = stage(call, region, {.pixels = arguments.outputs, .count = pixels.size()}, group);
+      passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
+        arguments.channel_offset = channel * size_of(plan_.problem.output.type);
+        code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+      });
+    });
+  }
+
+  /// Each `src` is that of the first tap inside the image, if there is one.
+  const product::ListedPixel* list_pixels(const ConvolutionCall& call, const Region& region, Range pixels) const {
+    const ConvolutionProblem& problem = plan_.problem;
+    auto* const list = array_at<product::ListedPixel>(call.scratch, plan_.pixels_offset);
+    auto* next = list;
+    region.pixels.for_each(pixels, [&](const TileGrid<4>::Tile& place) {
+      Index input = place[0].begin;
+      Index output = place[0].begin * problem.dst_spacing[0];
+      for (std::size_t axis = 0; axis < region.stretches.size(); ++axis) {
+        const auto& [outputs, taps] = region.stretches[axis];
+        const WindowAxis& window = filter_.window[axis];
+        const Index index = outputs.begin + place[axis + 1].begin;
+        input = input * window.input + (taps.size() > 0 ? window.position(index, taps.begin) : 0);
+        output += index * problem.dst_spacing[axis + 1];
+      }
+      *next++ = {.src = call.src + input * problem.src_pitch,
+                 .dst = call.dst + output * problem.dst_pitch,
+                 .residual = call.residual + output * problem.residual_pitch};
+    });
+    return list;
+  }
+
+  /// Fills a sheet and lists a run for each of the region's taps, and returns their number.
+  Index stage(const ConvolutionCall& call, const Region& region, product::GatherArguments gather, Index group) const {
+    const auto& [depth, height, width] = static_cast<const std::array<WindowAxis, 3>&>(filter_.window);
+    const Range planes = region.stretches[0].taps;
+    const Range rows = region.stretches[1].taps;
+    const Range columns = region.stretches[2].taps;
+    auto* const runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset);
+    gather.dst_pitch = plan_.spec.panels.pixel_pitch;
+    Index count = 0;
+    for (Index z = planes.begin; z < planes.end; ++z) {
+      for (Index y = rows.begin; y < rows.end; ++y) {
+        for (Index x = columns.begin; x < columns.end; ++x, ++count) {
+          const Index row = (z - planes.begin) * depth.dilation * height.input + (y - rows.begin) * height.dilation;
+          const Index pixel = row * width.input + (x - columns.begin) * width.dilation;
+          const Index tap = (z * height.kernel + y) * width.kernel + x;
+          runs[count] = {.src_offset = count * gather.count * gather.dst_pitch,
+                         .panel_offset = (1 + tap) * Index{sizeof(Index)}};
+          gather.offset = pixel * plan_.problem.src_pitch + group * filter_.group_inputs;
+          gather.dst = call.scratch + runs[count].src_offset;
+          code_->call(Spec::gather, gather);
+        }
+      }
+    }
+    if (count > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
+      code_->call(Spec::mirror, {.staged = call.scratch, .pixels = count * gather.count, .pitch = gather.dst_pitch});
+    }
+    return count;
+  }
+
+  Plan plan_;
+  const Filter& filter_;
+  const product::Format& format_;
+  PackedView weights_;
+  const isa::Target& target_;
+  isa::SharedCode code_;
+  product::Passes passes_;
+};
+
+}  // namespace
+
+std::unique_ptr<ConvolutionKernel> make_kernel(Plan plan, const PackedView& weights, const isa::Target& target,
+                                               isa::SharedCode code) {
+  return std::make_unique<Driver>(std::move(plan), weights, target, std::move(code));
+}
+
+}  // namespace qkiln::kernels::cropped

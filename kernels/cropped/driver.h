@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/cropped/plan.h"
+
+namespace qkiln::kernels::cropped {
+
+/// `code` is that of the plan's spec. The weights and the target must outlive the kernel.
+[[nodiscard]] std::unique_ptr<ConvolutionKernel> make_kernel(Plan plan, const PackedView& weights,
+                                                             const isa::Target& target, isa::SharedCode code);
+
+}  // namespace qkiln::kernels::cropped

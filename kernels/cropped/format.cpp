@@ -1,0 +1,164 @@
+#include "kernels/cropped/format.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/product/packer.h"
+
+namespace qkiln::kernels::cropped {
+namespace {
+
+using product::Arithmetic;
+
+/// Keeps the number of regions, and the table of each panel, small.
+constexpr Index most_taps = 1024;
+
+/// Sums over the regions of an image.
+struct Census {
+  explicit Census(const Window& window) {
+    for (const WindowAxis& axis : window) {
+      Index axis_taps = 0;
+      Index axis_products = 0;
+      for (const auto& [outputs, inside] : stretches_of(axis)) {
+        axis_taps += inside.size();
+        axis_products += inside.size() * outputs.size();
+      }
+      taps *= real(axis_taps);
+      products *= real(axis_products);
+    }
+  }
+
+  double taps = 1;
+  double products = 1;  ///< Of an output pixel and a tap.
+};
+
+Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Target& target) {
+  Format format{{.arithmetic = arithmetic}};
+  format.run_bytes = filter.group_inputs * element_bytes(format.operands());
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs);
+  format.steps = real(format.steps_per_run());
+  return format;
+}
+
+Index header_bytes(const Filter& filter, const isa::Target& target) {
+  return round_up((filter.window.taps() + 1) * Index{sizeof(Index)}, target.vector_bytes);
+}
+
+/// Of the weights' sums, or of what else the products lack.
+Index sums_bytes(const WeightRows& rows, const isa::Target& target) {
+  return round_up(rows.count(), target.lanes()) * Index{sizeof(std::uint32_t)};
+}
+
+WeightRows tap_of(const WeightRows& rows, const Filter& filter, Index tap) {
+  return rows.columns({tap * filter.group_inputs, (tap + 1) * filter.group_inputs});
+}
+
+Index pack_tap(product::PanelPacker& packer, const WeightRows& rows, const isa::Target& target, std::byte* start) {
+  const Index pitch = sums_bytes(rows, target);
+  std::vector<ChannelSum> sums(rows.count());
+  const Index bytes = packer.pack(rows, start + 2 * pitch, sums);
+  for (Index row = 0; row < rows.count(); ++row) {
+    array_at<std::uint32_t>(start)[row] = std::accumulate(rows[row].begin(), rows[row].end(), std::uint32_t{0});
+    array_at<std::uint32_t>(start, pitch)[row] = sums[row].missing;
+  }
+  return 2 * pitch + bytes;
+}
+
+}  // namespace
+
+std::vector<Stretch> stretches_of(const WindowAxis& axis) {
+  std::vector<Index> cuts{0, axis.output};
+  for (Index tap = 0; tap < axis.kernel; ++tap) {
+    const Range outputs = inside(axis.position(0, tap), axis.stride, axis.output, axis.input);
+    if (outputs.size() > 0) cuts.insert(cuts.end(), {outputs.begin, outputs.end});
+  }
+  std::ranges::sort(cuts);
+  std::vector<Stretch> stretches;
+  for (std::size_t cut = 1; cut < cuts.size(); ++cut) {
+    if (cuts[cut] > cuts[cut - 1]) stretches.push_back({{cuts[cut - 1], cuts[cut]}, axis.taps_inside(cuts[cut - 1])});
+  }
+  return stretches;
+}
+
+Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const isa::CroppedTuning& tuning = target.tuning.cropped;
+  const Census census(filter.window);
+  const Index pixels = batch * filter.window.output_pixels();
+  const Index panels = count_panels(format, filter, target);
+  const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
+  const double waste = format.is_listed() ? tuning.listed_region_pixels : tuning.region_pixels;
+  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
+  const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
+                         (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
+  // Weights that do not stay in L2 arrive again for each region.
+  const double tap_bytes = vectors * format.steps * target.vector_bytes;
+  const double all_taps = real(filter.window.taps());
+  const bool stay = tap_bytes * all_taps * real(panels) <= real(target.of_l2(tuning.l2_share));
+  const double products = (format.steps + tuning.run_steps) * step_cycles(target, format.operands());
+  return {.rows = pixels,
+          .panels = panels,
+          .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),
+          .cycles_per_row = staging + pixel_traffic(filter, target),
+          .cycles_per_panel = (stay ? std::min(all_taps, census.taps) : census.taps) * tap_bytes * cycles.cold_byte};
+}
+
+Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
+  const Filter& filter = weights.filter();
+  if (filter.window.taps() > most_taps) return {.refusal = "the filter has over 1024 taps"};
+  const double all_products = real(filter.window.taps()) * real(filter.window.output_pixels());
+  if (Census(filter.window).products > (1 - target.tuning.cropped.least_padding) * all_products) {
+    return {.refusal = "few taps lie in the padding"};
+  }
+  Offer<Format> best;
+  const auto consider = [&](const Format& format) {
+    best.consider(format, estimate(format, filter, weights.expected_batch(), target));
+  };
+  const bool is_fused = target.dot == isa::Dot::fused;
+  consider(regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words, filter, target));
+  if (is_fused) return best;
+  for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
+    const product::Format listed = product::listed_format(arithmetic, filter.group_inputs, target);
+    consider({listed, product::sample_steps(listed, weights, target)});
+  }
+  return best;
+}
+
+Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  const Filter& filter = weights.filter();
+  product::PanelPacker packer(format, target);
+  WeightRows rows;
+  Index bytes = table_bytes(format, filter, target);
+  for_each_panel(format, filter, target, [&](Range outputs) {
+    weights.read(outputs, rows);
+    bytes += header_bytes(filter, target);
+    for (Index tap = 0; tap < filter.window.taps(); ++tap) {
+      bytes += 2 * sums_bytes(rows, target) + (format.is_listed() ? packer.listed_bytes(tap_of(rows, filter, tap))
+                                                                  : packer.regular_bytes(rows.count()));
+    }
+  });
+  return bytes;
+}
+
+/// The channels' sums stay 0, since each tap has its own.
+void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
+  const Filter& filter = weights.filter();
+  product::PanelPacker packer(format, target);
+  WeightRows rows;
+  auto* next_entry = array_at<Index>(place.bytes.data());
+  Index offset = table_bytes(format, filter, target);
+  for_each_panel(format, filter, target, [&](Range outputs) {
+    weights.read(outputs, rows);
+    *next_entry++ = offset;
+    auto* const header = array_at<Index>(place.bytes.data(), offset);
+    Index size = header_bytes(filter, target);
+    for (Index tap = 0; tap < filter.window.taps(); ++tap) {
+      header[1 + tap] = size;
+      size += pack_tap(packer, tap_of(rows, filter, tap), target, &place.bytes[offset + size]);
+    }
+    header[0] = size;
+    offset += size;
+  });
+}
+
+}  // namespace qkiln::kernels::cropped

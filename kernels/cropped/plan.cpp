@@ -1,0 +1,78 @@
+#include "kernels/cropped/plan.h"
+
+#include <algorithm>
+
+namespace qkiln::kernels::cropped {
+namespace {
+
+std::vector<Region> make_regions(const ConvolutionProblem& problem, Index tile) {
+  const Window& window = problem.filter.window;
+  const std::array axes{stretches_of(window[0]), stretches_of(window[1]), stretches_of(window[2])};
+  Index most_taps = 1;
+  for (const std::vector<Stretch>& axis : axes) {
+    most_taps *= std::ranges::max(axis, {}, [](const Stretch& each) { return each.taps.size(); }).taps.size();
+  }
+  std::vector<Region> regions;
+  const TileGrid<3> grid({std::ssize(axes[0]), std::ssize(axes[1]), std::ssize(axes[2])}, {1, 1, 1});
+  grid.for_each({0, grid.count()}, [&](const TileGrid<3>::Tile& place) {
+    const Index first_row = regions.empty() ? 0 : regions.back().work_rows.end;
+    Region& region = regions.emplace_back();
+    region.stretches = {axes[0][place[0].begin], axes[1][place[1].begin], axes[2][place[2].begin]};
+    const auto& [depth, height, width] = region.stretches;
+    region.pixels =
+        TileGrid<4>({problem.batch, depth.outputs.size(), height.outputs.size(), width.outputs.size()}, {1, 1, 1, 1});
+    region.row_pixels = tile * ((most_taps + 1) / (depth.taps.size() * height.taps.size() * width.taps.size() + 1));
+    region.work_rows = {first_row, first_row + ceil_div(region.pixels.count(), region.row_pixels)};
+  });
+  return regions;
+}
+
+}  // namespace
+
+Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+  const isa::CroppedTuning& tuning = target.tuning.cropped;
+  const Filter& filter = problem.filter;
+  const int panel_channels = format.panel_channels(target);
+  const Index pitch = staged_pitch(format, target);
+  Plan plan{.spec = {.panels = {.format = format,
+                                .runs = product::Runs::chosen,
+                                .pixel_pitch = pitch,
+                                .channels = panel_channels,
+                                .output = problem.output},
+                     .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
+                     .taps = {.bytes = filter.group_inputs, .type = problem.src_type, .operands = format.operands()}},
+            .problem = problem,
+            .group_panels = ceil_div(filter.group_outputs, panel_channels)};
+  const Index tile = plan.spec.panels.pixels(target);
+  if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
+  plan.regions = make_regions(problem, tile);
+  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.regions.back().work_rows.end);
+
+  const Index taps = filter.window.taps();
+  const Index room = target.of_l2(tuning.l2_share);
+  const auto panel_bytes = static_cast<Index>(format.steps * real(taps * format.panel_vectors * target.vector_bytes));
+  plan.panels_per_pass = even_block(plan.group_panels, room / panel_bytes);
+  plan.box_pixels = std::clamp<Index>(room / (taps * pitch * tile), 1, tuning.most_box_tiles) * tile;
+
+  plan.pixels_offset = round_up(plan.box_pixels * taps * pitch, cache_line);
+  plan.runs_offset = plan.pixels_offset + plan.box_pixels * Index{sizeof(product::ListedPixel)};
+  plan.scratch_bytes = plan.runs_offset + taps * Index{sizeof(product::ChosenRun)};
+  return plan;
+}
+
+isa::Assembly generate(const Spec& spec, const isa::Target& target) {
+  isa::Emitter emit(target);
+  emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
+  emit_gather(emit, Spec::gather, spec.taps);
+  if (const Index offset = spec.panels.format.mirror_offset(target)) emit_mirror(emit, Spec::mirror, offset);
+  return emit.finish();
+}
+
+std::string kind_of(const Spec& spec) { return join({"cropped_", to_string(spec.panels.format.arithmetic)}); }
+
+std::string name_of(const Spec& spec) {
+  return join({kind_of(spec), "_", spec.taps.bytes, "_to_", spec.panels.channels, "+", spec.tail_channels, "_",
+               spec.panels.output->type});
+}
+
+}  // namespace qkiln::kernels::cropped

@@ -1,0 +1,49 @@
+#pragma once
+
+// A line of one band is computed in one of two orders. Both make a cell once for all the sums that are in registers.
+//
+//     tiles      Some neighbouring outputs take one sweep after another. The cells of the halo are made again for the
+//                next tile. It takes any filter, and skips sweeps that lie wholly in the padding.
+//     rolling    Each column passes once, with all its sweeps. When an output has had its last, it is stored, and its
+//                registers begin another. All the outputs that a column meets must fit in registers.
+
+#include "kernels/depthwise/multiply.h"
+
+namespace qkiln::kernels::depthwise {
+
+/// What both need of the loop over the bands.
+struct Band {
+  isa::Emitter& emit;
+  const MultiplySpec& spec;
+  const OutputStage& stage;
+  isa::Scalar weights;
+  // Variables, for the start of the line.
+  isa::Address first_channel;
+  isa::Address dst;
+  isa::Address residual;
+
+  [[nodiscard]] int vectors() const { return ceil_div(spec.band.channels, emit.lanes()); }
+  /// Of a vector of weights, from an index of the format's.
+  [[nodiscard]] Index offset_of(Index index, Index vector = 0) const {
+    return (index * vectors() + vector) * emit.vector_bytes();
+  }
+  [[nodiscard]] bool has_residual() const { return spec.output.residual != ResidualRole::none; }
+  [[nodiscard]] Tile sums(int pixels) const {
+    return {emit, pixels, spec.band.channels, spec.format.order_of(spec.band.channels, emit.target())};
+  }
+  [[nodiscard]] CellMaker cell_maker(int first_vector) const {
+    return {emit, spec.format, spec.band, first_vector, weights, first_channel};
+  }
+
+  /// The pixels of a cell, whose first has this entry. It overwrites `pointer`.
+  [[nodiscard]] PixelAt cell_pixels(const Sweep& sweep, const isa::Address& entry, isa::Scalar pointer) const;
+  /// Asks for the band's part of what the next line will read at some columns, from that of `entry` on.
+  void fetch_ahead(const isa::Address& entry, Index columns) const;
+  /// Stores a tile, and moves the pointers past it.
+  void finish(const Tile& sums, isa::Scalar next_dst, isa::Scalar next_residual) const;
+};
+
+void emit_tiles(const Band& band);
+void emit_rolling(const Band& band);
+
+}  // namespace qkiln::kernels::depthwise

@@ -1,0 +1,127 @@
+#include "kernels/depthwise/cells.h"
+
+#include <algorithm>
+
+#include "isa/lanes.h"
+
+namespace qkiln::kernels::depthwise {
+
+using isa::Op;
+using isa::Vector;
+
+CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, int first_vector,
+                     isa::Scalar band, const isa::Address& first_channel)
+    : emit_(emit),
+      format_(format),
+      source_(source),
+      band_vectors_(ceil_div(source.channels, emit.lanes())),
+      first_vector_(first_vector),
+      band_(band) {
+  for (int segment = 0; segment < format.sources_per_vector(emit.target()); ++segment) {
+    const Index entry = first_vector * emit.vector_bytes() + segment * isa::segment_bytes;
+    channels_.push_back(emit.scalar(format.is_picked() ? at(band, entry) : first_channel));
+  }
+}
+
+void CellMaker::make(const PixelAt& pixel_at, int count, const Take& take) const {
+  if (format_.cells == Cells::interleaved) {
+    interleave(pixel_at, count, take);
+  } else {
+    format_.is_picked() ? pick(pixel_at, count, take) : repeat(pixel_at, take);
+  }
+}
+
+void CellMaker::load(Vector bytes, isa::Address pixel) const {
+  for (int segment = 0; segment < std::ssize(channels_); ++segment) {
+    pixel.index = channels_[segment];
+    if (!format_.is_picked()) {
+      emit_.load_partial(bytes, pixel, source_.channels);
+      if (source_.channels < emit_.vector_bytes()) isa::order_for_unpacking(emit_, bytes);
+    } else if (segment == 0) {
+      emit_.broadcast_segment(bytes, pixel, source_.picked_bytes);
+    } else {
+      emit_.insert_segment(bytes, segment, pixel);
+    }
+  }
+  if (source_.type == DataType::s8) emit_.apply(Op::bit_xor, bytes, emit_.constant<std::uint8_t>(0x80));
+}
+
+void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
+                        std::vector<isa::Scoped<Vector>>& pairs) const {
+  auto one = emit_.vector();
+  const auto next = emit_.vector();
+  load(one, pixel_at(first));
+  if (first + 1 < count) load(next, pixel_at(first + 1));
+  const auto interleave_into = [&](Vector pair, Half half) {
+    emit_.apply(half == Half::low ? Op::interleave_low_8 : Op::interleave_high_8, pair, one,
+                first + 1 < count ? Vector(next) : Vector(one));
+  };
+  if (halves.size() > 1) interleave_into(pairs.emplace_back(emit_.vector()), halves.front());
+  interleave_into(one, halves.back());
+  pairs.push_back(std::move(one));
+}
+
+/// Bytes are interleaved into pairs, and those with zeros or with a second pair. The low halves give vectors 0 and 1.
+void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take) const {
+  static constexpr std::array all_halves{Half::low, Half::high};
+  const int pair_count = ceil_div(count, 2);
+  const int needed = ceil_div(band_vectors_, 2);
+  const int at_once = emit_.free_vectors() > needed * pair_count ? needed : 1;
+  for (int first_half = 0; first_half < needed; first_half += at_once) {
+    std::vector<isa::Scoped<Vector>> pairs;
+    for (int first = 0; first < count; first += 2) {
+      pair_up(pixel_at, first, count, std::span(all_halves).subspan(first_half, at_once), pairs);
+    }
+    const auto cells = emit_.vector();
+    for (int v = 2 * first_half; v < std::min(2 * (first_half + at_once), band_vectors_); ++v) {
+      const Vector pair = pairs[v / 2 - first_half];
+      const bool is_low = v % 2 == 0;
+      const Vector result = is_low ? Vector(cells) : pair;
+      if (format_.operands == isa::Operands::words) {
+        emit_.apply(is_low ? Op::interleave_low_8 : Op::interleave_high_8, result, pair, emit_.constant(0));
+      } else {
+        emit_.apply(is_low ? Op::interleave_low_16 : Op::interleave_high_16, result, pair,
+                    pairs[(pair_count - 1) * at_once + v / 2 - first_half]);
+      }
+      take(result, 0, v, true);
+    }
+  }
+}
+
+/// In packed order, each segment of vector `v` holds outputs `4 * v` and on, of the 16 that it has loaded the inputs
+/// of.
+void CellMaker::repeat(const PixelAt& pixel_at, const Take& take) const {
+  const int depth = dot_depth(format_.operands);
+  const int size = format_.group_inputs;
+  const int bytes = element_bytes(format_.operands);
+  const auto source = emit_.vector();
+  const auto cells = emit_.vector();
+  load(source, pixel_at(0));
+  for (int input = 0; input < isa::segment_bytes; input += depth) {
+    const auto source_of = [&](int byte) { return byte % bytes == 0 ? input + byte % 4 / bytes : -1; };
+    emit_.apply(Op::shuffle_bytes, cells, source, isa::byte_shuffle(emit_, source_of));
+    const int end = (input / size + 1) * size / 4;
+    for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
+  }
+}
+
+void CellMaker::pick(const PixelAt& pixel_at, int count, const Take& take) const {
+  const auto source = emit_.vector();
+  const auto cells = emit_.vector();
+  const auto pattern = [&](int channel_step, int pixel) {
+    return at(band_,
+              (format_.pattern_index(channel_step, pixel) * band_vectors_ + first_vector_) * emit_.vector_bytes());
+  };
+  load(source, pixel_at(0));
+  for (int step = 0; step < format_.channel_steps(); ++step) {
+    emit_.apply(Op::shuffle_bytes, cells, source, pattern(step, 0));
+    for (int pixel = 1; pixel < count; ++pixel) {
+      load(source, pixel_at(pixel));
+      emit_.apply(Op::shuffle_bytes, source, pattern(step, pixel));
+      emit_.apply(Op::bit_or, cells, source);
+    }
+    take(cells, step, first_vector_, true);
+  }
+}
+
+}  // namespace qkiln::kernels::depthwise

@@ -1,0 +1,62 @@
+#pragma once
+
+// How the source at one column of a sweep becomes cells. In one segment, on words, where `a` and `b` are two pixels and
+// the numbers are channels:
+//
+//     interleaved     vector 0    [a0 b0] [a1 b1] [a2 b2] [a3 b3]      and vector 1 from a4 and b4, and so on
+//     repeated        vector 0    [a0 a1] [a0 a1] [a0 a1] [a0 a1]      and [a2 a3] in the next channel step
+//     picked          vector 0    [a0 a1] [a0 a1] [a0 a1] [a3 a4]      with groups of 3, by patterns in the weights
+
+#include <functional>
+#include <vector>
+
+#include "kernels/depthwise/format.h"
+#include "kernels/output/access.h"
+
+namespace qkiln::kernels::depthwise {
+
+/// What the source is to a band.
+struct BandSource {
+  DataType type = DataType::u8;  ///< s8 has 128 added.
+  int channels = 0;              ///< The band's outputs.
+  int picked_bytes = 0;          ///< What a shuffle picks from: 16, unless a pixel has fewer channels.
+
+  auto operator<=>(const BandSource&) const = default;
+};
+
+/// Makes the cells of as many of a band's vectors as share their loads.
+class CellMaker {
+ public:
+  /// Receives a register of cells for one of the band's vectors. The last to receive it may overwrite it.
+  using Take = std::function<void(isa::Vector cells, int channel_step, int vector, bool is_last)>;
+
+  /// `band` points at the band's packed weights, and `first_channel` holds the number of its first output.
+  CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, int first_vector, isa::Scalar band,
+            const isa::Address& first_channel);
+
+  [[nodiscard]] int vectors() const { return format_.is_picked() ? 1 : band_vectors_; }
+  /// From the first `count` pixels of a cell, which may be asked for in any order. The others have weights of 0.
+  void make(const PixelAt& pixel_at, int count, const Take& take) const;
+
+ private:
+  enum class Half { low, high };
+
+  void interleave(const PixelAt& pixel_at, int count, const Take& take) const;
+  /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
+  void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
+               std::vector<isa::Scoped<isa::Vector>>& pairs) const;
+  void repeat(const PixelAt& pixel_at, const Take& take) const;
+  void pick(const PixelAt& pixel_at, int count, const Take& take) const;
+  /// Leaves the bytes unsigned, and in the order that unpacking or the patterns need.
+  void load(isa::Vector bytes, isa::Address pixel) const;
+
+  isa::Emitter& emit_;
+  const Format& format_;
+  BandSource source_;
+  int band_vectors_;
+  int first_vector_;
+  isa::Scalar band_;
+  std::vector<isa::Scoped<isa::Scalar>> channels_;  ///< Where in a pixel each load starts.
+};
+
+}  // namespace qkiln::kernels::depthwise

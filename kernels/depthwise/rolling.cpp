@@ -1,0 +1,136 @@
+// With three taps and a stride of 1, three outputs are under way, and the loop has a turn for each set of registers:
+//
+//     column      0   1   | 2       | 3       | 4       | 5
+//     set 0       w0  w1  | w2 done | w0      | w1      | w2 done
+//     set 1           w0  | w1      | w2 done | w0      | w1
+//     set 2               | w0      | w1      | w2 done | w0
+//                 start     turn 0    turn 1    turn 2    turn 0
+
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "kernels/depthwise/band.h"
+
+namespace qkiln::kernels::depthwise {
+namespace {
+
+using isa::Scalar;
+using Arguments = MultiplyArguments;
+
+constexpr Index entry_bytes = sizeof(Entry);
+
+class RollingGenerator {
+ public:
+  explicit RollingGenerator(const Band& band)
+      : band_(band),
+        emit_(band.emit),
+        spec_(band.spec),
+        format_(spec_.format),
+        entries_(emit_.scalar(&Arguments::table)),
+        dst_(emit_.scalar(band.dst)),
+        residual_(band.has_residual() ? emit_.scalar(band.residual) : emit_.scalar()) {
+    for (Index start = 0; start < format_.taps; start += spec_.stride) sets_.push_back(band.sums(1));
+    Index row = 0;
+    Index index = format_.first_sweep_index();
+    for (const Sweep& sweep : format_.sweeps) {
+      for (Index number = 0; number < sweep.count; ++number, row += sweep.rows, index += format_.sweep_size(sweep)) {
+        sweeps_.push_back({&sweep, row, index});
+      }
+    }
+  }
+
+  void emit_line() {
+    hold_weights();
+    const auto turns = static_cast<int>(sets_.size());
+    const Index halo = format_.taps - spec_.stride;
+    emit_columns({0, halo});
+    emit_.repeat_in_turns(emit_.argument(&Arguments::pixels), turns, [&](int turn) {
+      const Index first = halo + turn * spec_.stride;
+      emit_columns({first, first + spec_.stride});
+      band_.fetch_ahead(at(entries_, first * entry_bytes), spec_.stride);
+      band_.finish(sets_[turn], dst_, residual_);
+      if (turn + 1 == turns) emit_.add(entries_, turns * spec_.stride * entry_bytes);
+    });
+  }
+
+ private:
+  struct PlacedSweep {
+    const Sweep* shape;
+    Index first_row;
+    Index first_index;
+  };
+
+  /// As many as there are registers to spare.
+  void hold_weights() {
+    const isa::Target& target = emit_.target();
+    const int spare = std::max(OutputStage::spare_registers(target, spec_.output),
+                               format_.cell_pixels() + 1 + isa::DotProduct::registers(target, format_.operands));
+    for (const auto& [sweep, first_row, first_index] : sweeps_) {
+      for (Index step = 0; step < sweep->steps; ++step) {
+        for (int v = 0; v < band_.vectors() && emit_.free_vectors() > spare; ++v) {
+          const Index offset = band_.offset_of(first_index + format_.weight_index(*sweep, step), v);
+          emit_.load(held_.emplace(offset, emit_.vector()).first->second, at(band_.weights, offset));
+        }
+      }
+    }
+  }
+
+  void emit_columns(Range columns) {
+    const isa::DotProduct dot(emit_, format_.operands);
+    for (int first_vector = 0; first_vector < band_.vectors();) {
+      const CellMaker maker = band_.cell_maker(first_vector);
+      for (Index column = columns.begin; column < columns.end; ++column) {
+        for (const PlacedSweep& sweep : sweeps_) emit_cells(dot, maker, sweep, column);
+      }
+      first_vector += maker.vectors();
+    }
+  }
+
+  /// It uses only the weights of shift 0, since a further shift would keep one more output under way.
+  void emit_cells(const isa::DotProduct& dot, const CellMaker& maker, const PlacedSweep& placed, Index column) {
+    const Sweep& sweep = *placed.shape;
+    std::vector<Index> taps;
+    for (Index tap = column % spec_.stride; tap <= std::min(column, format_.taps - 1); tap += spec_.stride) {
+      if (tap % sweep.columns == 0) taps.push_back(tap);
+    }
+    if (taps.empty()) return;
+    const auto feed = [&](isa::Vector cells, int channel_step, int v, bool is_last) {
+      for (const Index tap : taps) {
+        const isa::Vector sum = sets_[(column - tap) / spec_.stride % sets_.size()](0, v);
+        const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
+        const isa::Operand weights = weights_at(band_.offset_of(index, v));
+        const bool last_use = is_last && tap == taps.back();
+        tap == 0 && placed.first_row == 0 && channel_step == 0
+            ? dot.start(sum, band_.stage.bias(v), cells, weights, last_use)
+            : dot.accumulate(sum, cells, weights, last_use);
+      }
+    };
+    const auto pointer = emit_.scalar();
+    const isa::Address entry = at(entries_, placed.first_row * spec_.table_pitch + column * entry_bytes);
+    const auto count = static_cast<int>(sweep.rows * std::min<Index>(format_.taps - taps.front(), sweep.columns));
+    maker.make(band_.cell_pixels(sweep, entry, pointer), count, feed);
+  }
+
+  [[nodiscard]] isa::Operand weights_at(Index offset) const {
+    const auto found = held_.find(offset);
+    return found != held_.end() ? isa::Operand(isa::Vector(found->second)) : at(band_.weights, offset);
+  }
+
+  const Band& band_;
+  isa::Emitter& emit_;
+  const MultiplySpec& spec_;
+  const Format& format_;
+  isa::Scoped<Scalar> entries_;  ///< At the first column of the output that turn 0 completes.
+  isa::Scoped<Scalar> dst_;
+  isa::Scoped<Scalar> residual_;
+  std::vector<Tile> sets_;
+  std::vector<PlacedSweep> sweeps_;
+  std::map<Index, isa::Scoped<isa::Vector>> held_;
+};
+
+}  // namespace
+
+void emit_rolling(const Band& band) { RollingGenerator(band).emit_line(); }
+
+}  // namespace qkiln::kernels::depthwise

@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <map>
+#include <vector>
+
+#include "kernels/depthwise/band.h"
+
+namespace qkiln::kernels::depthwise {
+namespace {
+
+using isa::Op;
+using isa::Scalar;
+using Arguments = MultiplyArguments;
+
+constexpr Index entry_bytes = sizeof(Entry);
+
+class TileGenerator {
+ public:
+  explicit TileGenerator(const Band& band)
+      : band_(band),
+        emit_(band.emit),
+        spec_(band.spec),
+        format_(spec_.format),
+        first_entry_(emit_.scalar(&Arguments::table)),
+        dst_(emit_.variable(band.dst)),
+        residual_(band.has_residual() ? emit_.variable(band.residual) : band.residual) {}
+
+  void emit_line() {
+    const auto remaining = emit_.scalar(&Arguments::pixels);
+    const auto is_needed = [&](int pixels) { return (spec_.tile_widths >> pixels & 1U) != 0; };
+    if (is_needed(spec_.tile_pixels))
+      emit_.consume(remaining, spec_.tile_pixels, [&] { emit_tile(spec_.tile_pixels); });
+    for (int pixels = 1; pixels < spec_.tile_pixels; ++pixels) {
+      if (is_needed(pixels)) emit_.if_equal(remaining, pixels, [&] { emit_tile(pixels); });
+    }
+  }
+
+ private:
+  /// A sweep, with pointers to the entries and the weights of its next step.
+  struct Cursor {
+    const Sweep& sweep;
+    Scalar entries;
+    Scalar weights;
+  };
+
+  void emit_tile(int pixels) {
+    const Tile sums = band_.sums(pixels);
+    band_.stage.load_bias(sums);
+    emit_sweeps(sums);
+    if (spec_.stride <= 2) band_.fetch_ahead(at(first_entry_), pixels * spec_.stride);
+    emit_.add(first_entry_, pixels * spec_.stride * entry_bytes);
+
+    const auto dst = emit_.scalar(dst_);
+    const auto residual = band_.has_residual() ? emit_.scalar(residual_) : emit_.scalar();
+    band_.finish(sums, dst, residual);
+    emit_.store(dst_, dst);
+    if (band_.has_residual()) emit_.store(residual_, residual);
+  }
+
+  void emit_sweeps(const Tile& sums) {
+    const isa::DotProduct dot(emit_, format_.operands);
+    const auto skip = emit_.scalar(&Arguments::skips);
+    const auto entries = emit_.copy_of(first_entry_);
+    const auto weights = emit_.copy_of(band_.weights);
+    emit_.add(weights, band_.offset_of(format_.first_sweep_index()));
+    for (const Sweep& sweep : format_.sweeps) {
+      const auto emit_one = [&] {
+        emit_.if_set(
+            at(skip), [&] { skip_sweep(sums, weights); }, [&] { emit_sweep(sums, dot, {sweep, entries, weights}); });
+        if (&sweep == &format_.sweeps.back()) return;
+        emit_.add(skip, Index{sizeof(std::int32_t)});
+        emit_.add(entries, sweep.rows * spec_.table_pitch);
+        emit_.add(weights, band_.offset_of(format_.sweep_size(sweep)));
+      };
+      if (sweep.count == 1) emit_one();
+      if (sweep.count > 1) emit_.repeat_outer(emit_.constant(sweep.count), emit_one);
+    }
+  }
+
+  /// It would have added the zero point times the sum of its weights.
+  void skip_sweep(const Tile& sums, Scalar weights) {
+    const auto share = emit_.vector();
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit_.move(share, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
+      emit_.apply(Op::multiply_i32, share, at(weights, band_.offset_of(0, v)));
+      emit_.apply_to_all(Op::add_i32, sums.column(v), share);
+    }
+  }
+
+  /// Long rows loop over chunks of steps.
+  void emit_sweep(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor) {
+    const Sweep& sweep = cursor.sweep;
+    const Index chunk = std::max(emit_.target().tuning.depthwise.most_unrolled_steps / format_.channel_steps(), 4);
+    const Index rounds = (sweep.steps - 1) / chunk;
+    const Index chunk_taps = chunk * sweep.columns;
+    const auto move_by = [&](Index chunks) {
+      emit_.add(cursor.entries, chunks * chunk_taps * entry_bytes);
+      emit_.add(cursor.weights, chunks * band_.offset_of(chunk * sweep.shifts * format_.channel_steps()));
+    };
+    if (rounds > 0) {
+      emit_.repeat_outer(emit_.constant(rounds), [&] {
+        emit_steps(sums, dot, cursor, chunk, chunk_taps);
+        move_by(1);
+      });
+    }
+    emit_steps(sums, dot, cursor, sweep.steps - rounds * chunk, format_.taps - rounds * chunk_taps);
+    move_by(-rounds);
+  }
+
+  void emit_steps(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, Index steps, Index taps) {
+    struct Use {
+      int pixel;
+      Index step;
+    };
+    const Sweep& sweep = cursor.sweep;
+    std::map<Index, std::vector<Use>> uses_by_column;
+    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+      for (Index step = 0; step < steps; ++step) {
+        uses_by_column[sweep.column_of(pixel * spec_.stride, step)].push_back({pixel, step});
+      }
+    }
+    const Index entries = (sums.pixels() - 1) * spec_.stride + taps;
+    const auto pointer = emit_.scalar();
+    for (int first_vector = 0; first_vector < sums.vectors();) {
+      const CellMaker maker = band_.cell_maker(first_vector);
+      for (const auto& [column, uses] : uses_by_column) {
+        const auto feed = [&](isa::Vector cells, int channel_step, int v, bool is_last) {
+          for (const Use& use : uses) {
+            const Index shift = use.pixel * spec_.stride % sweep.shifts;
+            const Index index = format_.weight_index(sweep, use.step, shift, channel_step);
+            dot.accumulate(sums(use.pixel, v), cells, at(cursor.weights, band_.offset_of(index, v)),
+                           is_last && &use == &uses.back());
+          }
+        };
+        const auto count = static_cast<int>(sweep.rows * std::min<Index>(entries - column, sweep.columns));
+        maker.make(band_.cell_pixels(sweep, at(cursor.entries, column * entry_bytes), pointer), count, feed);
+      }
+      first_vector += maker.vectors();
+    }
+  }
+
+  const Band& band_;
+  isa::Emitter& emit_;
+  const MultiplySpec& spec_;
+  const Format& format_;
+  isa::Scoped<Scalar> first_entry_;  ///< The tile's.
+  // The sweeps need all other scalar registers, so these are variables.
+  isa::Address dst_;
+  isa::Address residual_;
+};
+
+}  // namespace
+
+void emit_tiles(const Band& band) { TileGenerator(band).emit_line(); }
+
+}  // namespace qkiln::kernels::depthwise
