@@ -13,6 +13,8 @@ function(qkiln_add_layer name)
   target_compile_definitions(qkiln_${name} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
   # Generated code has no unwinding tables, so debuggers and profilers reach its callers through frame pointers.
   target_compile_options(qkiln_${name} PRIVATE -fno-omit-frame-pointer)
+  # The time goes into generated code, so -O3 would only add size. The packers and tables do need vectorized loops.
+  target_compile_options(qkiln_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-ffunction-sections>")
   set_target_properties(qkiln_${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
@@ -26,6 +28,8 @@ endforeach()
 
 target_include_directories(qkiln_isa SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
 target_link_libraries(qkiln_isa PRIVATE qkiln_cpu_features)
+# Inlined, Xbyak's encoders would be a quarter of the library.
+target_compile_options(qkiln_isa PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(qkiln_engine PRIVATE QKILN_VERSION_STRING="${PROJECT_VERSION}")
 
 add_library(qkiln ${qkiln_objects})
@@ -43,7 +47,7 @@ list(FILTER qkiln_cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 
 if(BUILD_SHARED_LIBS)
   set(version_script ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-  target_link_options(qkiln PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed)
+  target_link_options(qkiln PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed,--gc-sections)
   set_target_properties(qkiln PROPERTIES LINK_DEPENDS ${version_script})
 else()
   foreach(library IN LISTS qkiln_cxx_runtime)

@@ -73,7 +73,7 @@ TEST(CStructs, AreNeverTouchedBeyondTheirSize) {
 }
 
 // Programs that were compiled against this release depend on these.
-static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 184 &&
+static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) == 232 &&
               sizeof(qkiln_convolution_desc) == 160 && sizeof(qkiln_quantization_values) == 176 &&
               sizeof(qkiln_reorder_options) == 40 && sizeof(qkiln_reorder_values) == 80 &&
               sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_pooling_values) == 24 && sizeof(qkiln_add_desc) == 56 &&

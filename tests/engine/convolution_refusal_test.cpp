@@ -68,6 +68,30 @@ TEST(ConvolutionRefusal, Weights) {
   EXPECT_TRUE(is_refused([&] { PackedWeights(too_deep, Bytes(1)); }, "limit", Status::unsupported));
 }
 
+TEST(ConvolutionRefusal, Hint) {
+  using H = InputHint;
+  for (const Refusal<H>& refusal :
+       std::initializer_list<Refusal<H>>{{"hint's batch", [](H& h) { h.batch = -1; }},
+                                         {"hint's input has 1 values", [](H& h) { h.input = {5}; }},
+                                         {"hint's input is 0", [](H& h) { h.input = {5, 0}; }},
+                                         {"hint's padding has 3 values", [](H& h) { h.padding.begin = {1, 1, 1}; }},
+                                         {"hint's padding is -1", [](H& h) { h.padding.end = {0, -1}; }}}) {
+    ConvolutionCase problem = legal();
+    refusal.spoil(problem.hint);
+    EXPECT_TRUE(is_refused([&] { (void)problem.plan(best_engine()); }, refusal.words));
+  }
+}
+
+TEST(ConvolutionRefusal, NoHintIsTooLargeOrTooSmall) {
+  ConvolutionCase problem = legal();
+  for (const std::int64_t size : {std::int64_t{1}, int64_max}) {
+    for (const std::int64_t padding : {std::int64_t{0}, int64_max}) {
+      problem.hint = {.batch = size, .input = {size, size}, .padding = {{padding, padding}, {padding, padding}}};
+      EXPECT_TRUE(problem.matches_portable());
+    }
+  }
+}
+
 TEST(ConvolutionRefusal, Descriptor) {
   using D = ConvolutionDesc;
   for (const Refusal<D>& refusal :

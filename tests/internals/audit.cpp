@@ -35,7 +35,8 @@ bool contains(const Range& range, const Value& value) {
 bool belongs_to(const isa::Target& target, std::string_view set) {
   using Sets = std::initializer_list<std::string_view>;
   const bool is_evex = target.encoding == isa::Encoding::evex;
-  if (contains(Sets{"I86", "I186", "I386", "PPRO", "CMOV", "FAT_NOP", "LONGMODE", "CET"}, set)) return true;
+  if (contains(Sets{"I86", "I186", "I386", "PPRO", "CMOV", "FAT_NOP", "LONGMODE", "CET", "SSE_PREFETCH"}, set))
+    return true;
   if (set == (is_evex ? "AVX512_VNNI_512" : "AVX_VNNI")) return target.dot == isa::Dot::fused;
   if (set == "AVX512_VBMI_512") return target.permutes_bytes;
   if (target.encoding == isa::Encoding::legacy) return contains(Sets{"SSE", "SSE2", "SSE3", "SSSE3", "SSE4"}, set);

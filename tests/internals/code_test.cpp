@@ -12,6 +12,7 @@
 #include "kernels/pooling/generator.h"
 #include "kernels/resize/generator.h"
 #include "plans.h"
+#include "reorder/compensation.h"
 #include "reorder/plan.h"
 #include "support/elements.h"
 #include "support/reorder_case.h"
@@ -54,9 +55,10 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
     }
   }
   const bool is_fused = target_.dot == isa::Dot::fused;
-  Names expected = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
-                            : Names{"dense_words", "dense_listed", "dense_mirrored"};
-  expected.insert({"depthwise_words", "grouped_words", "winograd_2x2", "winograd_4x4"});
+  Names expected = is_fused ? Names{"dense_bytes", "dense_shifted", "cropped_bytes", "depthwise_bytes", "grouped_bytes"}
+                            : Names{"dense_words", "dense_listed", "dense_mirrored", "cropped_listed"};
+  expected.insert(
+      {"cropped_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_2x2", "winograd_4x4"});
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
   EXPECT_EQ(instruction_sets_.contains("AVX_VNNI") || instruction_sets_.contains("AVX512_VNNI_512"), is_fused);
 }
@@ -126,6 +128,7 @@ TEST_P(GeneratedCode, OfPoolingAndElementwiseKeepsTheRules) {
 TEST_P(GeneratedCode, OfTheOtherOperationsKeepsTheRules) {
   for (const DataType type : byte_types) {
     check(kernels::pooling::SumSpec{type});
+    check(reorder::SumSpec{type, 19});
     check(kernels::pooling::Spec{.kind = PoolingKind::rescaled_average, .type = type, .channels = 1003});
     for (const int rows : {1, 2, 4}) check(kernels::resize::Spec{rows > 1, rows, type, 1003});
     for (const NormalizationKind kind : {NormalizationKind::softmax, NormalizationKind::layer_norm}) {

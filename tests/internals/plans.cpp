@@ -1,5 +1,6 @@
 #include "plans.h"
 
+#include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
 #include "kernels/winograd/driver.h"
@@ -91,6 +92,7 @@ std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, 
     plans.push_back({plan.spec, kernel->scratch_bytes(), kernel->name()});
   };
   add(kernels::dense::choose_format(weights.reader, target));
+  add(kernels::cropped::choose_format(weights.reader, target));
   add(kernels::depthwise::choose_format(weights.reader, target));
   add(kernels::winograd::choose_format(weights.reader, target));
   return plans;
@@ -109,6 +111,8 @@ const std::vector<Layer>& varied_layers() {
              {19, 1, 1, {3, 3, 3}, 1, 2},
              {13, 1, 3, {1, 3, 3}},
              {21, 4, 4, {1, 3, 3}},
+             {8, 8, 8, {1, 3, 3}, 2},
+             {1, 35, 19, {1, 3, 3}, 1, 9},
              {3, 2, 2, {1, 1, 1}, 2},
          }) {
       for (const Spread spread : all_spreads) {

@@ -5,6 +5,7 @@
 #include <variant>
 #include <vector>
 
+#include "kernels/cropped/plan.h"
 #include "kernels/dense/plan.h"
 #include "kernels/depthwise/plan.h"
 #include "kernels/winograd/plan.h"
@@ -54,7 +55,7 @@ class LayerWeights {
 };
 
 struct LayerPlan {
-  std::variant<kernels::dense::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
+  std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
   Index scratch_bytes = 0;
   std::string kernel_name;
 };

@@ -114,6 +114,18 @@ TEST(Add, RoundsEachFusedStepOnce) {
   }
 }
 
+TEST(Add, AllPairsAtDecimalScales) {
+  // These put many sums next to a tie, where an estimate without fused steps may fall on the wrong side.
+  Random random(1);
+  for (int round = 0; round < 24; ++round) {
+    const DataType type = random.one_of(byte_types);
+    const auto side = [&](float unit) {
+      return Affine{unit * static_cast<float>(random.between(1, 9)), random_zero_point(type, random)};
+    };
+    ASSERT_TRUE(all_pairs_follow_the_formula(type, {side(0.01F), side(0.01F), side(0.02F)}));
+  }
+}
+
 TEST(Add, TheConstantIsFusedOnRequest) {
   // Decimal scales put many sums next to a tie, where the constant's last bit decides.
   AddCase problem({DataType::u8, 100, 100}, {{0.01F, 133}, {0.01F, 120}, {0.1F, 128}});

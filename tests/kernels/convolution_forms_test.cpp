@@ -183,6 +183,7 @@ TEST(ConvolutionForms, QuickResidualInEachFamily) {
     ++seed;
     EXPECT_TRUE(residual_equals_add(shape, {.stage = {byte_types[seed % 2]}, .seed = seed}, seed % 3 != 0));
   }
+  EXPECT_TRUE(residual_equals_add(dense(40, 19, {3, 4}, {3, 3}, {}, {3, 3}), {.with_hint = true}, true));
 }
 
 TEST(ConvolutionForms, QuickTransposed) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "support/convolution_case.h"
+#include "support/executors.h"
 
 namespace qkiln::testing {
 namespace {
@@ -26,6 +27,13 @@ void expect_match(const ConvolutionShape& shape) {
 /// For shapes that cost much, or whose neighbours in a sweep take the other kinds of data.
 void expect_match_once(const ConvolutionShape& shape) {
   expect_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()]);
+}
+
+void expect_match_with_hint(const ConvolutionShape& shape) {
+  for (ConvolutionData data : usual_data()) {
+    data.with_hint = true;
+    expect_match(shape, data);
+  }
 }
 
 ConvolutionShape padded(ConvolutionShape shape, const Padding& padding) {
@@ -109,6 +117,15 @@ TEST(Grouped, EveryWidth) {
   }
 }
 
+TEST(Grouped, EvenGroupsThatFillWholeVectors) {
+  for (const int channels : {4, 8, 16}) {
+    for (int width = 1; width <= 15; ++width) {
+      const int stride = 1 + (width % 2);
+      expect_match_once(grouped(128 / channels, channels, channels, {3, width}, {3, 3}, {stride, stride}));
+    }
+  }
+}
+
 TEST(Pointwise, EveryChannelTail) {
   for (int channels = 1; channels <= 70; ++channels) expect_match(dense(channels, 19, {7}, {1}));
   for (int channels = 1; channels <= 130; ++channels) expect_match(dense(10, channels, {7}, {1}));
@@ -176,6 +193,32 @@ TEST(Dense, DilatedThreeByThreeWithManyChannels) {
     for (int size = 1; size <= 19; ++size) {
       expect_match_once(dense(16, 17, {20 - size, size}, {3, 3}, {}, {dilation, 1 + (dilation % 4)}));
     }
+  }
+}
+
+TEST(Cropped, AtrousFiltersAndTinyImages) {
+  for (int size = 1; size <= 13; ++size) {
+    expect_match_with_hint(dense(35 + size, 19 + (5 * size), {14 - size, size}, {3, 3}, {}, {6, 7}));
+    expect_match_with_hint(batched(grouped(2, 33, 20, {1 + (size % 3), size}, {7, 5}, {1, 1 + (size % 2)}), 3));
+  }
+  expect_match_with_hint(dense(40, 24, {2, 3, 2}, {3, 3, 3}));
+  // Some outputs have no tap inside the image.
+  expect_match_with_hint(padded(dense(40, 24, {2, 3}, {3, 3}), {{5, 0}, {1, 7}}));
+}
+
+TEST(Cropped, WeightsServeLargeImagesAndManyThreads) {
+  const ConvolutionShape atrous = dense(67, 35, {5, 6}, {3, 3}, {}, {4, 5});
+  ConvolutionCase large(batched(dense(67, 35, {45, 61}, {3, 3}, {}, atrous.dilation), 2));
+  large.hint = {.input = atrous.input};
+  BackwardExecutor executor(7);
+  EXPECT_TRUE(large.matches_portable(all_placements, &executor));
+}
+
+TEST(Folded, EveryWidthAndFewChannels) {
+  for (int width = 1; width <= 50; ++width) {
+    expect_match_once(dense(1, 1, {3, width}, {5, 5}));
+    expect_match_once(dense(7, 2 + (width % 3), {2, width}, {3, 3}, {1, 1 + (width % 2)}));
+    expect_match_once(depthwise(1 + (width % 4), {2, width}, {3, 7}, {}, {1, 1 + (width % 2)}));
   }
 }
 

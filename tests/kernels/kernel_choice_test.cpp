@@ -26,17 +26,19 @@ struct Row {
 
 constexpr ConvolutionData usual{.weights = Fill::wide_bell, .with_hint = true};
 constexpr ConvolutionData small{.weights = Fill::narrow_bell, .with_hint = true};
+constexpr ConvolutionData one_sign{.weights = Fill::highest, .with_hint = true};
 constexpr ConvolutionData extreme{.weights = Fill::ends, .with_hint = true};
 constexpr ConvolutionData off_centre{
     .weights_type = DataType::u8, .weight_zero_points = ZeroPoints::per_channel, .with_hint = true};
 
 const std::vector<Row>& rows() {
+  static const ConvolutionShape atrous = dense(99, 83, {9, 17}, {3, 3}, {}, {8, 16});
   // clang-format off
   static const std::vector<Row> all{
       // shape, weights, and the kernels of sse41, avx2, avx512, avx_vnni and avx512_vnni
       {dense(67, 83, {5, 7}, {1, 1}), small,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
-      {dense(67, 83, {5, 7}, {1, 1}), {.weights = Fill::highest, .with_hint = true},
+      {dense(67, 83, {5, 7}, {1, 1}), one_sign,
        {"dense_mirrored", "dense_mirrored", "dense_mirrored", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), extreme,
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
@@ -47,16 +49,29 @@ const std::vector<Row>& rows() {
       // These weights would overflow the larger transform.
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
        {"winograd_2x2", "winograd_2x2", "winograd_2x2", "dense_shifted", "dense_shifted"}},
-      // Half of each patch would be padding.
+      // Two rows of the filter lie in the padding.
       {dense(48, 35, {1, 60}, {3, 3}), small,
-       {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
+       {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
+      {atrous, one_sign,
+       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
+      {atrous, off_centre,
+       {"cropped_words", "cropped_words", "cropped_words", "cropped_words", "cropped_words"}},
+      {dense(19, 1, {8, 37}, {3, 3}), extreme,
+       {"folded_dense_words", "folded_dense_words", "folded_dense_words", "folded_dense_bytes",
+        "folded_dense_bytes"}},
       {depthwise(67, {6, 9}, {3, 3}), usual,
        {"depthwise_words", "depthwise_words", "depthwise_words", "depthwise_bytes", "depthwise_bytes"}},
       {depthwise(67, {6, 9}, {3, 3}), off_centre,
        {"depthwise_words", "depthwise_words", "depthwise_words", "depthwise_words", "depthwise_words"}},
+      {grouped(16, 4, 4, {6, 9}, {3, 3}), usual,
+       {"grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_bytes",
+        "grouped_evenly_bytes"}},
+      {grouped(16, 4, 4, {6, 9}, {3, 3}), off_centre,
+       {"grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words",
+        "grouped_evenly_words"}},
       {grouped(19, 4, 4, {6, 9}, {3, 3}), usual,
        {"grouped_words", "grouped_words", "grouped_words", "grouped_bytes", "grouped_bytes"}},
-      {grouped(19, 1, 2, {6, 9}, {3, 3}), usual,
+      {grouped(19, 1, 2, {6, 9}, {3, 3}), off_centre,
        {"grouped_words", "grouped_words", "grouped_words", "grouped_words", "grouped_words"}},
       {grouped(37, 4, 1, {6, 9}, {3, 3}), usual,
        {"grouped_words", "grouped_by_segment_words", "grouped_by_segment_words", "grouped_by_segment_bytes",
@@ -89,9 +104,11 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
   for (std::size_t column = 0; column < columns.size(); ++column) {
     const isa::Target& target = std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa)->target;
     const bool is_fused = target.dot == isa::Dot::fused;
-    Names all = is_fused ? Names{"dense_bytes", "dense_shifted", "depthwise_bytes", "grouped_bytes"}
-                         : Names{"dense_words", "dense_listed", "dense_mirrored", "winograd_2x2"};
-    all.insert({"depthwise_words", "grouped_words", "winograd_4x4"});
+    Names all = is_fused ? Names{"dense_bytes",   "dense_shifted",        "cropped_bytes",       "depthwise_bytes",
+                                 "grouped_bytes", "grouped_evenly_bytes", "folded_dense_bytes"}
+                         : Names{"dense_words",      "dense_listed", "dense_mirrored",    "cropped_listed",
+                                 "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
+    all.insert({"cropped_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_4x4"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
     if (is_fused) all.insert("grouped_by_segment_bytes");
 

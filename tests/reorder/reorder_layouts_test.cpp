@@ -109,6 +109,22 @@ TEST(ReorderBlocks, PacksWeightsWithCompensation) {
                 .options = {.dst_scales = Axes::of({0, 1}), .compensation = Compensation{Axes::of({0, 1})}}});
 }
 
+TEST(ReorderBlocks, CopiesOfFewChannelsFillWholeBlocks) {
+  for (const DataType type : {u8, f16, f32}) {
+    for (int channels = 1; channels <= 19; ++channels) {
+      for (const char* from : {"nchw", "nhwc"}) {
+        expect_right(copying({2, channels, 3, 20 + channels}, type, from, channels % 2 == 0 ? "nChw8c" : "nChw16c"));
+      }
+    }
+  }
+}
+
+TEST(ReorderStream, ShortPixelsWithScalesPerChannel) {
+  for (int channels = 1; channels <= 70; ++channels) {
+    expect_right(between({1, channels, 5, 41}, size_pairs[channels % 9], "nhwc", "nhwc", per_channel));
+  }
+}
+
 TEST(ReorderViews, LeaveTheRestOfTheTensorAlone) {
   for (const char* from : {"nchw", "nhwc", "nChw8c"}) {
     for (const char* to : {"nchw", "nhwc", "nChw8c"}) {
@@ -157,6 +173,18 @@ TEST(ReorderThreads, DoNotChangeTheBitsOfLargeTensors) {
   EXPECT_GT(many.tasks_run(), 0);
 }
 
+TEST(ReorderThreads, ShareCompensation) {
+  ThreadPool pool(3);
+  const Dims dims{200, 131, 3, 3};
+  for (const char* layout : {"OIhw4i16o4i", "hwio", "oihw"}) {
+    const ReorderCase large({.src = {dims, f32, "oihw"},
+                             .dst = {dims, s8, layout},
+                             .options = {.dst_scales = Axes::of({0}), .compensation = Compensation{Axes::of({0})}}});
+    EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).first(1), {.executor = &pool}));
+    EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).last(1), {.parts = 5}));
+  }
+}
+
 /// Small enough for an emulator, where the backends that the processor lacks are tested.
 TEST(Reorder, QuickLayouts) {
   const auto placements = std::span(all_placements).first(2);
@@ -166,6 +194,7 @@ TEST(Reorder, QuickLayouts) {
     expect_right(between({1, 3, 1, 69}, types, "nhwc", "nchw"), placements);
     expect_right(between({1, 19, 1, 5}, types, "nChw3c", "nChw16c", per_channel), placements);
   }
+  expect_right(copying({1, 3, 1, 69}, u8, "nhwc", "nChw16c"), placements);
   expect_right(copying({67, 65}, u8, "ab", "ba"), placements);
   expect_right(copying({1, 2, 1, 69}, u8, "nchw", "nhwc"), placements);
   expect_right(copying({1, 4, 1, 69}, u8, "nhwc", "nchw"), placements);
