@@ -12,7 +12,8 @@ constexpr Features sse_features = feature::ssse3 | feature::sse41;
 constexpr Features avx2_features = sse_features | feature::ymm_state | feature::avx2 | feature::fma | feature::f16c;
 constexpr Features avx512_features = avx2_features | feature::zmm_state | feature::avx512;
 
-// The cycles of sse41 and avx2 were fitted on a Zen 3. The others follow from the number of ports that multiply.
+// The cycles of sse41 and avx2 were fitted on a Zen 3, and those of AVX-512 on an Ice Lake. AVX-VNNI's follow from the
+// number of ports that multiply.
 constexpr auto table = std::to_array<Backend>({
     {.isa = Isa::portable, .target = {.name = "portable"}},
     {.isa = Isa::sse41,
@@ -54,7 +55,8 @@ constexpr auto table = std::to_array<Backend>({
                 .registers = 32,
                 .dot = Dot::fused,
                 .encoding = Encoding::evex,
-                .tuning = {.cycles = {.word_step = 0.75, .byte_step = 0.75, .move = 2, .shuffle = 0.5, .output = 3}}},
+                .tuning = {.cycles = {.word_step = 0.55, .byte_step = 0.55, .move = 2, .shuffle = 0.5, .output = 3},
+                           .depthwise = {.batch_columns = 4}}},
      .may_use = feature::avx512_vbmi},
 });
 

@@ -83,24 +83,32 @@ struct DepthwiseTuning {
   int most_unrolled_steps = 16;
   /// Likewise for all the sums of a rolling loop together.
   int most_rolled_steps = 72;
+  /// Where loads limit a tile of groups, it keeps the cells of so many columns, which then share each load of weights.
+  int batch_columns = 1;
+  /// What a dot step saves by that.
+  double weight_load_cycles = 0.3;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.
   double l1_share = 0.5;
   /// The lines of a box share its table. More of them save little, and leave threads too few boxes.
   int most_box_lines = 8;
+  /// A filter of width 1 takes neighbouring pixels as one, up to about so many channels.
+  Index abreast_channels = 256;
 };
 
 struct WinogradTuning {
   /// The share of L1 for one position's weights, while the patches pass by.
   double l1_share = 0.5;
-  /// The share of L2 for a box's transformed patches and their products.
+  /// Weights within this share of L2 stay there from box to box.
   double l2_share = 0.5;
-  /// Each box reads all the weights, so it has a few tiles whatever the caches hold.
-  int least_box_tiles = 4;
-  int most_box_tiles = 8;
+  /// Small boxes keep their transforms near the core. Each reads all the weights, so it is larger if they do not stay.
+  int box_patches = 14;
+  int streamed_box_patches = 28;
+  /// Weights that do not stay take narrower panels, whose higher tiles use them up more slowly.
+  int streamed_panel_vectors = 2;
   /// Cycles that the driver takes to find the address of one of a patch's pixels.
-  double locate_cycles = 3;
+  double locate_cycles = 2;
   /// What transforming a vector at one position costs, in moves.
   double transform_moves = 2.2;
 };

@@ -46,6 +46,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   winograd/driver.cpp
   winograd/format.cpp
   winograd/generator.cpp
+  winograd/locator.cpp
   winograd/plan.cpp
   winograd/transforms.cpp
 )

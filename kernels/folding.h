@@ -9,7 +9,10 @@
 //     channel 2    0  0 w0 w1 w2  0
 //     channel 3    0  0  0 w0 w1 w2
 //
-// Groups become zeros too. The plain filter computes what is left of each row, and all of it if pixels have gaps.
+// Groups become zeros too. A depthwise filter of width 1 needs none: the pixels lie *abreast*, as further groups, which
+// fills the last vector at any number of channels.
+//
+// The plain filter computes what is left of each row, and all of it if pixels have gaps.
 
 #include <optional>
 #include <vector>

@@ -23,11 +23,15 @@ CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource&
   }
 }
 
-void CellMaker::make(const PixelAt& pixel_at, int count, const Take& take) const {
+int CellMaker::most_columns() const {
+  return format_.cells == Cells::interleaved ? 1 : std::max((emit_.free_vectors() - 1) / 2, 1);
+}
+
+void CellMaker::make(std::span<const Column> columns, const Take& take) const {
   if (format_.cells == Cells::interleaved) {
-    interleave(pixel_at, count, take);
+    interleave(columns.front().pixel_at, columns.front().count, take);
   } else {
-    format_.is_picked() ? pick(pixel_at, count, take) : repeat(pixel_at, take);
+    format_.is_picked() ? pick(columns, take) : repeat(columns, take);
   }
 }
 
@@ -83,42 +87,46 @@ void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take)
         emit_.apply(is_low ? Op::interleave_low_16 : Op::interleave_high_16, result, pair,
                     pairs[(pair_count - 1) * at_once + v / 2 - first_half]);
       }
-      take(result, 0, v, true);
+      take({&result, 1}, 0, v, true);
     }
   }
 }
 
 /// In packed order, each segment of vector `v` holds outputs `4 * v` and on, of the 16 that it has loaded the inputs
 /// of.
-void CellMaker::repeat(const PixelAt& pixel_at, const Take& take) const {
+void CellMaker::repeat(std::span<const Column> columns, const Take& take) const {
   const int depth = dot_depth(format_.operands);
   const int size = format_.group_inputs;
   const int bytes = element_bytes(format_.operands);
-  const auto source = emit_.vector();
-  const auto cells = emit_.vector();
-  load(source, pixel_at(0));
+  const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
+  const isa::Vectors cells = emit_.vectors(sources.size());
+  for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int input = 0; input < isa::segment_bytes; input += depth) {
     const auto source_of = [&](int byte) { return byte % bytes == 0 ? input + byte % 4 / bytes : -1; };
-    emit_.apply(Op::shuffle_bytes, cells, source, isa::byte_shuffle(emit_, source_of));
+    for (int c = 0; c < cells.size(); ++c) {
+      emit_.apply(Op::shuffle_bytes, cells[c], sources[c], isa::byte_shuffle(emit_, source_of));
+    }
     const int end = (input / size + 1) * size / 4;
     for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
   }
 }
 
-void CellMaker::pick(const PixelAt& pixel_at, int count, const Take& take) const {
-  const auto source = emit_.vector();
-  const auto cells = emit_.vector();
+void CellMaker::pick(std::span<const Column> columns, const Take& take) const {
+  const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
+  const isa::Vectors cells = emit_.vectors(sources.size());
   const auto pattern = [&](int channel_step, int pixel) {
     return at(band_,
               (format_.pattern_index(channel_step, pixel) * band_vectors_ + first_vector_) * emit_.vector_bytes());
   };
-  load(source, pixel_at(0));
+  for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int step = 0; step < format_.channel_steps(); ++step) {
-    emit_.apply(Op::shuffle_bytes, cells, source, pattern(step, 0));
-    for (int pixel = 1; pixel < count; ++pixel) {
-      load(source, pixel_at(pixel));
-      emit_.apply(Op::shuffle_bytes, source, pattern(step, pixel));
-      emit_.apply(Op::bit_or, cells, source);
+    for (int c = 0; c < cells.size(); ++c) {
+      emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern(step, 0));
+      for (int pixel = 1; pixel < columns[c].count; ++pixel) {
+        load(sources[c], columns[c].pixel_at(pixel));
+        emit_.apply(Op::shuffle_bytes, sources[c], pattern(step, pixel));
+        emit_.apply(Op::bit_or, cells[c], sources[c]);
+      }
     }
     take(cells, step, first_vector_, true);
   }

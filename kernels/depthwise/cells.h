@@ -24,19 +24,26 @@ struct BandSource {
   auto operator<=>(const BandSource&) const = default;
 };
 
+/// The first `count` pixels of a cell, which may be asked for in any order. The others have weights of 0.
+struct Column {
+  PixelAt pixel_at;
+  int count = 1;
+};
+
 /// Makes the cells of as many of a band's vectors as share their loads.
 class CellMaker {
  public:
-  /// Receives a register of cells for one of the band's vectors. The last to receive it may overwrite it.
-  using Take = std::function<void(isa::Vector cells, int channel_step, int vector, bool is_last)>;
+  /// Receives a register of cells from each column, for one of the band's vectors. The last may overwrite them.
+  using Take = std::function<void(isa::VectorSpan cells, int channel_step, int vector, bool is_last)>;
 
   /// `band` points at the band's packed weights, and `first_channel` holds the number of its first output.
   CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, int first_vector, isa::Scalar band,
             const isa::Address& first_channel);
 
   [[nodiscard]] int vectors() const { return format_.is_picked() ? 1 : band_vectors_; }
-  /// From the first `count` pixels of a cell, which may be asked for in any order. The others have weights of 0.
-  void make(const PixelAt& pixel_at, int count, const Take& take) const;
+  /// How many columns it can make at once. With more than one, it leaves a register free.
+  [[nodiscard]] int most_columns() const;
+  void make(std::span<const Column> columns, const Take& take) const;
 
  private:
   enum class Half { low, high };
@@ -45,8 +52,8 @@ class CellMaker {
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
-  void repeat(const PixelAt& pixel_at, const Take& take) const;
-  void pick(const PixelAt& pixel_at, int count, const Take& take) const;
+  void repeat(std::span<const Column> columns, const Take& take) const;
+  void pick(std::span<const Column> columns, const Take& take) const;
   /// Leaves the bytes unsigned, and in the order that unpacking or the patterns need.
   void load(isa::Vector bytes, isa::Address pixel) const;
 

@@ -53,6 +53,11 @@ Format make_format(const Filter& filter, Operands operands, const std::array<int
   return format;
 }
 
+/// Whether tiles keep registers for a batch of columns. Small groups have too few weights to gain by it.
+bool shares_weights(const Format& format, const isa::Target& target) {
+  return target.tuning.depthwise.batch_columns > 1 && format.channel_steps() > 1 && format.taps > 1;
+}
+
 /// The shuffles and loads that make one vector's cells at one column.
 double operations_per_column(const Format& format, const Sweep& sweep, const isa::Target& target) {
   const int pixels = sweep.rows * sweep.columns;
@@ -84,7 +89,9 @@ int widest_tile(const Format& format, const isa::Target& target, const OutputSpe
     return (target.registers - std::max(spare, OutputStage::spare_registers(target, output))) / format.band_vectors;
   };
   // With fewer registers than these, cells are made in two halves, and the source is loaded twice.
-  const int roomy = beside(format.cell_pixels() + 1 + isa::DotProduct::registers(target, format.operands));
+  const int for_cells =
+      std::max(format.cell_pixels() + 1, shares_weights(format, target) ? 2 * tuning.batch_columns + 1 : 0);
+  const int roomy = beside(for_cells + isa::DotProduct::registers(target, format.operands));
   return std::min(roomy >= tuning.least_tile_pixels ? roomy : beside(0), tuning.most_tile_pixels);
 }
 
@@ -101,6 +108,7 @@ LineCost::LineCost(const Format& format, const TableAxis& columns, const isa::Ta
   cycles = steps + cost.output;
   // At the end of the line, it has begun some outputs in vain.
   double rolling = cycles + steps * real(live - 1) / 2 / real(width);
+  if (shares_weights(format, target)) rolling += real(format.steps()) * tuning.weight_load_cycles;
   for (const Sweep& sweep : format.sweeps) {
     const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
     const double entries = (tile - 1) * real(columns.stride) + real(format.taps);

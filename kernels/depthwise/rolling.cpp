@@ -95,21 +95,21 @@ class RollingGenerator {
       if (tap % sweep.columns == 0) taps.push_back(tap);
     }
     if (taps.empty()) return;
-    const auto feed = [&](isa::Vector cells, int channel_step, int v, bool is_last) {
+    const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
       for (const Index tap : taps) {
         const isa::Vector sum = sets_[(column - tap) / spec_.stride % sets_.size()](0, v);
         const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
         const isa::Operand weights = weights_at(band_.offset_of(index, v));
         const bool last_use = is_last && tap == taps.back();
         tap == 0 && placed.first_row == 0 && channel_step == 0
-            ? dot.start(sum, band_.stage.bias(v), cells, weights, last_use)
-            : dot.accumulate(sum, cells, weights, last_use);
+            ? dot.start(sum, band_.stage.bias(v), cells[0], weights, last_use)
+            : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
     const auto pointer = emit_.scalar();
     const isa::Address entry = at(entries_, placed.first_row * spec_.table_pitch + column * entry_bytes);
     const auto count = static_cast<int>(sweep.rows * std::min<Index>(format_.taps - taps.front(), sweep.columns));
-    maker.make(band_.cell_pixels(sweep, entry, pointer), count, feed);
+    maker.make(std::array{Column{band_.cell_pixels(sweep, entry, pointer), count}}, feed);
   }
 
   [[nodiscard]] isa::Operand weights_at(Index offset) const {

@@ -27,8 +27,9 @@ class TileGenerator {
   void emit_line() {
     const auto remaining = emit_.scalar(&Arguments::pixels);
     const auto is_needed = [&](int pixels) { return (spec_.tile_widths >> pixels & 1U) != 0; };
-    if (is_needed(spec_.tile_pixels))
+    if (is_needed(spec_.tile_pixels)) {
       emit_.consume(remaining, spec_.tile_pixels, [&] { emit_tile(spec_.tile_pixels); });
+    }
     for (int pixels = 1; pixels < spec_.tile_pixels; ++pixels) {
       if (is_needed(pixels)) emit_.if_equal(remaining, pixels, [&] { emit_tile(pixels); });
     }
@@ -106,33 +107,61 @@ class TileGenerator {
     move_by(-rounds);
   }
 
-  void emit_steps(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, Index steps, Index taps) {
+  /// Columns whose cells are in registers together, so that they share the loads of their weights.
+  struct Batch {
     struct Use {
       int pixel;
-      Index step;
+      std::size_t column;
+      bool is_last;  ///< Of that column.
     };
+
+    std::vector<Column> columns;
+    std::map<Index, std::vector<Use>> uses_by_weights;  ///< By the index of the first channel step.
+  };
+
+  [[nodiscard]] std::vector<Batch> batches_of(const Cursor& cursor, int pixels, Index steps, Index taps, int size,
+                                              Scalar pointer) const {
     const Sweep& sweep = cursor.sweep;
-    std::map<Index, std::vector<Use>> uses_by_column;
-    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+    std::map<Index, std::map<Index, int>> pixels_by_column_and_weights;
+    for (int pixel = 0; pixel < pixels; ++pixel) {
+      const Index start = pixel * spec_.stride;
       for (Index step = 0; step < steps; ++step) {
-        uses_by_column[sweep.column_of(pixel * spec_.stride, step)].push_back({pixel, step});
+        pixels_by_column_and_weights[sweep.column_of(start, step)]
+                                    [format_.weight_index(sweep, step, start % sweep.shifts)] = pixel;
       }
     }
-    const Index entries = (sums.pixels() - 1) * spec_.stride + taps;
+    const Index entries = (pixels - 1) * spec_.stride + taps;
+    std::vector<Batch> batches;
+    for (const auto& [column, readers] : pixels_by_column_and_weights) {
+      if (batches.empty() || std::ssize(batches.back().columns) == size) batches.emplace_back();
+      Batch& batch = batches.back();
+      for (const auto& [index, pixel] : readers) {
+        batch.uses_by_weights[index].push_back({pixel, batch.columns.size(), index == readers.rbegin()->first});
+      }
+      const auto count = static_cast<int>(sweep.rows * std::min<Index>(entries - column, sweep.columns));
+      batch.columns.push_back({band_.cell_pixels(sweep, at(cursor.entries, column * entry_bytes), pointer), count});
+    }
+    return batches;
+  }
+
+  void emit_steps(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, Index steps, Index taps) {
     const auto pointer = emit_.scalar();
     for (int first_vector = 0; first_vector < sums.vectors();) {
       const CellMaker maker = band_.cell_maker(first_vector);
-      for (const auto& [column, uses] : uses_by_column) {
-        const auto feed = [&](isa::Vector cells, int channel_step, int v, bool is_last) {
-          for (const Use& use : uses) {
-            const Index shift = use.pixel * spec_.stride % sweep.shifts;
-            const Index index = format_.weight_index(sweep, use.step, shift, channel_step);
-            dot.accumulate(sums(use.pixel, v), cells, at(cursor.weights, band_.offset_of(index, v)),
-                           is_last && &use == &uses.back());
+      for (const Batch& batch : batches_of(cursor, sums.pixels(), steps, taps, maker.most_columns(), pointer)) {
+        maker.make(batch.columns, [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
+          for (const auto& [index, uses] : batch.uses_by_weights) {
+            isa::Operand weights = at(cursor.weights, band_.offset_of(index + channel_step, v));
+            const isa::Vectors held = emit_.vectors(uses.size() > 1 ? 1 : 0);
+            if (held.size() > 0) {
+              emit_.move(held[0], weights);
+              weights = held[0];
+            }
+            for (const Batch::Use& use : uses) {
+              dot.accumulate(sums(use.pixel, v), cells[use.column], weights, is_last && use.is_last);
+            }
           }
-        };
-        const auto count = static_cast<int>(sweep.rows * std::min<Index>(entries - column, sweep.columns));
-        maker.make(band_.cell_pixels(sweep, at(cursor.entries, column * entry_bytes), pointer), count, feed);
+        });
       }
       first_vector += maker.vectors();
     }

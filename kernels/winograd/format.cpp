@@ -13,6 +13,18 @@ Index count_subfilters(const Window& window) {
   return window[0].kernel * ceil_div(window[1].kernel, taps) * ceil_div(window[2].kernel, taps);
 }
 
+Format make_format(const Filter& filter, PatchSize patch, const isa::Target& target) {
+  Format format{{.run_bytes = 2 * count_subfilters(filter.window) * filter.group_inputs},
+                patch,
+                ceil_div(filter.group_outputs, target.lanes())};
+  // The output transform holds a row of a patch's outputs in half of the registers, for a whole panel.
+  int widest = target.registers / 2 / PatchSize::most_side;
+  if (!format.stays_in_l2(filter.groups, target))
+    widest = std::min(widest, target.tuning.winograd.streamed_panel_vectors);
+  format.panel_vectors = std::min(product::best_panel_vectors(target, format.operands(), filter.group_outputs), widest);
+  return format;
+}
+
 /// Writes one position of a subfilter's transform to `result`, which has a value for each input channel.
 void transform(std::span<const std::int16_t> weights, const Window& window, const Subfilter& subfilter, PatchSize patch,
                int position, std::span<std::int16_t> result) {
@@ -50,20 +62,25 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Window& window = filter.window;
   const int positions = format.patch.positions();
   const int outputs = format.patch.outputs();
-  const Index panels = filter.groups * format.group_panels;
+  const Index panels = filter.groups * format.group_panels();
+  const double vectors = real(format.group_vectors) / real(format.group_panels());
   const double subfilters = real(count_subfilters(window));
   const double transform = tuning.transform_moves * cycles.move;
   const double input_vectors = real(positions * ceil_div(2 * filter.group_inputs, target.vector_bytes));
   const double input_transform = subfilters * (input_vectors * transform + cycles.call);
+  const double fetch = real(format.steps_per_run() * target.vector_bytes) * cycles.cold_byte;
   const double products = real(format.steps_per_run()) * cycles.word_step + transform;
-  return {.rows = batch * window[0].output * count_patches(window[1], format.patch) *
-                  count_patches(window[2], format.patch),
+  const Index patches =
+      batch * window[0].output * count_patches(window[1], format.patch) * count_patches(window[2], format.patch);
+  const Index fetches = format.stays_in_l2(filter.groups, target) ? 1 : ceil_div(patches, tuning.streamed_box_patches);
+  return {.rows = patches,
           .panels = panels,
-          .cycles_each = format.panel_vectors * (positions * products + outputs * cycles.output) +
-                         input_transform * real(filter.groups - 1) / real(panels),
+          .cycles_each =
+              vectors * (positions * (products + fetch * real(fetches - 1) / real(patches)) + outputs * cycles.output) +
+              input_transform * real(filter.groups - 1) / real(panels),
           .cycles_per_row =
               input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
-          .cycles_per_panel = real(positions * format.panel_bytes(target)) * cycles.cold_byte};
+          .cycles_per_panel = vectors * positions * fetch};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
@@ -72,11 +89,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   Offer<Format> best{.refusal = "3x3 subfilters would save no products"};
   for (const PatchSize patch : {PatchSize{2}, PatchSize{4}}) {
     if (count_subfilters(filter.window) * patch.positions() >= filter.window.taps() * patch.outputs()) continue;
-    // The output transform holds a row of a patch's outputs in registers, for a whole panel.
-    Format format{{.run_bytes = 2 * count_subfilters(filter.window) * filter.group_inputs,
-                   .panel_vectors = filter.group_outputs > target.lanes() ? 2 : 1},
-                  patch};
-    format.group_panels = ceil_div(filter.group_outputs, format.panel_channels(target));
+    const Format format = make_format(filter, patch, target);
     const double cycles = estimate(format, filter, weights.expected_batch(), target).cycles();
     if (best.format && best.cycles <= cycles) continue;
     // The larger G multiplies a weight by up to 144.
@@ -99,11 +112,11 @@ void pack(const Format& format, const WeightReader& weights, const isa::Target& 
   product::PanelPacker packer(format, target);
   WeightRows rows;
   for (Index group = 0; group < filter.groups; ++group) {
-    for (Index panel = 0; panel < format.group_panels; ++panel) {
+    for (Index panel = 0; panel < format.group_panels(); ++panel) {
       const Index first = group * filter.group_outputs + panel * channels;
       place.read(weights, {first, std::min(first + channels, (group + 1) * filter.group_outputs)}, rows);
       for (ChannelSum& sum : place.sums.subspan(first, rows.count())) sum.missing = source_centre * sum.weights;
-      WeightRows transformed(channels, format.run_bytes / 2);
+      WeightRows transformed(rows.count(), format.run_bytes / 2);
       for (int position = 0; position < format.patch.positions(); ++position) {
         for (Index row = 0; row < rows.count(); ++row) {
           for (Index number = 0; number < std::ssize(subfilters); ++number) {

@@ -20,7 +20,7 @@
 //
 //     source --B'dB--> [patch][position][input] --products--> [patch][position][output] --A'.A--> output stage
 //
-// The packed weights are [group][position][panel], on words. The last panel of a group is padded with zeros.
+// The packed weights are [group][position][panel], on words. The last panel of a group may have fewer vectors.
 
 #include <array>
 #include <vector>
@@ -36,13 +36,15 @@ inline constexpr int source_centre = 128;
 
 struct Format : product::Format {
   PatchSize patch{};
-  Index group_panels = 0;
+  Index group_vectors = 0;
 
-  [[nodiscard]] Index panel_bytes(const isa::Target& target) const {
-    return steps_per_run() * panel_vectors * target.vector_bytes;
-  }
+  [[nodiscard]] Index group_panels() const { return ceil_div(group_vectors, panel_vectors); }
   [[nodiscard]] Index offset_of(Index group, int position, Index panel, const isa::Target& target) const {
-    return ((group * patch.positions() + position) * group_panels + panel) * panel_bytes(target);
+    const Index vector = (group * patch.positions() + position) * group_vectors + panel * panel_vectors;
+    return vector * steps_per_run() * target.vector_bytes;
+  }
+  [[nodiscard]] bool stays_in_l2(Index groups, const isa::Target& target) const {
+    return offset_of(groups, 0, 0, target) <= target.of_l2(target.tuning.winograd.l2_share);
   }
 };
 

@@ -129,7 +129,8 @@ void emit_output_transform(Emitter& emit, const Spec& spec, int channels) {
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   Emitter emit(target);
   emit.function(Spec::transform_input, [&] { emit_input_transform(emit, spec); });
-  emit_multiply(emit, Spec::multiply, spec.multiply_spec(target));
+  emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.multiply_spec(target),
+                       round_up(spec.tail_channels, target.lanes()));
   emit.function(Spec::transform_panels, [&] { emit_output_transform(emit, spec, spec.format.panel_channels(target)); });
   if (spec.tail_channels > 0) {
     emit.function(Spec::transform_tail, [&] { emit_output_transform(emit, spec, spec.tail_channels); });

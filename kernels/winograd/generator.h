@@ -30,9 +30,10 @@ struct TransformArguments {
 /// Everything that changes the generated code, and nothing else. Also the cache key.
 struct Spec {
   static constexpr isa::Entry<TransformArguments> transform_input{0};
-  static constexpr isa::Entry<product::MultiplyArguments> multiply{1};
-  static constexpr isa::Entry<TransformArguments> transform_panels{2};
-  static constexpr isa::Entry<TransformArguments> transform_tail{3};
+  static constexpr isa::Entry<product::MultiplyArguments> multiply_panels{1};
+  static constexpr isa::Entry<product::MultiplyArguments> multiply_tail{2};
+  static constexpr isa::Entry<TransformArguments> transform_panels{3};
+  static constexpr isa::Entry<TransformArguments> transform_tail{4};
 
   product::Format format{};
   PatchSize patch{};

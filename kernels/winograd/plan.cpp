@@ -8,10 +8,10 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const isa::WinogradTuning& tuning = target.tuning.winograd;
   const Filter& filter = problem.filter;
   const int panel_channels = format.panel_channels(target);
-  // A position's weights stay in L1 while the patches pass by, and a pass writes at most a line of each output.
+  // A position's weights stay in L1 while the patches pass by, and a pass writes at most two lines of each output.
   const Index pass_panels =
-      even_block(format.group_panels,
-                 std::min<Index>(target.of_l1(tuning.l1_share) / format.run_bytes, cache_line) / panel_channels);
+      even_block(format.group_panels(),
+                 std::min<Index>(target.of_l1(tuning.l1_share) / format.run_bytes, 2 * cache_line) / panel_channels);
   Plan plan{
       .spec = {.format = format,
                .patch = format.patch,
@@ -32,11 +32,11 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   plan.work = plan.work.in_rows(ceil_div(plan.work.rows, tile));
 
   // A box takes half a tile more if that saves a box.
+  const int patches = format.stays_in_l2(filter.groups, target) ? tuning.box_patches : tuning.streamed_box_patches;
+  plan.most_patches = round_up(patches, tile) + tile / 2;
+
   const Index input_pitch = plan.spec.input_pitch(target);
   const Index product_pitch = plan.spec.product_pitch(target);
-  const Index tiles = target.of_l2(tuning.l2_share) / (tile * (input_pitch + product_pitch));
-  plan.most_patches = std::clamp<Index>(tiles, tuning.least_box_tiles, tuning.most_box_tiles) * tile + tile / 2;
-
   plan.products_offset = round_up(plan.most_patches * input_pitch, cache_line);
   plan.addresses_offset = plan.products_offset + plan.most_patches * product_pitch;
   plan.discard_offset = plan.addresses_offset + std::ssize(plan.subfilters) * plan.most_patches * Index{sizeof(Patch)};

@@ -222,6 +222,16 @@ TEST(Folded, EveryWidthAndFewChannels) {
   }
 }
 
+TEST(Folded, DepthwiseFiltersOfWidthOne) {
+  for (const int channels : {1, 24, 64, 100}) {
+    const ConvolutionShape shape = depthwise(channels, {4, 2, 3 + (1200 / channels)}, {3, 1, 1});
+    expect_match_with_hint(shape);
+    expect_match_with_hint(padded(shape, {{1, 0, 2}, {1, 0, 0}}));
+    expect_match_with_hint(padded(shape, {{1, 0, 0}, {1, 0, 40}}));
+    expect_match(shape, {.src_gap = 1, .with_hint = true});
+  }
+}
+
 TEST(Dense, Stems) {
   for (int channels = 1; channels <= 4; ++channels) {
     expect_match(dense(channels, 32, {15, 33}, {3, 3}, {2, 2}));
