@@ -79,8 +79,9 @@ class Assembler {
   void store(const Address& to, Scalar from);
   /// Sign-extends 32 bits.
   void load_i32(Scalar to, const Address& from);
-  /// The address need not be valid.
+  /// For these two, the address need not be valid.
   void prefetch(const Address& line);
+  void prefetch_to_l2(const Address& line);
   void move(Scalar to, Scalar from);
   void subtract(Scalar from, Scalar amount);
   void add(Scalar to, Index amount);

@@ -48,8 +48,8 @@ struct DenseTuning {
   double l1_share = 0.5;
   /// The share of L2 for a box's pixels, and for the listed panels that stream past them.
   double l2_share = 0.5;
-  /// The share of L2 for regular panels that do not fit L1, which the fused dot product uses up quickly.
-  double regular_l2_share = 0.25;
+  /// The share of L2 for regular panels that do not fit L1, and so for the first pass, which nothing fetches ahead.
+  double regular_l2_share = 0.08;
   /// Each box reads all the weights, so it has at least this many tiles if they fit in L2.
   int least_box_tiles = 8;
   /// More tiles in a box gain nothing, and take scratch.

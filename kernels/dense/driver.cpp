@@ -87,6 +87,7 @@ class Driver final : public ConvolutionKernel {
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
     passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
+      if (plan_.spec.panels.fetches_ahead) aim_ahead(arguments);
       const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged * pitch_;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
@@ -106,6 +107,16 @@ class Driver final : public ConvolutionKernel {
         }
       }
     });
+  }
+
+  /// Spreads as many weights as this pass has over all its tiles, at a line for each step at most.
+  void aim_ahead(product::MultiplyArguments& arguments) const {
+    const Index step_pitch = format_.panel_vectors * target_.vector_bytes;
+    const Index left = std::to_address(weights_.bytes.end()) - arguments.weights;
+    const Index bytes = std::min(arguments.panels * format_.runs * format_.steps_per_run() * step_pitch, left);
+    const Index per_step = ceil_div(step_pitch * plan_.tile_pixels, arguments.pixels);
+    arguments.ahead = arguments.weights + (bytes < left ? bytes : 0);
+    arguments.ahead_bytes_per_step = bytes < left ? std::min<Index>(per_step, cache_line) : 0;
   }
 
   void stage(const ConvolutionCall& call, const Box& box, Index group) const {

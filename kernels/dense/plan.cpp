@@ -134,10 +134,13 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
 
   plan.panels_per_pass = choose_panels_per_pass(format, target, plan.group_panels);
+  // Paired dot products are slow enough for memory to keep up.
+  plan.spec.panels.fetches_ahead = target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
   const Index pixel_bytes = format.runs * product::staged_pitch(format, target);
   const Index pixels = choose_box_pixels(plan, target, pixel_bytes, tile);
   const Staging staging = choose_box(plan.problem, format, target, pixels, tile);
   plan.box = staging.box;
+  plan.tile_pixels = tile;
   cut_into_rows(plan, tile);
   if (in_place) return plan;
 

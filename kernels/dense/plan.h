@@ -50,6 +50,7 @@ struct Plan {
   /// The work's rows are whole rows of the output, or tiles where a box has only one.
   Work work{};
   Index work_row_pixels = 0;
+  Index tile_pixels = 0;
   Index group_panels = 0;       ///< The tail included.
   Index panels_per_pass = 0;    ///< As many as stay in the cache while the box's pixels pass by.
   std::vector<Sheet> sheets{};  ///< None if the source is read in place.

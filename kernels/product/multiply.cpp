@@ -22,6 +22,7 @@ class MultiplyGenerator {
         src_(emit.scalar(&Arguments::src)),
         dst_(chooses() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
     if (output_.residual != ResidualRole::none && !chooses()) residual_.emplace(emit.scalar(&Arguments::residual));
+    if (spec.fetches_ahead) ahead_.emplace(emit.scalar(&Arguments::ahead));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
   }
 
@@ -199,6 +200,9 @@ class MultiplyGenerator {
     for (Index line = 0; line < step_pitch(sums); line += cache_line) {
       emit_.prefetch(weights + emit_.target().tuning.product.prefetch_bytes + line);
     }
+    if (!ahead_) return;
+    emit_.prefetch_to_l2(at(*ahead_));
+    emit_.add(*ahead_, emit_.argument(&Arguments::ahead_bytes_per_step));
   }
 
   /// A product with weights of 1.
@@ -255,6 +259,7 @@ class MultiplyGenerator {
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> dst_;
   std::optional<isa::Scoped<Scalar>> residual_;
+  std::optional<isa::Scoped<Scalar>> ahead_;
   Address row_sums_;
 };
 

@@ -29,6 +29,7 @@ struct MultiplySpec {
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
   std::optional<OutputSpec> output{};
+  bool fetches_ahead = false;  ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;
 
@@ -42,6 +43,10 @@ struct MultiplyArguments {
   Index pixels = 0;
   Index panels = 0;
   const std::byte* weights = nullptr;
+  /// The weights of the next call. Only a call's first tile meets new weights, so without this, memory would first
+  /// stall the product and then lie idle.
+  const std::byte* ahead = nullptr;
+  Index ahead_bytes_per_step = 0;
 
   std::byte* dst = nullptr;
   Index dst_pitch = 0;
