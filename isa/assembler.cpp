@@ -101,6 +101,8 @@ void Assembler::add(Scalar to, Index amount) {
   }
 }
 
+void Assembler::multiply(Scalar to, const Address& factor) { x86().imul(Encoder::of(to), x86().of(factor)); }
+
 void Assembler::add_multiple(Scalar to, const Address& amount, int times) {
   const auto product = scalar();
   x86().imul(Encoder::of(product), x86().of(amount), times);

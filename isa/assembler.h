@@ -88,6 +88,7 @@ class Assembler {
   void add(Scalar to, Scalar amount);
   void add(Scalar to, const Address& amount);
   void add(const Address& to, std::int32_t amount);
+  void multiply(Scalar to, const Address& factor);
   void add_multiple(Scalar to, const Address& amount, int times);
 
   /// Runs the body `count` times; with no loop if that is 1.

@@ -87,6 +87,8 @@ struct DepthwiseTuning {
   int batch_columns = 1;
   /// What a dot step saves by that.
   double weight_load_cycles = 0.3;
+  /// What finding a cell in a list costs each vector of sums.
+  double listed_cell_cycles = 0.3;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.
@@ -126,6 +128,8 @@ struct ReorderTuning {
   Index transposed_run_bytes = 512;
   /// If that is the source, it writes at least this many of each row.
   Index least_row_bytes = 256;
+  /// If both sides' runs lie so far apart, the hardware fetches neither in time.
+  Index scattered_pitch = 1024;
   /// The share of L1 or L2 for the transposed side of a box.
   double cache_share = 0.5;
 };

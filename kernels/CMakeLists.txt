@@ -8,6 +8,8 @@ qkiln_add_layer(kernels USES isa SOURCES
   dense/format.cpp
   dense/plan.cpp
   depthwise/cells.cpp
+  depthwise/cropped.cpp
+  depthwise/cropped_driver.cpp
   depthwise/driver.cpp
   depthwise/format.cpp
   depthwise/multiply.cpp
@@ -39,6 +41,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   product/panels.cpp
   product/safe_steps.cpp
   product/staging.cpp
+  regions.cpp
   resize/driver.cpp
   resize/generator.cpp
   transposed/phases.cpp

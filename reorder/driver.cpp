@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/aligned.h"
 #include "reorder/values.h"
 
 namespace qkiln::reorder {
@@ -49,6 +50,23 @@ class OuterLoops {
   Index innermost_ = 0;
 };
 
+/// Asks for all the lines of a transpose's box at once. Tiles would wait for a few at a time.
+void fetch_box(const NestPlan& planned, const Arguments& box) {
+  for (const int stream : {Stream::src, Stream::dst}) {
+    Loop runs{.extent = box.rows, .pitches = planned.inner[1].pitches};
+    Loop elements{.extent = box.columns, .pitches = planned.inner[2].pitches};
+    if ((stream == Stream::src ? planned.spec.src_access : planned.spec.dst_access) == Access::transposed)
+      std::swap(runs, elements);
+    for (Index run = 0; run < runs.extent; ++run) {
+      const Index start = box.addresses[stream] + run * runs.pitches[stream];
+      for (Index offset = 0; offset < elements.extent * elements.pitches[stream]; offset += cache_line) {
+        // GCC drops a function that does nothing but `__builtin_prefetch`.
+        asm volatile("prefetcht1 (%0)" : : "r"(start + offset));
+      }
+    }
+  }
+}
+
 class Driver final : public Kernel {
  public:
   Driver(Problem problem, Plan plan, const isa::Target& target, std::vector<isa::SharedCode> code,
@@ -95,6 +113,7 @@ class Driver final : public Kernel {
       arguments.planes = planes.size();
       arguments.rows = rows.size();
       arguments.columns = columns.size();
+      if (planned.fetches_boxes) fetch_box(planned, arguments);
       code.call(Spec::planes, arguments);
     });
   }

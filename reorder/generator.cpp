@@ -164,9 +164,12 @@ class Generator {
 
   [[nodiscard]] std::vector<Slot> slots_of(int first_row, int end_row, int columns) const {
     std::vector<Slot> slots;
-    for (int row = first_row; row < end_row; ++row) {
+    for (int row = first_row; row < end_row; row += spec_.rows_per_vector) {
       for (int column = 0; column < columns; column += emit_.lanes()) {
-        slots.push_back({.row = row, .column = column, .count = std::min(emit_.lanes(), columns - column)});
+        slots.push_back({.row = row,
+                         .column = column,
+                         .count = std::min(emit_.lanes(), columns - column),
+                         .rows = std::min(spec_.rows_per_vector, end_row - row)});
       }
     }
     return slots;

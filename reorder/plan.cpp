@@ -143,13 +143,29 @@ class NestPlanner {
     return true;
   }
 
+  /// Whether every stream that is loaded has whole segments for a row, or one value for all rows.
+  [[nodiscard]] bool rows_fill_segments(const Loop& rows, const Loop& columns) const {
+    const Spec& spec = planned_.spec;
+    for (int stream = 0; stream < Stream::count; ++stream) {
+      const bool is_uniform = rows.pitches[stream] == 0 && columns.pitches[stream] == 0;
+      if (stream != Stream::dst && spec.conversion.reads(stream) && columns.pitches[stream] != 4 && !is_uniform)
+        return false;
+    }
+    return !spec.copies_bytes && !spec.conversion.sum && src_bytes_ == 4 && columns.extent % 4 == 0 &&
+           target_.lanes() % columns.extent == 0;
+  }
+
   void plan_by_row(const Loop& columns) {
     planned_.spec.copies_bytes =
         is_copy() && columns.pitches[Stream::src] == src_bytes_ && columns.pitches[Stream::dst] == dst_bytes_;
     const int per_vector = planned_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
     const Loop rows = take(std::ssize(planned_.outer) - 1);
     // Short rows fill a group together.
-    const Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
+    Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
+    if (tile_rows > 1 && rows_fill_segments(rows, columns)) {
+      planned_.spec.rows_per_vector = static_cast<int>(per_vector / columns.extent);
+      tile_rows *= planned_.spec.rows_per_vector;
+    }
     set_tile(rows, tile_rows, columns, is_near(columns) ? group * per_vector : 1);
   }
 
@@ -195,6 +211,10 @@ class NestPlanner {
       const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes_ : cache_line / src_bytes_;
       box_columns =
           side_of(columns, spec.columns, std::clamp(least_columns, room / footprint, room / (box_rows * bytes)));
+      const Index least_pitch = std::min(std::abs(columns.pitches[reads ? Stream::src : Stream::dst]),
+                                         std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
+      planned_.fetches_boxes = least_pitch >= tuning.scattered_pitch &&
+                               rows.extent * columns.extent * (src_bytes_ + dst_bytes_) > target_.l2_bytes;
     } else {
       box_columns = side_of(columns, spec.columns, box_elements);
       box_rows = side_of(rows, spec.rows, box_elements / box_columns);

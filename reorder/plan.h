@@ -20,6 +20,7 @@ struct NestPlan {
   std::vector<Loop> outer{};
   std::array<Loop, 3> inner{};  ///< Planes, rows and columns.
   TileGrid<4> boxes{};          ///< The outer loops as one, planes, columns and rows.
+  bool fetches_boxes = false;
 };
 
 struct Plan {

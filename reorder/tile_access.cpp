@@ -68,7 +68,9 @@ void TileAccess::narrow(VectorSpan values) const {
 
 void TileAccess::load_row(Vector value, const Slot& slot) const {
   const isa::Address first = address_of(slot);
-  if (column_pitch_ == 0 && bytes_ == 4) {
+  if (slot.rows > 1 && !is_uniform()) {
+    load_rows(value, slot);
+  } else if (column_pitch_ == 0 && bytes_ == 4) {
     emit_.move(value, isa::Broadcast{first});
   } else if (column_pitch_ == 0) {
     emit_.load_partial(value, first, bytes_);
@@ -85,6 +87,13 @@ void TileAccess::load_row(Vector value, const Slot& slot) const {
   }
 }
 
+void TileAccess::load_rows(Vector value, const Slot& slot) const {
+  load_row(value, {.row = slot.row, .count = slot.count});
+  for (int lane = slot.count; lane < slot.rows * slot.count; lane += segment_lanes) {
+    emit_.insert_segment(value, lane / segment_lanes, address_of(slot.row + lane / slot.count, lane % slot.count));
+  }
+}
+
 void TileAccess::store_rows(VectorSpan values, Slots slots) const {
   const int lanes = emit_.lanes();
   for (std::size_t first = 0; first < values.size(); first += rows_per_quarter()) {
@@ -98,8 +107,9 @@ void TileAccess::store_rows(VectorSpan values, Slots slots) const {
     int offset = 0;
     int bytes = 0;
     for (std::size_t next = first; next < end; ++next) {
-      for (int lane = 0; lane < slots[next].count; ++lane) {
-        const isa::Address element = address_of(slots[next]) + lane * column_pitch_;
+      for (int lane = 0; lane < slots[next].rows * slots[next].count; ++lane) {
+        const Slot& slot = slots[next];
+        const isa::Address element = address_of(slot.row + lane / slot.count, slot.column + lane % slot.count);
         const int place = (static_cast<int>(next - first) * lanes + lane) * bytes_;
         if (element.offset != to.offset + bytes || place != offset + bytes) {
           writer.store(to, offset, bytes);

@@ -8,11 +8,12 @@
 
 namespace qkiln::reorder {
 
-/// The part of a tile that one vector holds: some columns of a row.
+/// The part of a tile that one vector holds: some columns of a row, or all of several.
 struct Slot {
   int row = 0;
   int column = 0;
-  int count = 0;
+  int count = 0;  ///< In each row.
+  int rows = 1;
 };
 
 using Slots = std::span<const Slot>;
@@ -50,6 +51,7 @@ class TileAccess {
   [[nodiscard]] int rows_per_quarter() const { return 4 / bytes_; }
 
  private:
+  void load_rows(isa::Vector value, const Slot& slot) const;
   /// Lane `i` of each segment takes the element at byte `byte_of(i)` of that segment of the chunks, laid end to end.
   void pick(isa::Vector value, isa::VectorSpan chunks, const std::function<int(int)>& byte_of) const;
   /// Byte `i` of each segment takes byte `byte_of(i)` likewise, or 0 if that is negative.

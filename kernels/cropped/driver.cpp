@@ -31,7 +31,7 @@ class Driver final : public ConvolutionKernel {
          region != plan_.regions.end() && region->work_rows.begin < share.rows.end; ++region) {
       const auto pixel_at = [&](Index row) {
         const Index within = std::clamp(row, region->work_rows.begin, region->work_rows.end) - region->work_rows.begin;
-        return std::min(within * region->row_pixels, region->pixels.count());
+        return std::min(within * region->row_pixels, region->pixels());
       };
       const Index end = pixel_at(share.rows.end);
       for (Index next = pixel_at(share.rows.begin); next < end; next += plan_.box_pixels) {
@@ -61,46 +61,31 @@ class Driver final : public ConvolutionKernel {
     const ConvolutionProblem& problem = plan_.problem;
     auto* const list = array_at<product::ListedPixel>(call.scratch, plan_.pixels_offset);
     auto* next = list;
-    region.pixels.for_each(pixels, [&](const TileGrid<4>::Tile& place) {
-      Index input = place[0].begin;
-      Index output = place[0].begin * problem.dst_spacing[0];
-      for (std::size_t axis = 0; axis < region.stretches.size(); ++axis) {
-        const auto& [outputs, taps] = region.stretches[axis];
-        const WindowAxis& window = filter_.window[axis];
-        const Index index = outputs.begin + place[axis + 1].begin;
-        input = input * window.input + (taps.size() > 0 ? window.position(index, taps.begin) : 0);
-        output += index * problem.dst_spacing[axis + 1];
+    while (pixels.size() > 0) {
+      const Streak streak = region.streak_at(problem, pixels);
+      for (Index step = 0; step < streak.count; ++step) {
+        const Index output = streak.dst + step * streak.dst_step;
+        *next++ = {.src = call.src + (streak.src + step * streak.src_step) * problem.src_pitch,
+                   .dst = call.dst + output * problem.dst_pitch,
+                   .residual = call.residual + output * problem.residual_pitch};
       }
-      *next++ = {.src = call.src + input * problem.src_pitch,
-                 .dst = call.dst + output * problem.dst_pitch,
-                 .residual = call.residual + output * problem.residual_pitch};
-    });
+      pixels.begin += streak.count;
+    }
     return list;
   }
 
   /// Fills a sheet and lists a run for each of the region's taps, and returns their number.
   Index stage(const ConvolutionCall& call, const Region& region, product::GatherArguments gather, Index group) const {
-    const auto& [depth, height, width] = static_cast<const std::array<WindowAxis, 3>&>(filter_.window);
-    const Range planes = region.stretches[0].taps;
-    const Range rows = region.stretches[1].taps;
-    const Range columns = region.stretches[2].taps;
     auto* const runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset);
     gather.dst_pitch = plan_.spec.panels.pixel_pitch;
     Index count = 0;
-    for (Index z = planes.begin; z < planes.end; ++z) {
-      for (Index y = rows.begin; y < rows.end; ++y) {
-        for (Index x = columns.begin; x < columns.end; ++x, ++count) {
-          const Index row = (z - planes.begin) * depth.dilation * height.input + (y - rows.begin) * height.dilation;
-          const Index pixel = row * width.input + (x - columns.begin) * width.dilation;
-          const Index tap = (z * height.kernel + y) * width.kernel + x;
-          runs[count] = {.src_offset = count * gather.count * gather.dst_pitch,
-                         .panel_offset = (1 + tap) * Index{sizeof(Index)}};
-          gather.offset = pixel * plan_.problem.src_pitch + group * filter_.group_inputs;
-          gather.dst = call.scratch + runs[count].src_offset;
-          code_->call(Spec::gather, gather);
-        }
-      }
-    }
+    region.for_each_tap(filter_.window, [&](Index tap, Index pixel) {
+      runs[count] = {.src_offset = count * gather.count * gather.dst_pitch,
+                     .panel_offset = (1 + tap) * Index{sizeof(Index)}};
+      gather.offset = pixel * plan_.problem.src_pitch + group * filter_.group_inputs;
+      gather.dst = call.scratch + runs[count++].src_offset;
+      code_->call(Spec::gather, gather);
+    });
     if (count > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
       code_->call(Spec::mirror, {.staged = call.scratch, .pixels = count * gather.count, .pitch = gather.dst_pitch});
     }

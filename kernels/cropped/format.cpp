@@ -4,33 +4,12 @@
 #include <numeric>
 
 #include "kernels/product/packer.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::cropped {
 namespace {
 
 using product::Arithmetic;
-
-/// Keeps the number of regions, and the table of each panel, small.
-constexpr Index most_taps = 1024;
-
-/// Sums over the regions of an image.
-struct Census {
-  explicit Census(const Window& window) {
-    for (const WindowAxis& axis : window) {
-      Index axis_taps = 0;
-      Index axis_products = 0;
-      for (const auto& [outputs, inside] : stretches_of(axis)) {
-        axis_taps += inside.size();
-        axis_products += inside.size() * outputs.size();
-      }
-      taps *= real(axis_taps);
-      products *= real(axis_products);
-    }
-  }
-
-  double taps = 1;
-  double products = 1;  ///< Of an output pixel and a tap.
-};
 
 Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Target& target) {
   Format format{{.arithmetic = arithmetic}};
@@ -66,20 +45,6 @@ Index pack_tap(product::PanelPacker& packer, const WeightRows& rows, const isa::
 
 }  // namespace
 
-std::vector<Stretch> stretches_of(const WindowAxis& axis) {
-  std::vector<Index> cuts{0, axis.output};
-  for (Index tap = 0; tap < axis.kernel; ++tap) {
-    const Range outputs = inside(axis.position(0, tap), axis.stride, axis.output, axis.input);
-    if (outputs.size() > 0) cuts.insert(cuts.end(), {outputs.begin, outputs.end});
-  }
-  std::ranges::sort(cuts);
-  std::vector<Stretch> stretches;
-  for (std::size_t cut = 1; cut < cuts.size(); ++cut) {
-    if (cuts[cut] > cuts[cut - 1]) stretches.push_back({{cuts[cut - 1], cuts[cut]}, axis.taps_inside(cuts[cut - 1])});
-  }
-  return stretches;
-}
-
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::CroppedTuning& tuning = target.tuning.cropped;
@@ -93,19 +58,18 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
   // Weights that do not stay in L2 arrive again for each region.
   const double tap_bytes = vectors * format.steps * target.vector_bytes;
-  const double all_taps = real(filter.window.taps());
-  const bool stay = tap_bytes * all_taps * real(panels) <= real(target.of_l2(tuning.l2_share));
+  const bool stay = tap_bytes * census.distinct_taps * real(panels) <= real(target.of_l2(tuning.l2_share));
   const double products = (format.steps + tuning.run_steps) * step_cycles(target, format.operands());
   return {.rows = pixels,
           .panels = panels,
           .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),
           .cycles_per_row = staging + pixel_traffic(filter, target),
-          .cycles_per_panel = (stay ? std::min(all_taps, census.taps) : census.taps) * tap_bytes * cycles.cold_byte};
+          .cycles_per_panel = (stay ? census.distinct_taps : census.taps) * tap_bytes * cycles.cold_byte};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
-  if (filter.window.taps() > most_taps) return {.refusal = "the filter has over 1024 taps"};
+  if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const double all_products = real(filter.window.taps()) * real(filter.window.output_pixels());
   if (Census(filter.window).products > (1 - target.tuning.cropped.least_padding) * all_products) {
     return {.refusal = "few taps lie in the padding"};

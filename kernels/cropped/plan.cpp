@@ -6,24 +6,14 @@ namespace qkiln::kernels::cropped {
 namespace {
 
 std::vector<Region> make_regions(const ConvolutionProblem& problem, Index tile) {
-  const Window& window = problem.filter.window;
-  const std::array axes{stretches_of(window[0]), stretches_of(window[1]), stretches_of(window[2])};
-  Index most_taps = 1;
-  for (const std::vector<Stretch>& axis : axes) {
-    most_taps *= std::ranges::max(axis, {}, [](const Stretch& each) { return each.taps.size(); }).taps.size();
-  }
+  const std::vector<kernels::Region> all = regions_of(problem.filter.window, problem.batch);
+  const Index most_taps = std::ranges::max(all, {}, &kernels::Region::taps).taps();
   std::vector<Region> regions;
-  const TileGrid<3> grid({std::ssize(axes[0]), std::ssize(axes[1]), std::ssize(axes[2])}, {1, 1, 1});
-  grid.for_each({0, grid.count()}, [&](const TileGrid<3>::Tile& place) {
+  for (const kernels::Region& region : all) {
     const Index first_row = regions.empty() ? 0 : regions.back().work_rows.end;
-    Region& region = regions.emplace_back();
-    region.stretches = {axes[0][place[0].begin], axes[1][place[1].begin], axes[2][place[2].begin]};
-    const auto& [depth, height, width] = region.stretches;
-    region.pixels =
-        TileGrid<4>({problem.batch, depth.outputs.size(), height.outputs.size(), width.outputs.size()}, {1, 1, 1, 1});
-    region.row_pixels = tile * ((most_taps + 1) / (depth.taps.size() * height.taps.size() * width.taps.size() + 1));
-    region.work_rows = {first_row, first_row + ceil_div(region.pixels.count(), region.row_pixels)};
-  });
+    const Index row_pixels = tile * ((most_taps + 1) / (region.taps() + 1));
+    regions.push_back({region, {first_row, first_row + ceil_div(region.pixels(), row_pixels)}, row_pixels});
+  }
   return regions;
 }
 

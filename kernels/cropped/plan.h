@@ -7,6 +7,7 @@
 #include "kernels/cropped/format.h"
 #include "kernels/product/multiply.h"
 #include "kernels/product/staging.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::cropped {
 
@@ -28,9 +29,7 @@ struct Spec {
 [[nodiscard]] std::string kind_of(const Spec& spec);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
-struct Region {
-  std::array<Stretch, 3> stretches{};
-  TileGrid<4> pixels{};  ///< Images, and the outputs of each stretch.
+struct Region : kernels::Region {
   Range work_rows{};
   Index row_pixels = 0;  ///< More where there are fewer taps, so that all rows of the work cost about the same.
 };

@@ -31,7 +31,8 @@ Format listed_format(Arithmetic arithmetic, const WeightReader& weights, const i
 
 /// For one pixel of one group.
 double staging_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
-  const Window& window = filter.window;
+  Window window = filter.window;
+  if (can_lie_down(format, window)) std::swap(window[1], window[2]);
   const isa::Cycles& cycles = target.tuning.cycles;
   const bool needs_copy = format.arithmetic == Arithmetic::words || format.arithmetic == Arithmetic::mirrored;
   if (window.is_pointwise() && !needs_copy) return 0;
@@ -49,6 +50,11 @@ double staging_cycles(const Format& format, const Filter& filter, const isa::Tar
 }
 
 }  // namespace
+
+bool can_lie_down(const Format& format, const Window& window) {
+  const WindowAxis& width = window[2];
+  return format.runs == 1 && width.kernel == 1 && width.input == 1 && width.output == 1 && width.pad == 0;
+}
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;

@@ -35,6 +35,9 @@ struct Format : product::Format {
 [[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
 void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
 
+/// Whether the image is one column, under a filter that packs as the same filter along a row would. That stages faster.
+[[nodiscard]] bool can_lie_down(const Format& format, const Window& window);
+
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);
 

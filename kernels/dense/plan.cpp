@@ -15,6 +15,15 @@ ConvolutionProblem as_one_row(ConvolutionProblem problem) {
   return problem;
 }
 
+ConvolutionProblem lying_down(ConvolutionProblem problem, const Format& format) {
+  if (!can_lie_down(format, problem.filter.window)) return problem;
+  const bool are_adjacent = problem.outputs_are_adjacent();
+  std::swap(problem.filter.window[1], problem.filter.window[2]);
+  std::swap(problem.dst_spacing[2], problem.dst_spacing[3]);
+  if (are_adjacent) problem.dst_spacing = problem.filter.window.adjacent_outputs();
+  return problem;
+}
+
 bool can_read_in_place(const ConvolutionProblem& problem, const Format& format, const isa::Target& target, int tile) {
   // So that a tile's offsets fit in an instruction.
   constexpr Index longest_pitch = Index{1} << 24;
@@ -125,7 +134,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const bool is_one_row = filter.window.is_pointwise() && problem.outputs_are_adjacent();
   Plan plan{.spec = {.panels = {.format = format, .channels = panel_channels, .output = problem.output},
                      .tail_channels = static_cast<int>(filter.group_outputs % panel_channels)},
-            .problem = is_one_row ? as_one_row(problem) : problem,
+            .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels)};
   const int tile = plan.spec.panels.pixels(target);

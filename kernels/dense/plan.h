@@ -45,7 +45,8 @@ struct BoxSize {
 
 struct Plan {
   Spec spec{};
-  ConvolutionProblem problem{};  ///< With all pixels in one row, if it is pointwise and they are adjacent.
+  /// With all pixels in one row, if it is pointwise and they are adjacent, or if it can lie down.
+  ConvolutionProblem problem{};
   BoxSize box{};
   /// The work's rows are whole rows of the output, or tiles where a box has only one.
   Work work{};

@@ -1,17 +1,21 @@
 #pragma once
 
-// A line of one band is computed in one of two orders. Both make a cell once for all the sums that are in registers.
+// A line of one band is computed in one of three orders. The first two make a cell once for all the sums that are in
+// registers.
 //
 //     tiles      Some neighbouring outputs take one sweep after another. The cells of the halo are made again for the
 //                next tile. It takes any filter, and skips sweeps that lie wholly in the padding.
 //     rolling    Each column passes once, with all its sweeps. When an output has had its last, it is stored, and its
 //                registers begin another. All the outputs that a column meets must fit in registers.
+//     cropped    For atrous filters and tiny images, where outputs share few cells and many lie in the padding. It has
+//     no
+//                table: a streak of kernels/regions.h takes only the cells of a list.
 
 #include "kernels/depthwise/multiply.h"
 
 namespace qkiln::kernels::depthwise {
 
-/// What both need of the loop over the bands.
+/// What they need of the loop over the bands.
 struct Band {
   isa::Emitter& emit;
   const MultiplySpec& spec;
@@ -41,9 +45,12 @@ struct Band {
   void fetch_ahead(const isa::Address& entry, Index columns) const;
   /// Stores a tile, and moves the pointers past it.
   void finish(const Tile& sums, isa::Scalar next_dst, isa::Scalar next_residual) const;
+  /// Likewise, with pointers that are variables.
+  void finish(const Tile& sums, const isa::Address& next_dst, const isa::Address& next_residual) const;
 };
 
 void emit_tiles(const Band& band);
 void emit_rolling(const Band& band);
+void emit_cropped(const Band& band);
 
 }  // namespace qkiln::kernels::depthwise

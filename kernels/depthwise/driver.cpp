@@ -4,7 +4,7 @@
 #include <bit>
 #include <optional>
 
-#include "kernels/output/values.h"
+#include "kernels/depthwise/band_driver.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -113,29 +113,12 @@ class Table {
   Index image_pitch_ = 0;
 };
 
-class Driver final : public ConvolutionKernel {
+class TableDriver final : public BandDriver {
  public:
-  Driver(const Plan& plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code)
-      : ConvolutionKernel(target.name, kind_of(plan.spec.bands.format), plan.work),
-        plan_(plan),
-        format_(plan_.spec.bands.format),
-        weights_(weights),
-        target_(target),
-        code_(std::move(code)),
-        whole_bands_(plan.problem.filter.outputs() / format_.band_channels(target)) {}
-
-  Index scratch_bytes() const override { return plan_.scratch_bytes; }
-
-  std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
-    const Index channels = plan_.problem.filter.outputs();
-    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, channels,
-                                          format_.order_of(channels, target_));
-  }
+  using BandDriver::BandDriver;
 
   void run(const ConvolutionCall& call, const Share& share) const override {
-    const Index whole_end = std::min(share.panels.end, whole_bands_);
-    MultiplyArguments bands = arguments_for(call, {share.panels.begin, whole_end});
-    MultiplyArguments tail = arguments_for(call, {whole_end, share.panels.end});
+    Calls calls = calls_for(call, share.panels);
     const Table table(plan_, call);
     plan_.boxes.for_each(share.rows, [&](const TileGrid<4>::Tile& place) {
       const Box box = box_at(place);
@@ -143,10 +126,10 @@ class Driver final : public ConvolutionKernel {
       table.fill(box);
       for (Index line = box.lines.begin; line < box.lines.end; ++line) {
         table.find_skips(box, line);
-        table.point_at(box, line, bands);
-        table.point_at(box, line, tail);
-        if (bands.bands > 0) multiply(Spec::multiply_bands, bands, call, box, line);
-        if (tail.bands > 0) multiply(Spec::multiply_tail, tail, call, box, line);
+        for (MultiplyArguments& arguments : calls) table.point_at(box, line, arguments);
+        const Index first = box.image * plan_.problem.dst_spacing[0] + box.plane * dst_spacing(0) +
+                            line * dst_spacing(1) + box.first_column * dst_spacing(2);
+        multiply(calls, call, {box.columns, first, plan_.axes[2].spacing * dst_spacing(2)});
       }
     });
   }
@@ -165,47 +148,14 @@ class Driver final : public ConvolutionKernel {
   }
 
   [[nodiscard]] Index dst_spacing(int axis) const { return plan_.problem.dst_spacing[format_.axes[axis] + 1]; }
-
-  [[nodiscard]] MultiplyArguments arguments_for(const ConvolutionCall& call, Range bands) const {
-    if (bands.size() <= 0) return {};
-    const Index vector = bands.begin * format_.band_vectors;
-    const Index pixels_apart = plan_.axes[2].spacing * dst_spacing(2);
-    return {.bands = bands.size(),
-            .first_channel = vector * target_.lanes(),
-            .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
-            .src_zero_point = OutputValues::of(call).src_zero_point(),
-            .dst_pitch = pixels_apart * plan_.problem.dst_pitch,
-            .residual_pitch = pixels_apart * plan_.problem.residual_pitch,
-            .stage = OutputValues::of(call).arguments(call, vector)};
-  }
-
-  void multiply(isa::Entry<MultiplyArguments> entry, MultiplyArguments& arguments, const ConvolutionCall& call,
-                const Box& box, Index line) const {
-    const ConvolutionProblem& problem = plan_.problem;
-    const Index pixel = box.image * problem.dst_spacing[0] + box.plane * dst_spacing(0) + line * dst_spacing(1) +
-                        box.first_column * dst_spacing(2);
-    arguments.pixels = box.columns;
-    arguments.dst = call.dst + pixel * problem.dst_pitch + arguments.first_channel * element_bytes_;
-    if (call.residual != nullptr) {
-      arguments.residual = call.residual + pixel * problem.residual_pitch + arguments.first_channel;
-    }
-    code_->call(entry, arguments);
-  }
-
-  Plan plan_;
-  const Format& format_;
-  PackedView weights_;
-  const isa::Target& target_;
-  isa::SharedCode code_;
-  Index whole_bands_;
-  int element_bytes_ = size_of(plan_.problem.output.type);
 };
 
 }  // namespace
 
-std::unique_ptr<ConvolutionKernel> make_kernel(const Plan& plan, const PackedView& weights, const isa::Target& target,
+std::unique_ptr<ConvolutionKernel> make_kernel(Plan plan, const PackedView& weights, const isa::Target& target,
                                                isa::SharedCode code) {
-  return std::make_unique<Driver>(plan, weights, target, std::move(code));
+  if (!plan.regions.empty()) return make_cropped_kernel(std::move(plan), weights, target, std::move(code));
+  return std::make_unique<TableDriver>(std::move(plan), weights, target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -1,9 +1,11 @@
 #include "kernels/depthwise/format.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "kernels/output/stage.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -75,6 +77,22 @@ Range inputs_of(const Filter& filter, Index first_output, int count) {
           (last_output / filter.group_outputs + 1) * filter.group_inputs};
 }
 
+TapPlace::TapPlace(const Format& format, const Window& window, Index tap, int shift) {
+  const Index height = window[1].kernel;
+  const Index width = window[2].kernel;
+  const std::array<Index, 3> position{tap / width / height, tap / width % height, tap % width};
+  const Index row = position[format.axes[1]] * window[format.axes[0]].kernel + position[format.axes[0]];
+  const Index column = position[format.axes[2]] + shift;
+  const Sweep& whole = format.sweeps[0];
+  const Index number = row / whole.rows;
+  const Sweep& sweep = format.sweeps[number < whole.count ? 0 : 1];
+  cell = number * whole.steps + column / sweep.columns;
+  pixel = row % whole.rows + column % sweep.columns;
+  sweep_index = format.first_sweep_index() + number * format.sweep_size(whole);
+  weight_index = sweep_index + format.weight_index(sweep, column / sweep.columns, shift);
+  shifts = sweep.shifts;
+}
+
 TableAxis::TableAxis(const WindowAxis& axis, Index least_strand) : window(axis), stride(axis.kernel) {
   const Index common = std::gcd(axis.stride, axis.dilation);
   const Index strands = axis.dilation / common;
@@ -139,6 +157,33 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
           .cycles_per_panel = real(format.band_size() * format.band_vectors * target.vector_bytes) * cycles.cold_byte};
 }
 
+std::optional<Work> estimate_cropped(const Format& format, const Filter& filter, Index batch,
+                                     const isa::Target& target) {
+  if (filter.window.taps() > most_cropped_taps) return std::nullopt;
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const Work by_table = estimate(format, filter, batch, target);
+  const Census census(filter.window);
+  const double pixels = real(filter.window.output_pixels());
+  const double all_cells = real(format.cell_count());
+  // A cell counts if any of its pixels lies inside the image. Neighbours mostly do so together, as two would by chance.
+  const double inside = census.products / pixels / real(filter.window.taps());
+  const double cells = all_cells * (1 - std::pow(1 - inside, format.cell_pixels() > 1 ? 2 : 1));
+  const double cell = format.channel_steps() * step_cycles(target, format.operands) +
+                      operations_per_column(format, format.sweeps[0], target) * cycles.shuffle +
+                      tuning.listed_cell_cycles;
+  const double region_pixels = real(by_table.rows) / census.regions;
+  // As if the regions were squares.
+  const double streak =
+      std::max(real(batch), std::min(region_pixels, real(filter.window[2].output) / std::sqrt(census.regions)));
+  const double vectors = real(ceil_div(filter.outputs(), target.lanes())) / real(by_table.panels);
+  Work work = by_table;
+  work.cycles_each = vectors * (cells * cell + cycles.output + all_cells * cell / streak);
+  work.cycles_per_row = pixel_traffic(filter, target) + 2 * cycles.call / streak +
+                        real(filter.window.taps()) * 4 * cycles.move / region_pixels;
+  return work.cycles() < by_table.cycles() ? std::optional(work) : std::nullopt;
+}
+
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   Offer<Format> best{.refusal = "four neighbouring outputs read over 16 inputs"};
@@ -151,7 +196,9 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     // Lines follow the width, unless the filter does not.
     if (axes[2] != 2 && (filter.window[2].kernel > 1 || filter.window[axes[2]].kernel == 1)) continue;
     const Format format = make_format(filter, operands, axes, target);
-    best.consider(format, estimate(format, filter, weights.expected_batch(), target));
+    const Index batch = weights.expected_batch();
+    best.consider(format,
+                  estimate_cropped(format, filter, batch, target).value_or(estimate(format, filter, batch, target)));
   }
   return best;
 }

@@ -25,10 +25,12 @@
 //                     output 1            [w0 w3] [w1 w4] [w2 w5]                 [ 0 w6] [w7 w8]    shift 1
 //
 // Rows are numbered with the outermost axis changing fastest, so that the next line's rows follow on in the table.
-// band.h has the two orders in which the steps are taken.
+// band.h has the three orders in which the steps are taken.
 
+#include <algorithm>
 #include <array>
 #include <compare>
+#include <optional>
 
 #include "isa/dot_product.h"
 #include "kernels/output/tile.h"
@@ -86,6 +88,11 @@ struct Format {
   /// Dot steps that a group's input channels take, and pixels in a cell. One of the two is 1.
   [[nodiscard]] int channel_steps() const { return ceil_div(group_inputs, dot_depth(operands)); }
   [[nodiscard]] int cell_pixels() const { return group_inputs == 1 ? dot_depth(operands) : 1; }
+  /// Those that the fullest cell has weights for.
+  [[nodiscard]] int most_cell_pixels() const {
+    return sweeps[0].count > 0 ? cell_pixels()
+                               : sweeps[1].rows * static_cast<int>(std::min<Index>(sweeps[1].columns, taps));
+  }
   /// Places in the source from which a vector's lanes pick.
   [[nodiscard]] int sources_per_vector(const isa::Target& target) const {
     return cells == Cells::picked_by_segment ? target.vector_bytes / isa::segment_bytes : 1;
@@ -101,10 +108,11 @@ struct Format {
   }
   [[nodiscard]] Index sweep_size(const Sweep& sweep) const { return weight_index(sweep, sweep.steps); }
   [[nodiscard]] Index rows() const { return sweeps[0].count * sweeps[0].rows + sweeps[1].count * sweeps[1].rows; }
-  /// Dot steps for each output.
-  [[nodiscard]] Index steps() const {
-    return (sweeps[0].count * sweeps[0].steps + sweeps[1].count * sweeps[1].steps) * channel_steps();
+  /// These two are for each output.
+  [[nodiscard]] Index cell_count() const {
+    return sweeps[0].count * sweeps[0].steps + sweeps[1].count * sweeps[1].steps;
   }
+  [[nodiscard]] Index steps() const { return cell_count() * channel_steps(); }
   [[nodiscard]] Index band_size() const {
     return first_sweep_index() + sweeps[0].count * sweep_size(sweeps[0]) + sweeps[1].count * sweep_size(sweeps[1]);
   }
@@ -116,6 +124,20 @@ void pack(const Format& format, const WeightReader& weights, const isa::Target& 
 
 /// The cost of a layer, where a row of the work is one output pixel and a panel is a band.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);
+/// Likewise for `Schedule::cropped`, if that takes less.
+[[nodiscard]] std::optional<Work> estimate_cropped(const Format& format, const Filter& filter, Index batch,
+                                                   const isa::Target& target);
+
+/// Where a tap lies among the cells of an output, with a shift.
+struct TapPlace {
+  TapPlace(const Format& format, const Window& window, Index tap, int shift = 0);
+
+  Index cell = 0;   ///< Counts through all sweeps.
+  Index pixel = 0;  ///< Of the cell.
+  Index sweep_index = 0;
+  Index weight_index = 0;  ///< Of the first channel step.
+  int shifts = 1;          ///< That its sweep has.
+};
 
 /// The most pixels whose sums fit in registers.
 [[nodiscard]] int widest_tile(const Format& format, const isa::Target& target, const OutputSpec& output);
@@ -144,9 +166,9 @@ struct TableAxis {
   [[nodiscard]] Index entries_for(Index outputs) const { return (outputs - 1) * stride + window.kernel; }
 };
 
-enum class Schedule { tiles, rolling };
+enum class Schedule { tiles, rolling, cropped };
 
-/// The cheaper schedule for a line, and its cycles for each vector of outputs.
+/// The cheaper schedule that reads a table, and its cycles for each vector of outputs.
 struct LineCost {
   LineCost(const Format& format, const TableAxis& columns, const isa::Target& target, const OutputSpec& output);
 

@@ -32,6 +32,14 @@ void Band::finish(const Tile& sums, Scalar next_dst, Scalar next_residual) const
   if (has_residual()) residual_at(sums.pixels());
 }
 
+void Band::finish(const Tile& sums, const Address& next_dst, const Address& next_residual) const {
+  const auto dst_pointer = emit.scalar(next_dst);
+  const auto residual_pointer = has_residual() ? emit.scalar(next_residual) : emit.scalar();
+  finish(sums, dst_pointer, residual_pointer);
+  emit.store(next_dst, dst_pointer);
+  if (has_residual()) emit.store(next_residual, residual_pointer);
+}
+
 void emit_multiply(isa::Emitter& emit, isa::Entry<Arguments> entry, const MultiplySpec& spec) {
   emit.function(entry, [&] {
     const auto weights = emit.scalar(&Arguments::weights);
@@ -44,7 +52,7 @@ void emit_multiply(isa::Emitter& emit, isa::Entry<Arguments> entry, const Multip
                     .dst = emit.variable(emit.argument(&Arguments::dst)),
                     .residual = emit.variable(emit.argument(&Arguments::residual))};
     emit.repeat_outer(emit.argument(&Arguments::bands), [&] {
-      spec.schedule == Schedule::tiles ? emit_tiles(band) : emit_rolling(band);
+      std::array{emit_tiles, emit_rolling, emit_cropped}.at(static_cast<std::size_t>(spec.schedule))(band);
       stage.advance(band.vectors());
       emit.add(weights, band.offset_of(spec.format.band_size()));
       emit.add(band.first_channel, spec.band.channels);

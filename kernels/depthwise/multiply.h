@@ -26,6 +26,17 @@ struct MultiplySpec {
 /// The address of a pixel, or of the padding.
 using Entry = std::uintptr_t;
 
+/// A cell of all the outputs of a streak.
+struct ListedCell {
+  struct Pixel {
+    Entry first = 0;
+    Index pitch = 0;  ///< From one output to the next; 0 in the padding.
+  };
+
+  std::array<Pixel, 4> pixels{};
+  Index weight_index = 0;
+};
+
 struct MultiplyArguments {
   const Entry* table = nullptr;  ///< At the line's first row.
   /// For tiles: whether each sweep lies wholly in the padding.
@@ -41,6 +52,12 @@ struct MultiplyArguments {
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
   StageArguments stage{};
+
+  // For `Schedule::cropped`. The cells that lie wholly in the padding come first, and either count may be 0.
+  const ListedCell* cells = nullptr;
+  Index padding_cells = 0;
+  Index image_cells = 0;
+  std::uint32_t padding_cell = 0;  ///< The zero point in each of a lane's elements.
 };
 
 /// Emits a function that computes one line of outputs for each of some bands.

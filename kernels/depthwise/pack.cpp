@@ -21,24 +21,17 @@ struct Place {
 
 std::vector<Place> places_in_band(const Filter& filter, const Format& format) {
   const int depth = dot_depth(format.operands);
-  const Index height = filter.window[1].kernel;
-  const Index width = filter.window[2].kernel;
-  const Sweep& whole = format.sweeps[0];
   std::vector<Place> places;
-  for (Index weight = 0; weight < filter.depth(); ++weight) {
-    const Index tap = weight / filter.group_inputs;
-    const auto input = static_cast<int>(weight % filter.group_inputs);
-    const std::array<Index, 3> position{tap / width / height, tap / width % height, tap % width};
-    const Index row = position[format.axes[1]] * filter.window[format.axes[0]].kernel + position[format.axes[0]];
-    const Sweep& sweep = format.sweeps[row / whole.rows < whole.count ? 0 : 1];
-    const Index start = format.first_sweep_index() + row / whole.rows * format.sweep_size(whole);
-    for (int shift = 0; shift < sweep.shifts; ++shift) {
-      const Index column = position[format.axes[2]] + shift;
-      places.push_back({.weight = weight,
-                        .index = start + format.weight_index(sweep, column / sweep.columns, shift, input / depth),
-                        .element = row % whole.rows + column % sweep.columns + input % depth,
-                        .sum_index = start,
-                        .is_first_shift = shift == 0});
+  for (Index tap = 0; tap < filter.window.taps(); ++tap) {
+    for (int shift = 0; shift < TapPlace(format, filter.window, tap).shifts; ++shift) {
+      const TapPlace place(format, filter.window, tap, shift);
+      for (int input = 0; input < format.group_inputs; ++input) {
+        places.push_back({.weight = tap * filter.group_inputs + input,
+                          .index = place.weight_index + input / depth,
+                          .element = place.pixel + input % depth,
+                          .sum_index = place.sweep_index,
+                          .is_first_shift = shift == 0});
+      }
     }
   }
   return places;

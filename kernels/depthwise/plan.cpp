@@ -35,22 +35,22 @@ std::array<int, 2> rows_ahead(const TableAxis& planes, const TableAxis& lines) {
   return rows;
 }
 
-}  // namespace
-
-Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+/// Takes the spec's tile as the widest that fits.
+void plan_table(Plan& plan, const isa::Target& target) {
   constexpr Index no_strands = INT64_MAX;
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const ConvolutionProblem& problem = plan.problem;
   const Filter& filter = problem.filter;
-  const int widest = widest_tile(format, target, problem.output);
-  Plan plan{
-      .problem = problem,
-      .axes = {TableAxis(filter.window[format.axes[0]], no_strands),
-               TableAxis(filter.window[format.axes[1]], no_strands), TableAxis(filter.window[format.axes[2]], widest)},
-      .work = estimate(format, filter, problem.batch, target)};
+  MultiplySpec& spec = plan.spec.bands;
+  const Format& format = spec.format;
+  const int widest = spec.tile_pixels;
+  plan.axes = {TableAxis(filter.window[format.axes[0]], no_strands),
+               TableAxis(filter.window[format.axes[1]], no_strands), TableAxis(filter.window[format.axes[2]], widest)};
   const auto& [planes, lines, columns] = plan.axes;
 
-  const Schedule schedule = LineCost(format, columns, target, problem.output).schedule;
-  const int tile = schedule == Schedule::tiles ? choose_tile(tuning, widest, columns.longest_strand()) : 1;
+  spec.schedule = LineCost(format, columns, target, problem.output).schedule;
+  const int tile = spec.tile_pixels =
+      spec.schedule == Schedule::tiles ? choose_tile(tuning, widest, columns.longest_strand()) : 1;
   const Index rows = format.rows();
   const Index pixel_bytes = std::min<Index>(filter.inputs() + Index{sizeof(Entry)}, cache_line);
   const Index most_columns =
@@ -60,28 +60,41 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   plan.boxes = TileGrid<4>(
       {problem.batch * columns.spacing, lines.window.output, columns.longest_strand(), planes.window.output},
       {1, even_block(lines.window.output, most_lines), even_block(columns.longest_strand(), most_columns, tile), 1});
-  plan.work = plan.work.in_rows(plan.boxes.count());
+  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.count());
 
   // It has a line to fetch ahead, and entries for the cells that a rolling loop makes in vain.
   plan.table_rows = planes.window.kernel * lines.entries_for(most_lines + 1);
   plan.table_columns = columns.entries_for(most_columns) + format.cell_pixels();
-  const Index table_pitch = plan.table_columns * Index{sizeof(Entry)};
-  plan.scratch_bytes = (plan.table_rows + 2) * table_pitch + rows * Index{sizeof(std::int32_t)};
+  spec.table_pitch = plan.table_columns * Index{sizeof(Entry)};
+  plan.scratch_bytes = (plan.table_rows + 2) * spec.table_pitch + rows * Index{sizeof(std::int32_t)};
 
+  spec.stride = columns.stride;
+  if (!format.is_picked()) spec.rows_ahead = rows_ahead(planes, lines);
+  if (spec.schedule == Schedule::tiles) spec.tile_widths = tile_widths(columns, tile);
+}
+
+}  // namespace
+
+Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+  const Filter& filter = problem.filter;
   const int band = format.band_channels(target);
   const auto picked_bytes = static_cast<int>(std::min<Index>(filter.inputs(), isa::segment_bytes));
-  plan.spec = {.bands = {.format = format,
-                         .band = {.type = problem.src_type,
-                                  .channels = filter.outputs() >= band ? band : 0,
-                                  .picked_bytes = format.is_picked() ? picked_bytes : 0},
-                         .schedule = schedule,
-                         .stride = columns.stride,
-                         .table_pitch = table_pitch,
-                         .rows_ahead = format.is_picked() ? std::array<int, 2>{} : rows_ahead(planes, lines),
-                         .tile_pixels = tile,
-                         .tile_widths = schedule == Schedule::tiles ? tile_widths(columns, tile) : 0,
-                         .output = problem.output},
-               .tail_channels = static_cast<int>(filter.outputs() % band)};
+  Plan plan{.spec = {.bands = {.format = format,
+                               .band = {.type = problem.src_type,
+                                        .channels = filter.outputs() >= band ? band : 0,
+                                        .picked_bytes = format.is_picked() ? picked_bytes : 0},
+                               .tile_pixels = widest_tile(format, target, problem.output),
+                               .output = problem.output},
+                     .tail_channels = static_cast<int>(filter.outputs() % band)},
+            .problem = problem};
+  if (const std::optional<Work> work = estimate_cropped(format, filter, problem.batch, target)) {
+    plan.spec.bands.schedule = Schedule::cropped;
+    plan.work = *work;
+    plan.regions = regions_of(filter.window, problem.batch);
+    plan.scratch_bytes = format.cell_count() * Index{sizeof(ListedCell)};
+  } else {
+    plan_table(plan, target);
+  }
   return plan;
 }
 
@@ -94,16 +107,18 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   return emit.finish();
 }
 
-std::string kind_of(const Format& format) {
+std::string kind_of(const Spec& spec) {
+  const Format& format = spec.bands.format;
   static constexpr std::array names{"depthwise", "grouped_evenly", "grouped", "grouped_by_segment"};
-  return join({names.at(static_cast<std::size_t>(format.cells)),
+  return join({spec.bands.schedule == Schedule::cropped ? "cropped_" : "",
+               names.at(static_cast<std::size_t>(format.cells)),
                format.operands == isa::Operands::words ? "_words" : "_bytes"});
 }
 
 std::string name_of(const Spec& spec) {
   const Format& format = spec.bands.format;
-  return join({kind_of(format), "_", format.rows(), "x", format.taps, "_stride", spec.bands.stride, "_",
-               spec.bands.output.type});
+  return join(
+      {kind_of(spec), "_", format.rows(), "x", format.taps, "_stride", spec.bands.stride, "_", spec.bands.output.type});
 }
 
 }  // namespace qkiln::kernels::depthwise

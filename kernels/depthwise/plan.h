@@ -3,8 +3,10 @@
 #include <array>
 #include <compare>
 #include <string>
+#include <vector>
 
 #include "kernels/depthwise/multiply.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::depthwise {
 
@@ -20,7 +22,7 @@ struct Spec {
 };
 
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
-[[nodiscard]] std::string kind_of(const Format& format);
+[[nodiscard]] std::string kind_of(const Spec& spec);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
 struct Plan {
@@ -32,6 +34,8 @@ struct Plan {
   /// planes read much the same source.
   TileGrid<4> boxes{};
   Work work{};  ///< Boxes by bands.
+  /// For `Schedule::cropped`, in place of the boxes and the table. The rows of the work are their pixels.
+  std::vector<Region> regions{};
 
   /// The scratch holds the table, as [row][column]. After it come two more rows that describe the columns, and then the
   /// flags of a line's sweeps.

@@ -49,12 +49,7 @@ class TileGenerator {
     emit_sweeps(sums);
     if (spec_.stride <= 2) band_.fetch_ahead(at(first_entry_), pixels * spec_.stride);
     emit_.add(first_entry_, pixels * spec_.stride * entry_bytes);
-
-    const auto dst = emit_.scalar(dst_);
-    const auto residual = band_.has_residual() ? emit_.scalar(residual_) : emit_.scalar();
-    band_.finish(sums, dst, residual);
-    emit_.store(dst_, dst);
-    if (band_.has_residual()) emit_.store(residual_, residual);
+    band_.finish(sums, dst_, residual_);
   }
 
   void emit_sweeps(const Tile& sums) {

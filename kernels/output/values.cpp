@@ -114,7 +114,9 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       record_bytes_(ChannelFields::count(spec_.rescale) * target.vector_bytes),
       channels_(problem.filter.outputs() / stretch * ceil_div(stretch, target.lanes()) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + sizeof(isa::ByteTable)),
-      padding_(std::max(problem.filter.window[2].kernel * problem.filter.group_inputs, problem.filter.inputs())) {}
+      padding_(std::max(
+          std::max(problem.filter.window[1].kernel, problem.filter.window[2].kernel) * problem.filter.group_inputs,
+          problem.filter.inputs())) {}
 
 /// Calls `body(lane, channel)`. One field at a time, the loops are short enough for the compiler to vectorize.
 template <class Body>

@@ -30,7 +30,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
             .sum = call.sum,
             .sum_bounds = call.sum_bounds};
   }
-  /// The source's zero point, repeated for a pixel and for a row of the filter.
+  /// The source's zero point, repeated for a pixel and for a row or a column of the filter.
   [[nodiscard]] const std::byte* padding() const { return padding_.data(); }
   /// As the kernels see it, with an s8 source made unsigned.
   [[nodiscard]] std::int32_t src_zero_point() const { return src_zero_point_; }

@@ -119,6 +119,15 @@ TEST(ReorderBlocks, CopiesOfFewChannelsFillWholeBlocks) {
   }
 }
 
+TEST(ReorderBlocks, ShortBlocksShareAVector) {
+  for (const char* from : {"nChw4c", "nChw8c"}) {
+    for (int channels = 8; channels <= 140; channels += 4) {
+      const Types types{channels % 3 == 0 ? s32 : f32, all_types[channels / 4 % 7]};
+      expect_right(between({1, channels, 2, 3}, types, from, "nhwc", Axes::from_mask(channels / 4 % 3 * 2)));
+    }
+  }
+}
+
 TEST(ReorderStream, ShortPixelsWithScalesPerChannel) {
   for (int channels = 1; channels <= 70; ++channels) {
     expect_right(between({1, channels, 5, 41}, size_pairs[channels % 9], "nhwc", "nhwc", per_channel));
@@ -165,7 +174,7 @@ TEST(ReorderThreads, DoNotChangeTheBitsOfLargeTensors) {
   for (const ReorderProblem& problem :
        {between({1, 3, 223, 225}, {f32, u8}, "nchw", "nhwc"), between({2, 67, 57, 55}, {s8, f32}, "nhwc", "nchw"),
         between({1'200'001}, {u8, f32}, "a", "a"), between({2, 100, 28, 28}, {f32, s8}, "nchw", "nChw16c", per_channel),
-        copying({1031, 517}, u8, "ab", "ba")}) {
+        copying({1031, 517}, u8, "ab", "ba"), copying({1031, 517}, f32, "ab", "ba")}) {
     const ReorderCase large(problem);
     EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).first(2), {.executor = &pool}));
     EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).last(1), {.executor = &many}));
@@ -195,6 +204,7 @@ TEST(Reorder, QuickLayouts) {
     expect_right(between({1, 19, 1, 5}, types, "nChw3c", "nChw16c", per_channel), placements);
   }
   expect_right(copying({1, 3, 1, 69}, u8, "nhwc", "nChw16c"), placements);
+  expect_right(between({1, 44, 1, 3}, {f32, u8}, "nChw4c", "nhwc", per_channel), placements);
   expect_right(copying({67, 65}, u8, "ab", "ba"), placements);
   expect_right(copying({1, 2, 1, 69}, u8, "nchw", "nhwc"), placements);
   expect_right(copying({1, 4, 1, 69}, u8, "nhwc", "nchw"), placements);

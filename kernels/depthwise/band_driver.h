@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "kernels/depthwise/plan.h"
+#include "kernels/output/values.h"
+
+namespace qkiln::kernels::depthwise {
+
+/// What the drivers with and without a table have in common: the bands, and where their outputs go.
+class BandDriver : public ConvolutionKernel {
+ public:
+  BandDriver(Plan plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code)
+      : ConvolutionKernel(target.name, kind_of(plan.spec), plan.work),
+        plan_(std::move(plan)),
+        format_(plan_.spec.bands.format),
+        weights_(weights),
+        target_(target),
+        code_(std::move(code)),
+        whole_bands_(plan_.problem.filter.outputs() / format_.band_channels(target)) {}
+
+  [[nodiscard]] Index scratch_bytes() const final { return plan_.scratch_bytes; }
+
+  [[nodiscard]] std::unique_ptr<Prepared<QuantizationValues>> make_values() const final {
+    const Index channels = plan_.problem.filter.outputs();
+    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, channels,
+                                          format_.order_of(channels, target_));
+  }
+
+ protected:
+  /// For the whole bands of a share, and for its tail. Either may have none.
+  using Calls = std::array<MultiplyArguments, 2>;
+
+  /// Outputs of one call, in pixels of the destination.
+  struct Outputs {
+    Index count = 0;
+    Index first = 0;
+    Index step = 0;
+  };
+
+  [[nodiscard]] Calls calls_for(const ConvolutionCall& call, Range bands) const {
+    const Index whole_end = std::min(bands.end, whole_bands_);
+    return {arguments_for(call, {bands.begin, whole_end}), arguments_for(call, {whole_end, bands.end})};
+  }
+
+  void multiply(Calls& calls, const ConvolutionCall& call, const Outputs& outputs) const {
+    const ConvolutionProblem& problem = plan_.problem;
+    for (MultiplyArguments& arguments : calls) {
+      if (arguments.bands == 0) continue;
+      arguments.pixels = outputs.count;
+      arguments.dst = call.dst + outputs.first * problem.dst_pitch + arguments.first_channel * element_bytes_;
+      arguments.dst_pitch = outputs.step * problem.dst_pitch;
+      if (call.residual != nullptr) {
+        arguments.residual = call.residual + outputs.first * problem.residual_pitch + arguments.first_channel;
+        arguments.residual_pitch = outputs.step * problem.residual_pitch;
+      }
+      code_->call(&arguments == calls.data() ? Spec::multiply_bands : Spec::multiply_tail, arguments);
+    }
+  }
+
+  const Plan plan_;
+  const Format& format_;
+
+ private:
+  [[nodiscard]] MultiplyArguments arguments_for(const ConvolutionCall& call, Range bands) const {
+    if (bands.size() <= 0) return {};
+    const Index vector = bands.begin * format_.band_vectors;
+    return {.bands = bands.size(),
+            .first_channel = vector * target_.lanes(),
+            .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
+            .src_zero_point = OutputValues::of(call).src_zero_point(),
+            .stage = OutputValues::of(call).arguments(call, vector)};
+  }
+
+  PackedView weights_;
+  const isa::Target& target_;
+  isa::SharedCode code_;
+  Index whole_bands_;
+  int element_bytes_ = size_of(plan_.problem.output.type);
+};
+
+[[nodiscard]] std::unique_ptr<ConvolutionKernel> make_cropped_kernel(Plan plan, const PackedView& weights,
+                                                                     const isa::Target& target, isa::SharedCode code);
+
+}  // namespace qkiln::kernels::depthwise

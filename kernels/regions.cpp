@@ -1,0 +1,93 @@
+#include "kernels/regions.h"
+
+#include <algorithm>
+
+namespace qkiln::kernels {
+namespace {
+
+std::vector<Stretch> stretches_of(const WindowAxis& axis) {
+  std::vector<Index> cuts{0, axis.output};
+  for (Index tap = 0; tap < axis.kernel; ++tap) {
+    const Range outputs = inside(axis.position(0, tap), axis.stride, axis.output, axis.input);
+    if (outputs.size() > 0) cuts.insert(cuts.end(), {outputs.begin, outputs.end});
+  }
+  std::ranges::sort(cuts);
+  std::vector<Stretch> stretches;
+  for (std::size_t cut = 1; cut < cuts.size(); ++cut) {
+    if (cuts[cut] > cuts[cut - 1]) stretches.push_back({{cuts[cut - 1], cuts[cut]}, axis.taps_inside(cuts[cut - 1])});
+  }
+  return stretches;
+}
+
+/// The longest, where all that are long enough to pay for a streak count as equal, and inner ones come first.
+int choose_streak_axis(const std::array<Index, 4>& extents) {
+  static constexpr Index long_enough = 16;
+  const auto length = [](Index extent) { return std::min(extent, long_enough); };
+  return static_cast<int>(extents.rend() - std::ranges::max_element(extents.rbegin(), extents.rend(), {}, length)) - 1;
+}
+
+}  // namespace
+
+Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const {
+  std::array<Index, 4> place{};
+  Index rest = numbers.begin / extents[streak_axis];
+  place[streak_axis] = numbers.begin % extents[streak_axis];
+  for (int axis = 3; axis >= 0; --axis) {
+    if (axis == streak_axis || extents[axis] == 1) continue;
+    place[axis] = rest % extents[axis];
+    rest /= extents[axis];
+  }
+  Streak streak{.count = std::min(numbers.size(), extents[streak_axis] - place[streak_axis]),
+                .src = place[0],
+                .src_step = streak_axis == 0 ? 1 : 0,
+                .dst = place[0] * problem.dst_spacing[0],
+                .dst_step = problem.dst_spacing[streak_axis]};
+  for (int axis = 1; axis <= 3; ++axis) {
+    const auto& [outputs, inside] = stretches[axis - 1];
+    const WindowAxis& window = problem.filter.window[axis - 1];
+    const Index output = outputs.begin + place[axis];
+    const bool moves = axis == streak_axis && streak.count > 1 && inside.size() > 0;
+    streak.src = streak.src * window.input + (inside.size() > 0 ? window.position(output, inside.begin) : 0);
+    streak.src_step = moves ? window.stride : streak.src_step * window.input;
+    streak.dst += output * problem.dst_spacing[axis];
+  }
+  return streak;
+}
+
+std::vector<Region> regions_of(const Window& window, Index batch) {
+  const std::array axes{stretches_of(window[0]), stretches_of(window[1]), stretches_of(window[2])};
+  std::vector<Region> regions;
+  for (const Stretch& depth : axes[0]) {
+    for (const Stretch& height : axes[1]) {
+      for (const Stretch& width : axes[2]) {
+        const std::array extents{batch, depth.outputs.size(), height.outputs.size(), width.outputs.size()};
+        regions.push_back({{depth, height, width}, extents, choose_streak_axis(extents)});
+      }
+    }
+  }
+  return regions;
+}
+
+Census::Census(const Window& window) {
+  for (const WindowAxis& axis : window) {
+    const std::vector<Stretch> stretches = stretches_of(axis);
+    double axis_taps = 0;
+    double axis_products = 0;
+    Index distinct = 0;
+    // Later outputs have earlier taps inside the image.
+    Index first_seen = axis.kernel;
+    for (const auto& [outputs, inside] : stretches) {
+      if (inside.size() == 0) continue;
+      distinct += std::min(inside.end, first_seen) - inside.begin;
+      first_seen = inside.begin;
+      axis_taps += real(inside.size());
+      axis_products += real(inside.size()) * real(outputs.size());
+    }
+    regions *= real(std::ssize(stretches));
+    taps *= axis_taps;
+    distinct_taps *= real(distinct);
+    products *= axis_products;
+  }
+}
+
+}  // namespace qkiln::kernels

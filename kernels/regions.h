@@ -1,0 +1,82 @@
+#pragma once
+
+// Cuts an output by which taps lie inside the image, for the kernels that multiply no others.
+//
+// | Term    | Meaning |
+// |---------|---------|
+// | stretch | Neighbouring outputs along one axis that have the same taps inside the image |
+// | region  | A stretch of each axis, in all images |
+// | streak  | Outputs of a region that lie at a constant pitch: along one of its axes, or along the batch |
+//
+// Three taps with a dilation of 3, and as much padding, make three stretches of five pixels:
+//
+//     output      0   1 | 2 | 3   4
+//     tap 0       .   . | . | x0  x1
+//     tap 1       x0  x1| x2| x3  x4
+//     tap 2       x3  x4| . | .   .
+
+#include <array>
+#include <vector>
+
+#include "kernels/convolution.h"
+
+namespace qkiln::kernels {
+
+/// Keeps the number of regions small.
+inline constexpr Index most_cropped_taps = 1024;
+
+struct Stretch {
+  Range outputs{};
+  Range taps{};
+};
+
+/// In pixels of the source and the destination. The source is that of the first tap inside the image, if there is one.
+struct Streak {
+  Index count = 0;
+  Index src = 0;
+  Index src_step = 0;
+  Index dst = 0;
+  Index dst_step = 0;
+};
+
+struct Region {
+  std::array<Stretch, 3> stretches{};
+  std::array<Index, 4> extents{};  ///< The batch, and the outputs of each stretch.
+  int streak_axis = 3;
+
+  [[nodiscard]] Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+  [[nodiscard]] Index taps() const {
+    return stretches[0].taps.size() * stretches[1].taps.size() * stretches[2].taps.size();
+  }
+  /// Calls `body(tap, pixels from the first)` for each tap inside the image.
+  void for_each_tap(const Window& window, const auto& body) const {
+    const auto& [planes, rows, columns] = stretches;
+    for (Index z = 0; z < planes.taps.size(); ++z) {
+      for (Index y = 0; y < rows.taps.size(); ++y) {
+        const Index filter_row = (planes.taps.begin + z) * window[1].kernel + rows.taps.begin + y;
+        const Index image_row = z * window[0].dilation * window[1].input + y * window[1].dilation;
+        for (Index x = 0; x < columns.taps.size(); ++x) {
+          body(filter_row * window[2].kernel + columns.taps.begin + x,
+               image_row * window[2].input + x * window[2].dilation);
+        }
+      }
+    }
+  }
+  /// The longest streak that starts at the first of these pixels, which are numbered streak by streak.
+  [[nodiscard]] Streak streak_at(const ConvolutionProblem& problem, Range numbers) const;
+};
+
+/// Along each axis there are at most twice as many as it has taps, plus one.
+[[nodiscard]] std::vector<Region> regions_of(const Window& window, Index batch);
+
+/// Sums over the regions of an image.
+struct Census {
+  explicit Census(const Window& window);
+
+  double regions = 1;
+  double taps = 1;
+  double distinct_taps = 1;
+  double products = 1;  ///< Of an output pixel and a tap.
+};
+
+}  // namespace qkiln::kernels
