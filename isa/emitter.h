@@ -114,6 +114,8 @@ class Emitter : public Assembler {
   /// `result = mask ? if_set : otherwise`, lane by lane.
   void select(Vector result, Mask mask, const Operand& if_set, Vector otherwise);
   void zero_unless(Mask mask, Vector value);
+  /// Each odd lane takes the even lane before it in `from`, which may be overwritten.
+  void fill_odd_lanes(Vector value, Vector from);
 
   void move(Vector to, const Operand& from);
   void zero(Vector value);
@@ -170,6 +172,7 @@ class Emitter : public Assembler {
   void in_register(const Operand& operand, const std::function<void(Vector)>& body);
   /// Calls `body` with a mask register that selects the first bytes of a vector.
   void with_first_bytes(int bytes, const std::function<void(Mask)>& body);
+  void with_mask(std::uint64_t bits, const std::function<void(Mask)>& body);
   void emulate_fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
   void insert(Vector to, int offset, const Address& from, int bytes);
 };

@@ -71,8 +71,21 @@ void Emitter::zero_unless(Mask mask, Vector value) {
   x.evex ? x.vmovdqa32(x.of(value) | Encoder::of(mask) | x.T_z, x.of(value)) : apply(Op::bit_and, value, bits_of(mask));
 }
 
+void Emitter::fill_odd_lanes(Vector value, Vector from) {
+  Encoder& x = x86();
+  if (x.evex) {
+    with_mask(0xAAAA, [&](Mask odd) { x.vpshufd(x.of(value) | Encoder::of(odd), x.of(from), 0xA0); });
+    return;
+  }
+  apply(Shift::left_64, from, 32);
+  x.legacy ? x.pblendw(x.of(value), x.of(from), 0xCC) : x.vpblendd(x.of(value), x.of(value), x.of(from), 0xAA);
+}
+
 void Emitter::with_first_bytes(int bytes, const std::function<void(Mask)>& body) {
-  const std::uint64_t bits = (std::uint64_t{1} << bytes) - 1;
+  with_mask((std::uint64_t{1} << bytes) - 1, body);
+}
+
+void Emitter::with_mask(std::uint64_t bits, const std::function<void(Mask)>& body) {
   if (const std::optional<Mask> held = frame().constant_mask(bits)) {
     body(*held);
     return;

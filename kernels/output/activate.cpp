@@ -38,6 +38,18 @@ void leak_integer(const Records& records, Vector value) {
   emit.apply(Op::add_i32, value, negative);
 }
 
+/// Such a slope moves a negative value towards 0, so the result is the greater of the two.
+void leak_by_short_slope(const Records& records, Vector value, int shift) {
+  isa::Emitter& emit = records.emit;
+  const auto leaked = emit.vector();
+  emit.apply(Op::min_i32, leaked, value, emit.constant(0));
+  emit.apply(Op::max_i32, leaked, records.shared(SharedFields::short_slope + ShortSlopeFields::lowest_input));
+  emit.apply(Op::multiply_i32, leaked, records.shared(SharedFields::short_slope + ShortSlopeFields::multiplier));
+  emit.apply(Op::add_i32, leaked, emit.constant(1 << (shift - 1)));
+  emit.apply(isa::Shift::right_i32, leaked, shift);
+  emit.apply(Op::max_i32, value, leaked);
+}
+
 }  // namespace
 
 void leak(isa::Emitter& emit, Vector value, const isa::Operand& slope) {
@@ -68,7 +80,15 @@ void activate(const Records& records, const Tile& values, const OutputSpec& spec
   isa::Emitter& emit = records.emit;
   if (spec.type != DataType::f32) {
     if (spec.activation != Activation::leaky_relu) return;
-    for (const Vector value : values.all()) leak_integer(records, value);
+    emit.if_set(
+        records.shared(SharedFields::short_slope + ShortSlopeFields::multiplier),
+        [&] {
+          for (const Vector value : values.all())
+            leak_by_short_slope(records, value, ShortSlopeFields::shift(spec.type));
+        },
+        [&] {
+          for (const Vector value : values.all()) leak_integer(records, value);
+        });
     return;
   }
   switch (spec.activation) {

@@ -22,6 +22,16 @@ struct WideFields {
   static constexpr int count = 12;
 };
 
+/// A slope of at most 1 with few bits, as most are, needs no 64 bits once its input is kept from going far beyond the
+/// destination's range.
+struct ShortSlopeFields {
+  static constexpr int multiplier = 0;  ///< Scaled to the shift; 0 for any other slope.
+  static constexpr int lowest_input = 1;
+  static constexpr int count = 2;
+
+  [[nodiscard]] static int shift(DataType destination) { return 30 - 8 * size_of(destination); }
+};
+
 /// The record of each vector of output channels.
 struct ChannelFields {
   static constexpr int bias = 0;  ///< With every constant part of the sum folded in.
@@ -45,12 +55,14 @@ struct SharedFields {
   static constexpr int has_bounds = 1;
   static constexpr int has_extras = 2;  ///< Either of those.
   static constexpr int shifts_first = 3;
-  static constexpr int zero_point = 4;  ///< Words for an 8-bit destination, else s32.
+  static constexpr int keeps_negatives = 4;  ///< Whether a rescaled value below 0 can be told from 0 in the end.
+  static constexpr int zero_point = 5;       ///< Words for an 8-bit destination, else s32.
   /// Bounds for all channels: stored bytes, or for s16 the s32 before the zero point is added.
-  static constexpr int min = 5;
-  static constexpr int max = 6;
-  static constexpr int leaky = 7;                          ///< The slope, or `WideFields`.
-  static constexpr int table = leaky + WideFields::count;  ///< An `isa::ByteTable`.
+  static constexpr int min = 6;
+  static constexpr int max = 7;
+  static constexpr int leaky = 8;  ///< The slope, or `WideFields`.
+  static constexpr int short_slope = leaky + WideFields::count;
+  static constexpr int table = short_slope + ShortSlopeFields::count;  ///< An `isa::ByteTable`.
 };
 
 /// The records, as generated code reaches them.

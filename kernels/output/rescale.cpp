@@ -32,24 +32,23 @@ void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpe
 
 void rescale_in_integers(const Records& records, const Tile& sums, const OutputSpec& spec) {
   isa::Emitter& emit = records.emit;
-  const auto for_each_sum = [&](const auto& body) {
+  const auto for_each_sum = [&](void (WideMultiplier::*step)(Vector) const) {
     for (int vector = 0; vector < sums.vectors(); ++vector) {
       const WideMultiplier multiplier(emit, records.field(vector, ChannelFields::wide));
-      for (const Vector sum : sums.column(vector)) body(multiplier, sum);
+      for (const Vector sum : sums.column(vector)) (multiplier.*step)(sum);
     }
   };
   const bool rounds_twice = spec.rescale == Rescale::double_rounding;
-  emit.if_set(records.shared(SharedFields::shifts_first), [&] {
-    for_each_sum(
-        [&](const WideMultiplier& by, Vector sum) { rounds_twice ? by.shift_left(sum) : by.shift_right(sum); });
-  });
-  for_each_sum([&](const WideMultiplier& by, Vector sum) {
-    if (rounds_twice) {
-      by.multiply_rounding_twice(sum);
-    } else {
-      spec.activation == Activation::leaky_relu ? by.multiply_keeping_minimum(sum) : by.multiply(sum);
-    }
-  });
+  emit.if_set(records.shared(SharedFields::shifts_first),
+              [&] { for_each_sum(rounds_twice ? &WideMultiplier::shift_left : &WideMultiplier::shift_right); });
+  if (rounds_twice) {
+    emit.if_set(
+        records.shared(SharedFields::keeps_negatives), [&] { for_each_sum(&WideMultiplier::multiply_rounding_twice); },
+        [&] { for_each_sum(&WideMultiplier::multiply_positive); });
+  } else {
+    const bool leaks = spec.activation == Activation::leaky_relu;
+    for_each_sum(leaks ? &WideMultiplier::multiply_keeping_minimum : &WideMultiplier::multiply);
+  }
   if (spec.activation != Activation::clip) return;
   emit.if_set(records.shared(SharedFields::has_bounds), [&] {
     records.apply(Op::max_i32, sums, ChannelFields::min);

@@ -77,12 +77,21 @@ class Lane {
   int lane_;
 };
 
+void fill_slope(const Lane& lane, DataType type, ShiftMultiplyShift slope) {
+  lane.set(SharedFields::leaky, slope);
+  const int spare_bits = ShortSlopeFields::shift(type) - slope.post_shift;
+  const bool is_short = slope.pre_shift == 0 && spare_bits >= 0 && slope.multiplier <= 1 << slope.post_shift;
+  const std::int32_t multiplier = is_short ? slope.multiplier << spare_bits : 0;
+  lane.set(SharedFields::short_slope + ShortSlopeFields::multiplier, multiplier);
+  lane.set(SharedFields::short_slope + ShortSlopeFields::lowest_input, -ceil_div(1 << 30, std::max(multiplier, 1)));
+}
+
 void fill_shared_lane(const Lane& lane, const OutputSpec& spec, const QuantizationValues& values) {
   if (spec.type == DataType::f32) {
     lane.set(SharedFields::leaky, values.leaky_slope);
     return;
   }
-  if (spec.activation == Activation::leaky_relu) lane.set(SharedFields::leaky, values.leaky_rescale);
+  if (spec.activation == Activation::leaky_relu) fill_slope(lane, spec.type, values.leaky_rescale);
   const std::int32_t zero_point = values.dst_zero_point;
   std::int32_t min = spec.activation == Activation::relu ? zero_point : lowest(spec.type);
   std::int32_t max = highest(spec.type);
@@ -90,6 +99,7 @@ void fill_shared_lane(const Lane& lane, const OutputSpec& spec, const Quantizati
     min = stored_bound(for_channel(values.clip_min, 0, -infinity), spec.type);
     max = stored_bound(for_channel(values.clip_max, 0, infinity), spec.type);
   }
+  lane.set(SharedFields::keeps_negatives, std::int32_t{min < zero_point || spec.activation == Activation::leaky_relu});
   if (is_byte(spec.type)) {
     lane.set(SharedFields::zero_point, in_both_words(zero_point));
     lane.set(SharedFields::min, ByteBounds::of(min, max).min);

@@ -17,6 +17,8 @@ void WideMultiplier::shift_left(Vector value) const {
 
 void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_shift(value, Ties::away); }
 
+void WideMultiplier::multiply_positive(Vector value) const { multiply_and_shift(value, Ties::up); }
+
 void WideMultiplier::shift_right(Vector value) const {
   emit_.shift_each(Shift::right_i32, value, field(WideFields::first_shift));
 }
@@ -54,9 +56,7 @@ void WideMultiplier::multiply_and_shift(Vector value, Ties ties) const {
     emit_.apply(Op::add_i64, half, field(WideFields::addend + parity));
     emit_.shift_each(Shift::right_u64, half, field(WideFields::shift + parity));
   }
-  emit_.apply(Op::bit_and, value, emit_.constant(std::uint64_t{UINT32_MAX}));
-  emit_.apply(Shift::left_64, odd, 32);
-  emit_.apply(Op::bit_or, value, odd);
+  emit_.fill_odd_lanes(value, odd);
   emit_.apply(Op::subtract_i32, value, field(WideFields::excess));
 }
 

@@ -17,7 +17,7 @@ namespace {
 
 using reorder::Stream;
 
-TEST(ConvolutionPlan, HeightAndBatchChangeNeitherCodeNorScratch) {
+TEST(ConvolutionPlan, HeightAndBatchChangeNothingButCropping) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Layer& packed_for : varied_layers()) {
       Layer layer = packed_for;
@@ -26,6 +26,9 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNeitherCodeNorScratch) {
         layer.batch = batch;
         layer.image[1] = height;
         const auto same = [](const LayerPlan& a, const LayerPlan& b) {
+          // The depthwise family decides for each size whether to crop.
+          if (a.kernel_name != b.kernel_name)
+            return (a.kernel_name + b.kernel_name).find("cropped") != std::string::npos;
           return a.spec == b.spec && a.scratch_bytes == b.scratch_bytes;
         };
         EXPECT_TRUE(std::ranges::equal(plans_for(layer, target, &packed_for), first, same))

@@ -139,6 +139,21 @@ TEST_P(EachTarget, ShiftsEachLaneByItsOwnCount) {
   }
 }
 
+TEST_P(EachTarget, FillsOddLanes) {
+  check({.name = "fill_odd_lanes",
+         .emit =
+             [](Emitter& emit, VectorSpan v, const Address& /*memory*/) {
+               emit.fill_odd_lanes(v[0], v[1]);
+               emit.zero(v[1]);
+             },
+         .model =
+             [](State& state) {
+               for (int lane = 1; lane < u32.count(); lane += 2)
+                 u32.set(state.v[0], lane, u32.get(state.v[1], lane - 1));
+               state.v[1] = {};
+             }});
+}
+
 TEST_P(EachTarget, AppliesOneOperandToAll) {
   const Model model = model_of(Op::subtract_i32);
   for (const Sources from : {Sources{0, 2}, Sources{0, in_memory}, Sources{0, broadcast}}) {

@@ -82,6 +82,16 @@ TEST_P(EachTarget, AddsScalarsOfAllSizes) {
   EXPECT_EQ(run(target_, -far, program), (Tallies{1, 1, 1, 1, 0, 1}));
 }
 
+TEST_P(EachTarget, MultipliesByMemory) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto offset = emit.scalar(emit.constant(-slot));
+    emit.multiply(offset, value);
+    emit.prefetch_to_l2(at(offset));
+    tally(emit, {.base = tallies, .index = offset});
+  };
+  EXPECT_EQ(run(target_, -2, program), (Tallies{0, 0, 1}));
+}
+
 TEST_P(EachTarget, LoadOf32BitsExtendsTheSign) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
     const auto offset = emit.scalar();

@@ -206,6 +206,24 @@ TEST(Cropped, AtrousFiltersAndTinyImages) {
   expect_match_with_hint(padded(dense(40, 24, {2, 3}, {3, 3}), {{5, 0}, {1, 7}}));
 }
 
+TEST(Cropped, SmallGroupsAlongEachAxisAndTheBatch) {
+  for (const auto& [groups, inputs, outputs] : {std::array{83, 1, 1}, {19, 1, 2}, {16, 4, 4}, {21, 3, 1}}) {
+    for (int size = 1; size <= 17; size += 2) {
+      expect_match(grouped(groups, inputs, outputs, {size, 37 - size}, {3, 3}, {1, 1 + (size % 3)}, {15, 19}));
+      expect_match(batched(grouped(groups, inputs, outputs, {1 + (size % 4 / 2), 2}, {3, 5}), 20 + size));
+    }
+    expect_match(batched(grouped(groups, inputs, outputs, {2, 1, 2}, {3, 3, 3}), 300));
+    expect_match(batched(padded(grouped(groups, inputs, outputs, {1, 1}, {2, 1}), {{3, 0}, {0, 2}}), 40));
+  }
+}
+
+TEST(Dense, ImagesOfOneColumn) {
+  for (const int channels : {1, 3, 20}) {
+    expect_match_with_hint(batched(dense(channels, 19, {150, 1}, {33, 1}), 2));
+    expect_match_with_hint(dense(channels, 19, {3, 70, 1}, {2, 9, 1}, {1, 2, 1}, {1, 3, 1}));
+  }
+}
+
 TEST(Cropped, WeightsServeLargeImagesAndManyThreads) {
   const ConvolutionShape atrous = dense(67, 35, {5, 6}, {3, 3}, {}, {4, 5});
   ConvolutionCase large(batched(dense(67, 35, {45, 61}, {3, 3}, {}, atrous.dilation), 2));

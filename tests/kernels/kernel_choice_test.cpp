@@ -62,6 +62,9 @@ const std::vector<Row>& rows() {
       {depthwise(24, {9, 35}, {5, 1}), off_centre,
        {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words",
         "folded_depthwise_words"}},
+      {depthwise(67, {33, 45}, {3, 3}, {}, {31, 40}), usual,
+       {"cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_bytes",
+        "cropped_depthwise_bytes"}},
       {depthwise(67, {6, 9}, {3, 3}), usual,
        {"depthwise_words", "depthwise_words", "depthwise_words", "depthwise_bytes", "depthwise_bytes"}},
       {depthwise(67, {6, 9}, {3, 3}), off_centre,
@@ -107,10 +110,13 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
   for (std::size_t column = 0; column < columns.size(); ++column) {
     const isa::Target& target = std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa)->target;
     const bool is_fused = target.dot == isa::Dot::fused;
-    Names all = is_fused ? Names{"dense_bytes",   "dense_shifted",        "cropped_bytes",     "depthwise_bytes",
-                                 "grouped_bytes", "grouped_evenly_bytes", "folded_dense_bytes"}
-                         : Names{"dense_words",      "dense_listed", "dense_mirrored",    "cropped_listed",
-                                 "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
+    Names all =
+        is_fused
+            ? Names{"dense_bytes",     "dense_shifted", "cropped_bytes",        "cropped_depthwise_bytes",
+                    "depthwise_bytes", "grouped_bytes", "grouped_evenly_bytes", "folded_dense_bytes"}
+            : Names{
+                  "dense_words",      "dense_listed", "dense_mirrored",    "cropped_listed", "cropped_depthwise_words",
+                  "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
     all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
                 "winograd_4x4"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");

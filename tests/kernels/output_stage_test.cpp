@@ -84,6 +84,38 @@ TEST(OutputStage, DoubleRoundingEqualsGemmlowp) {
   expect_s16(sums, Rescale::double_rounding, {.double_rounding = rescales}, wanted);
 }
 
+/// All of a small range, and some far beyond it.
+void expect_like_portable(const Stage& stage, const QuantizationValues& values) {
+  std::vector<std::int32_t> sums{INT32_MIN, INT32_MAX};
+  for (int sum = -700; sum <= 300; ++sum) sums.insert(sums.end(), {sum, sum * 997, sum * 3'000'001});
+  const Bytes wanted = rescale(engine_for(Isa::portable), sums, stage, values);
+  EXPECT_TRUE(check_each_isa(tested_isas(), to_string(stage), [&](const Engine& engine) {
+    return same_elements(rescale(engine, sums, stage, values), wanted, stage.dst_type);
+  }));
+}
+
+TEST(OutputStage, SlopesOnEitherSideOfWhatThirtyTwoBitsHold) {
+  for (const DataType type : {DataType::u8, DataType::s8, DataType::s16}) {
+    for (const int shift : {0, 14, 15, 22, 23}) {
+      for (const int multiplier : {0, 1, (1 << shift) / 10, 1 << shift, (1 << shift) + 1}) {
+        expect_like_portable({type, Rescale::floating, Activation::leaky_relu},
+                             {.dst_zero_point = highest(type),
+                              .multipliers = std::array{1.0F},
+                              .leaky_rescale = {0, multiplier, shift}});
+      }
+    }
+  }
+}
+
+TEST(OutputStage, NegativeTiesCountWhereverTheyShow) {
+  for (const Activation activation : {Activation::none, Activation::relu, Activation::clip, Activation::tanh}) {
+    for (const int zero_point : {0, 1}) {
+      expect_like_portable({DataType::u8, Rescale::double_rounding, activation},
+                           {.dst_zero_point = zero_point, .double_rounding = std::array{DoubleRounding{1 << 30, -1}}});
+    }
+  }
+}
+
 TEST(OutputStage, CurvesAreAccurateEverywhereAndEqualOnAllBackends) {
   std::vector<std::int32_t> sums;
   std::vector<float> multipliers;
