@@ -1,20 +1,24 @@
-# qkiln_add_layer(NAME [USES LAYER...] SOURCES FILE...) builds one folder as the object library qkiln_NAME.
+# qkiln_add_layer(NAME [USES LAYER...] SOURCES FILE... [HOT FILE...]) builds one folder as the object library qkiln_NAME.
+# HOT files have the loops that a run or a packing spends time in. A release optimizes the others for size.
 # A layer's include path holds a link to its own folder alone, so it can include only the layers that it uses.
 function(qkiln_add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;SOURCES;HOT")
   set(view ${PROJECT_BINARY_DIR}/layers/only_${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
   list(TRANSFORM layer_USES PREPEND qkiln_)
 
-  add_library(qkiln_${name} OBJECT ${layer_SOURCES})
+  add_library(qkiln_${name} OBJECT ${layer_SOURCES} ${layer_HOT})
   target_include_directories(qkiln_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(qkiln_${name} PUBLIC ${layer_USES})
   target_compile_definitions(qkiln_${name} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
   # Generated code has no unwinding tables, so debuggers and profilers reach its callers through frame pointers.
   target_compile_options(qkiln_${name} PRIVATE -fno-omit-frame-pointer)
-  # The time goes into generated code, so -O3 would only add size. The packers and tables do need vectorized loops.
-  target_compile_options(qkiln_${name} PRIVATE "$<$<CONFIG:Release>:-O2;-ftree-vectorize;-ffunction-sections>")
+  if(CMAKE_BUILD_TYPE STREQUAL Release)
+    target_compile_options(qkiln_${name} PRIVATE -Os -ffunction-sections)
+    set_source_files_properties(${layer_HOT} PROPERTIES
+      COMPILE_OPTIONS "-O2;-ftree-vectorize" SKIP_PRECOMPILE_HEADERS ON)
+  endif()
   set_target_properties(qkiln_${name} PROPERTIES
     POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
@@ -28,8 +32,6 @@ endforeach()
 
 target_include_directories(qkiln_isa SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
 target_link_libraries(qkiln_isa PRIVATE qkiln_cpu_features)
-# Inlined, Xbyak's encoders would be a quarter of the library.
-target_compile_options(qkiln_isa PRIVATE $<$<CONFIG:Release>:-Os>)
 target_compile_definitions(qkiln_engine PRIVATE QKILN_VERSION_STRING="${PROJECT_VERSION}")
 
 add_library(qkiln ${qkiln_objects})

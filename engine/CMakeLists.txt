@@ -5,10 +5,19 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   frameworks.cpp
   jit/code_report.cpp
   jit/factory.cpp
-  large_average.cpp
   normalization.cpp
   padding.cpp
   pooling.cpp
+  reorder.cpp
+  resize.cpp
+  selection.cpp
+  settings.cpp
+  validation/common.cpp
+  validation/convolution.cpp
+  validation/elementwise.cpp
+  validation/reorder.cpp
+HOT
+  large_average.cpp
   portable/convolution.cpp
   portable/elements.cpp
   portable/elementwise.cpp
@@ -17,15 +26,7 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   portable/pooling.cpp
   portable/reorder.cpp
   portable/resize.cpp
-  reorder.cpp
-  resize.cpp
-  selection.cpp
-  settings.cpp
   sharing.cpp
-  validation/common.cpp
-  validation/convolution.cpp
-  validation/elementwise.cpp
-  validation/reorder.cpp
 )
 add_subdirectory(c)
 add_subdirectory(threads)

@@ -1,55 +1,56 @@
 qkiln_add_layer(kernels USES isa SOURCES
   combination.cpp
-  composite.cpp
-  cropped/driver.cpp
-  cropped/format.cpp
   cropped/plan.cpp
-  dense/driver.cpp
-  dense/format.cpp
   dense/plan.cpp
   depthwise/cells.cpp
   depthwise/cropped.cpp
-  depthwise/cropped_driver.cpp
-  depthwise/driver.cpp
   depthwise/format.cpp
   depthwise/multiply.cpp
-  depthwise/pack.cpp
   depthwise/plan.cpp
   depthwise/rolling.cpp
   depthwise/tiles.cpp
-  elementwise/driver.cpp
   elementwise/generator.cpp
   families.cpp
   folding.cpp
-  normalization/driver.cpp
   normalization/generator.cpp
   output/access.cpp
   output/activate.cpp
   output/combine.cpp
-  output/curves.cpp
   output/narrow.cpp
   output/rescale.cpp
   output/stage.cpp
-  output/values.cpp
   output/wide_multiplier.cpp
-  pooling/channel_sums.cpp
-  pooling/driver.cpp
   pooling/generator.cpp
   product/format.cpp
   product/multiply.cpp
-  product/packer.cpp
   product/panels.cpp
-  product/safe_steps.cpp
   product/staging.cpp
-  regions.cpp
-  resize/driver.cpp
   resize/generator.cpp
   transposed/phases.cpp
+  winograd/generator.cpp
+  winograd/plan.cpp
+  winograd/transforms.cpp
+HOT
+  composite.cpp
+  cropped/driver.cpp
+  cropped/format.cpp
+  dense/driver.cpp
+  dense/format.cpp
+  depthwise/cropped_driver.cpp
+  depthwise/driver.cpp
+  depthwise/pack.cpp
+  elementwise/driver.cpp
+  normalization/driver.cpp
+  output/curves.cpp
+  output/values.cpp
+  pooling/channel_sums.cpp
+  pooling/driver.cpp
+  product/packer.cpp
+  product/safe_steps.cpp
+  regions.cpp
+  resize/driver.cpp
   weight_reader.cpp
   winograd/driver.cpp
   winograd/format.cpp
-  winograd/generator.cpp
   winograd/locator.cpp
-  winograd/plan.cpp
-  winograd/transforms.cpp
 )

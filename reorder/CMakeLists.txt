@@ -1,8 +1,6 @@
 qkiln_add_layer(reorder USES isa SOURCES
-  compensation.cpp
   converter.cpp
   digits.cpp
-  driver.cpp
   generator.cpp
   layout_name.cpp
   loops.cpp
@@ -10,5 +8,8 @@ qkiln_add_layer(reorder USES isa SOURCES
   overlap.cpp
   plan.cpp
   tile_access.cpp
+HOT
+  compensation.cpp
+  driver.cpp
   values.cpp
 )

@@ -137,6 +137,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels)};
+  if (plan.work.rows <= target.tuning.product.most_exact_pixels) plan.spec.panels.extra_heights = 1U << plan.work.rows;
   const int tile = plan.spec.panels.pixels(target);
   const bool in_place = can_read_in_place(problem, format, target, tile);
   plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : product::staged_pitch(format, target);

@@ -26,12 +26,12 @@ class MultiplyGenerator {
     if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
   }
 
-  /// There is code for several heights of tile, so that the number of pixels can stay out of the spec. Each tile reads
-  /// all the weights, so a few pixels have one of their own.
+  /// There is code for several heights of tile, so that the number of pixels can stay out of the spec.
   void emit_pixels() {
     const auto remaining = emit_.scalar(&Arguments::pixels);
-    const int most_exact = emit_.target().tuning.product.most_exact_pixels;
-    for (int pixels = spec_.pixels(emit_.target()); pixels > 0; pixels = std::min(pixels - 1, most_exact)) {
+    for (int pixels = spec_.pixels(emit_.target()), half = pixels; pixels > 0; --pixels) {
+      if (pixels != half && (spec_.extra_heights >> pixels & 1U) == 0) continue;
+      if (pixels == half) half = ceil_div(half, 2);
       emit_.consume(remaining, pixels, [&] {
         if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
         emit_panels(pixels);

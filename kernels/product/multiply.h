@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 #include "kernels/output/stage.h"
@@ -29,6 +30,8 @@ struct MultiplySpec {
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
   std::optional<OutputSpec> output{};
+  /// Bit `n` asks for a tile of `n` pixels, beside the whole one and its halves. Each tile reads all the weights.
+  std::uint32_t extra_heights = 0;
   bool fetches_ahead = false;  ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;
