@@ -2,13 +2,13 @@ qkiln_add_layer(isa USES base SOURCES
   backends.cpp
   cpu.cpp
   emitter_floats.cpp
-  emitter_masks.cpp
   frame.cpp
-  lanes.cpp
 HOT
   assembler.cpp
   byte_table.cpp
   code.cpp
   emitter_arithmetic.cpp
+  emitter_masks.cpp
   emitter_memory.cpp
+  lanes.cpp
 )

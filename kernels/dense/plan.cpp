@@ -100,15 +100,18 @@ void lay_out_sheets(Plan& plan, const RowSharing& sharing) {
   }
 }
 
+Index panel_bytes(const Format& format, const isa::Target& target) {
+  return static_cast<Index>(format.steps * format.panel_vectors * target.vector_bytes);
+}
+
 /// As many panels as fit in L1, or failing that in some of L2. Listed steps use so few bytes of weights in a cycle that
 /// these are best streamed from L2 in any case.
 Index choose_panels_per_pass(const Format& format, const isa::Target& target, Index panels) {
   const isa::DenseTuning& tuning = target.tuning.dense;
-  const auto panel_bytes = static_cast<Index>(format.steps * format.panel_vectors * target.vector_bytes);
   Index room = target.of_l1(tuning.l1_share);
-  if (panel_bytes > room) room = target.of_l2(tuning.regular_l2_share);
+  if (panel_bytes(format, target) > room) room = target.of_l2(tuning.regular_l2_share);
   if (format.is_listed()) room = target.of_l2(tuning.l2_share);
-  return even_block(panels, room / panel_bytes);
+  return even_block(panels, room / panel_bytes(format, target));
 }
 
 /// Pixels that meet all the weights in one pass stay in L1. Others wait in L2 for the next pass.
@@ -144,6 +147,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
 
   plan.panels_per_pass = choose_panels_per_pass(format, target, plan.group_panels);
+  plan.spec.panels.streams_weights =
+      panel_bytes(format, target) * plan.panels_per_pass > target.of_l1(target.tuning.dense.l1_share);
   // Paired dot products are slow enough for memory to keep up.
   plan.spec.panels.fetches_ahead = target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
   const Index pixel_bytes = format.runs * product::staged_pitch(format, target);

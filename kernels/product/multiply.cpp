@@ -199,7 +199,7 @@ class MultiplyGenerator {
   void prefetch(const Tile& sums, const Address& weights) {
     // Small regions find their weights in the cache, and their low tiles have no loads to spare.
     if (chooses() && sums.pixels() < emit_.target().tuning.product.least_tile_pixels) return;
-    for (Index line = 0; line < step_pitch(sums); line += cache_line) {
+    for (Index line = 0; spec_.streams_weights && line < step_pitch(sums); line += cache_line) {
       emit_.prefetch(weights + emit_.target().tuning.product.prefetch_bytes + line);
     }
     if (!ahead_) return;

@@ -32,7 +32,8 @@ struct MultiplySpec {
   std::optional<OutputSpec> output{};
   /// Bit `n` asks for a tile of `n` pixels, beside the whole one and its halves. Each tile reads all the weights.
   std::uint32_t extra_heights = 0;
-  bool fetches_ahead = false;  ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
+  bool streams_weights = true;  ///< Whether they come from beyond L1, so that each step fetches those of a later one.
+  bool fetches_ahead = false;   ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;
 
