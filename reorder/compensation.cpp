@@ -121,8 +121,9 @@ std::vector<SumPlan> plan_sums(const Problem& problem, const isa::Target& target
     normalize(nest);
   }
   std::vector<SumPlan> plans;
-  for (std::size_t next = 0; next < pending.size(); ++next) {
-    plans.push_back(plan_nest(pending[next], problem.dst.type(), target.vector_bytes, pending));
+  // Planning a nest may leave a remainder to plan.
+  while (plans.size() < pending.size()) {
+    plans.push_back(plan_nest(pending[plans.size()], problem.dst.type(), target.vector_bytes, pending));
   }
   return plans;
 }

@@ -30,7 +30,8 @@ class OuterLoops {
   const Offsets& at(Index iteration) {
     if (iteration == reached_) return place_;
     const Index steps = iteration - std::exchange(reached_, iteration);
-    if ((innermost_ += steps) < loops_.back().extent) {
+    innermost_ += steps;
+    if (innermost_ < loops_.back().extent) {
       advance(place_, loops_.back(), steps);
       return place_;
     }

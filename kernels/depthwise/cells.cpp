@@ -116,7 +116,7 @@ void CellMaker::pick(std::span<const Column> columns, const Take& take) const {
   const isa::Vectors cells = emit_.vectors(sources.size());
   const auto pattern = [&](int channel_step, int pixel) {
     return at(band_,
-              (format_.pattern_index(channel_step, pixel) * band_vectors_ + first_vector_) * emit_.vector_bytes());
+              (Format::pattern_index(channel_step, pixel) * band_vectors_ + first_vector_) * emit_.vector_bytes());
   };
   for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int step = 0; step < format_.channel_steps(); ++step) {

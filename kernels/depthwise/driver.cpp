@@ -49,7 +49,8 @@ class Table {
   }
 
   void fill(const Box& box) const {
-    const auto& [planes, lines, columns] = plan_.axes;
+    const TableAxis& lines = plan_.axes[1];
+    const TableAxis& columns = plan_.axes[2];
     const Index width = columns.entries_for(box.columns) + (is_rolling() ? spec_.format.cell_pixels() : 0);
     for_each_entry(columns, box.first_column, width, [&](Index entry, Index column) {
       masks_[entry] = is_inside(columns, column) ? ~Entry{0} : 0;
@@ -83,7 +84,8 @@ class Table {
   /// Calls `body(number, start)`, without a start for a row in the padding.
   template <class Body>
   void for_each_row(const Box& box, Index first_line, Index height, const Body& body) const {
-    const auto& [planes, lines, columns] = plan_.axes;
+    const TableAxis& planes = plan_.axes[0];
+    const TableAxis& lines = plan_.axes[1];
     for_each_entry(lines, first_line, height, [&](Index entry, Index row) {
       for (Index tap = 0; tap < planes.window.kernel; ++tap) {
         const Index plane = planes.window.position(box.plane, tap);

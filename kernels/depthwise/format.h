@@ -99,7 +99,7 @@ struct Format {
   }
 
   // These count from the start of a band or a sweep, in units of the band's width.
-  [[nodiscard]] Index pattern_index(int channel_step, int pixel) const { return 1 + channel_step + pixel; }
+  [[nodiscard]] static Index pattern_index(int channel_step, int pixel) { return 1 + channel_step + pixel; }
   [[nodiscard]] Index first_sweep_index() const {
     return is_picked() ? pattern_index(channel_steps() - 1, cell_pixels()) : 0;
   }

@@ -43,7 +43,7 @@ void pack_patterns(const Format& format, const Filter& filter, const isa::Target
   const Index pitch = round_up(outputs.size(), target.lanes()) * lane_bytes;
   const int depth = dot_depth(format.operands);
   const int source_lanes = target.lanes() / format.sources_per_vector(target);
-  std::fill(band + format.pattern_index(0, 0) * pitch, band + format.first_sweep_index() * pitch, gives_zero);
+  std::fill(band + Format::pattern_index(0, 0) * pitch, band + format.first_sweep_index() * pitch, gives_zero);
   for (Index lane = 0; lane < outputs.size(); ++lane) {
     // The last sources are moved back, so that they read nothing beyond the pixel.
     const Index first_lane = lane / source_lanes * source_lanes;
@@ -53,7 +53,7 @@ void pack_patterns(const Format& format, const Filter& filter, const isa::Target
     const Index first_input = inputs_of(filter, outputs.begin + lane, 1).begin - source;
     for (int input = 0; input < format.group_inputs; ++input) {
       for (int pixel = 0; pixel < format.cell_pixels(); ++pixel) {
-        band[format.pattern_index(input / depth, pixel) * pitch + lane * lane_bytes +
+        band[Format::pattern_index(input / depth, pixel) * pitch + lane * lane_bytes +
              (pixel + input % depth) * element_bytes(format.operands)] = static_cast<std::byte>(first_input + input);
       }
     }

@@ -32,7 +32,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   plan.work = plan.work.in_rows(ceil_div(plan.work.rows, tile));
 
   // A box takes half a tile more if that saves a box.
-  const int patches = format.stays_in_l2(filter.groups, target) ? tuning.box_patches : tuning.streamed_box_patches;
+  const Index patches = format.stays_in_l2(filter.groups, target) ? tuning.box_patches : tuning.streamed_box_patches;
   plan.most_patches = round_up(patches, tile) + tile / 2;
 
   const Index input_pitch = plan.spec.input_pitch(target);
