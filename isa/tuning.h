@@ -130,8 +130,9 @@ struct ReorderTuning {
   Index least_row_bytes = 256;
   /// If both sides' runs lie so far apart, the hardware fetches neither in time.
   Index scattered_pitch = 1024;
-  /// The share of L1 or L2 for the transposed side of a box.
-  double cache_share = 0.5;
+  /// For the transposed side of a box. It shares L2 with a source that may be four times as large.
+  double l1_share = 0.5;
+  double l2_share = 0.25;
 };
 
 struct Tuning {

@@ -206,7 +206,7 @@ class NestPlanner {
       // Lines at a stride that is a multiple of a large power of two use only some of the cache's sets.
       const Index footprint =
           std::max(box_rows * bytes, std::gcd(columns.pitches[reads ? Stream::src : Stream::dst], page_bytes));
-      const Index room = streams ? target_.of_l2(tuning.cache_share) : target_.of_l1(tuning.cache_share);
+      const Index room = streams ? target_.of_l2(tuning.l2_share) : target_.of_l1(tuning.l1_share);
       // Even so, the other side should use all of the lines that it touches.
       const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes_ : cache_line / src_bytes_;
       box_columns =
