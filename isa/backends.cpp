@@ -12,8 +12,8 @@ constexpr Features sse_features = feature::ssse3 | feature::sse41;
 constexpr Features avx2_features = sse_features | feature::ymm_state | feature::avx2 | feature::fma | feature::f16c;
 constexpr Features avx512_features = avx2_features | feature::zmm_state | feature::avx512;
 
-// The cycles of sse41 and avx2 were fitted on a Zen 3, and those of AVX-512 on an Ice Lake. AVX-VNNI's follow from the
-// number of ports that multiply.
+// The cycles of sse41 and avx2 were fitted on a Zen 3, and those of avx512_vnni on an Ice Lake. The others follow from
+// the number of ports that multiply.
 constexpr auto table = std::to_array<Backend>({
     {.isa = Isa::portable, .target = {.name = "portable"}},
     {.isa = Isa::sse41,
