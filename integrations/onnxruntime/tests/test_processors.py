@@ -1,5 +1,6 @@
 """Whole networks give the same bytes on processors that this one is not, under QEMU."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -54,5 +55,7 @@ def test_same_bytes(harness, plugin, tmp_path, cpu):
         assert np.unique(outputs[0]).size > 20
         expected[name] = b"".join(output.tobytes() for output in outputs)
     command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", RUN, plugin.resolve(), tmp_path]
-    subprocess.run(command, check=True, cwd=Path(sessions.__file__).parent)
+    # NumPy runs there too, and a setting for the real processor would give it instructions that the emulated one lacks.
+    environment = os.environ | {"OPENBLAS_CORETYPE": cpu}
+    subprocess.run(command, check=True, cwd=Path(sessions.__file__).parent, env=environment)
     assert {name: (tmp_path / f"{name}.bin").read_bytes() for name in models} == expected
