@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "base/float_mode.h"
-#include "qkiln/error.h"
+#include "base/text.h"
 
 namespace qkiln {
 
@@ -17,11 +17,11 @@ auto at_boundary(const Body& body) {
   } catch (const Error&) {
     throw;
   } catch (const std::bad_alloc&) {
-    throw Error(Status::out_of_memory, "out of memory");
+    fail_for_lack_of_memory();
   } catch (const std::length_error&) {
-    throw Error(Status::out_of_memory, "out of memory");
+    fail_for_lack_of_memory();
   } catch (const std::exception& exception) {
-    throw Error(Status::internal, exception.what());
+    fail(Status::internal, {exception.what()});
   }
 }
 

@@ -52,6 +52,7 @@ class Kernel {
   virtual ~Kernel() = default;
 
   [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::string_view kind() const { return std::string_view(name_).substr(name_.find(':') + 1); }
   [[nodiscard]] const Work& work() const { return work_; }
   /// The share is not empty. Takes no lock and allocates nothing.
   virtual void run(const Call& call, const Share& share) const = 0;

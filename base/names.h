@@ -15,7 +15,7 @@ using Names = std::span<const std::string_view>;
 
 inline std::string listed(Names names) {
   std::string list;
-  for (const std::string_view name : names) list += join({list.empty() ? "" : ", ", name});
+  for (const std::string_view name : names) list = join({list, list.empty() ? "" : ", ", name});
   return list;
 }
 

@@ -37,6 +37,8 @@ using Text = std::initializer_list<TextPiece>;
 [[nodiscard]] std::string join(Text pieces);
 
 [[noreturn]] void fail(Status status, Text message);
+/// Needs no memory for the message.
+[[noreturn]] void fail_for_lack_of_memory();
 
 /// Refuses the caller's argument unless the condition holds.
 inline void require(bool condition, Text message) {

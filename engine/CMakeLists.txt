@@ -1,10 +1,14 @@
 qkiln_add_layer(engine USES kernels reorder SOURCES
   convolution.cpp
+  dynamic_quantizer.cpp
   elementwise.cpp
   engine.cpp
+  fork_guard.cpp
   frameworks.cpp
   jit/code_report.cpp
   jit/factory.cpp
+  layer.cpp
+  matmul.cpp
   normalization.cpp
   padding.cpp
   pooling.cpp
@@ -15,10 +19,13 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   validation/common.cpp
   validation/convolution.cpp
   validation/elementwise.cpp
+  validation/matmul.cpp
+  validation/output_stage.cpp
   validation/reorder.cpp
 HOT
   large_average.cpp
   portable/convolution.cpp
+  portable/dynamic_quantizer.cpp
   portable/elements.cpp
   portable/elementwise.cpp
   portable/normalization.cpp

@@ -1,7 +1,8 @@
 #include "qkiln/convolution.h"
 
-#include "base/aligned.h"
-#include "engine/operation.h"
+#include <optional>
+
+#include "engine/layer.h"
 #include "engine/validation/convolution.h"
 
 namespace qkiln {
@@ -13,95 +14,95 @@ constexpr const char* subject = "convolution: ";
 
 using detail::Access;
 
-struct PackedWeights::State {
-  State(WeightsDesc weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction, Engine owner)
-      : engine(std::move(owner)), desc(std::move(weights_desc)) {
-    const kernels::WeightsView view = engine::validate(desc, data, hint, direction);
+struct PackedWeights::State : engine::OwnedWeights {
+  State(WeightsDesc weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction, Engine owner,
+        Executor* executor)
+      : OwnedWeights{std::move(owner)}, desc(std::move(weights_desc)) {
+    kernels::WeightsView view = engine::validate(desc, data, hint, direction);
+    view.executor = executor;
     filter = view.filter;
     weights = Access::state(engine).factory->pack(view);
   }
 
-  Engine engine;
   WeightsDesc desc;
   kernels::Filter filter;
-  std::unique_ptr<const engine::Weights> weights;
 };
 
 PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine)
     : PackedWeights(desc, weights, InputHint{}, engine) {}
 
 PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint, const Engine& engine)
-    : state_(engine::make_state<State>(desc, weights, hint, kernels::Direction::forward, engine)) {}
+    : PackedWeights(desc, weights, hint, engine, nullptr) {}
+
+PackedWeights::PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint, const Engine& engine,
+                             Executor* executor)
+    : state_(engine::make_state<State>(desc, weights, hint, kernels::Direction::forward, engine, executor)) {}
 
 PackedWeights PackedWeights::transposed(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
                                         const Engine& engine) {
-  return PackedWeights(engine::make_state<State>(desc, weights, hint, kernels::Direction::transposed, engine));
+  return transposed(desc, weights, hint, engine, nullptr);
+}
+
+PackedWeights PackedWeights::transposed(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
+                                        const Engine& engine, Executor* executor) {
+  return PackedWeights(
+      engine::make_state<State>(desc, weights, hint, kernels::Direction::transposed, engine, executor));
 }
 
 const WeightsDesc& PackedWeights::desc() const { return Access::state(*this).desc; }
 std::size_t PackedWeights::size_bytes() const { return Access::state(*this).weights->size_bytes(); }
 
-struct Quantization::State {
-  PackedWeights weights;
-  kernels::ConvolutionProblem problem;
-  std::unique_ptr<Prepared<QuantizationValues>> values;
-};
-
 struct Convolution::State {
-  State(PackedWeights packed_weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
-      : weights(std::move(packed_weights)),
-        valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
+  /// What a run may have beside its buffers.
+  struct Extras {
+    const Residual* residual = nullptr;
+    std::optional<Affine> src{};
+  };
+
+  State(const PackedWeights& weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
+      : valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
         output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
                                           valid.problem.filter.outputs())),
-        operation(
-            Access::state(weights).engine, [&] { return engine::describe(weights.desc(), desc, form); }, valid.problem,
-            *Access::state(weights).weights),
-        work(valid.dst.count == 0 ? Work{} : operation.kernel().work()),
-        scratch_per_task(round_up(operation.kernel().scratch_bytes(), cache_line)) {}
+        layer(subject, Access::pointer(weights), valid.problem,
+              [&] { return engine::describe(weights.desc(), desc, form); }),
+        work(valid.dst.count == 0 ? Work{} : layer.kernel().work()) {}
 
-  /// With room to find the start of a cache line.
-  [[nodiscard]] Index scratch_bytes(int concurrency) const {
-    if (scratch_per_task == 0 || valid.dst.count == 0) return 0;
-    return std::min(concurrency, engine::useful_tasks(work)) * scratch_per_task + cache_line - 1;
+  void check(const Extras& extras) const {
+    const kernels::OutputSpec& output = valid.problem.output;
+    require((extras.residual == nullptr) == (output.residual == kernels::ResidualRole::none),
+            {subject, extras.residual == nullptr ? "it was planned with a residual, but none is given"
+                                                 : "a residual is given, but it was planned without one"});
+    require(extras.src.has_value() == (output.rescale == Rescale::dynamic),
+            {subject, extras.src ? "run_dynamic needs a plan with rescale dynamic"
+                                 : "it was planned with rescale dynamic, which needs run_dynamic"});
+    if (extras.src)
+      engine::require_zero_point(subject, "src.zero_point", extras.src->zero_point, valid.problem.src_type);
   }
 
-  void run(const ConvolutionBuffers& buffers, const Residual* residual, const Quantization& quantization,
+  void run(const ConvolutionBuffers& buffers, const Extras& extras, const Quantization& quantization,
            const engine::Workers& workers) const {
-    const auto& given = Access::state(quantization);
-    kernels::OutputSpec output = given.problem.output;
-    output.residual = valid.problem.output.residual;  // Its values come with each call.
-    require(Access::pointer(given.weights) == Access::pointer(weights) &&
-                given.problem.src_type == valid.problem.src_type && output == valid.problem.output,
-            {subject, "the quantization was made for other weights, other types or another output stage"});
-    require((residual == nullptr) == (output.residual == kernels::ResidualRole::none),
-            {subject, residual == nullptr ? "it was planned with a residual, but none is given"
-                                          : "a residual is given, but it was planned without one"});
+    kernels::ConvolutionCall call{.src = static_cast<const std::byte*>(buffers.src.data),
+                                  .dst = static_cast<std::byte*>(buffers.dst.data),
+                                  .scratch = static_cast<std::byte*>(buffers.scratch.data),
+                                  .values = layer.values_of(quantization),
+                                  .source = extras.src.value_or(Affine{})};
+    check(extras);
+    const Residual* const residual = extras.residual;
     const engine::Tensor src{"src", buffers.src, valid.src};
     const engine::Tensor dst{"dst", buffers.dst, valid.dst};
     const engine::Tensor addend{"residual", residual != nullptr ? residual->buffer : ConstBuffer(), valid.residual,
                                 engine::InPlace::allowed};
     engine::require_tensors(subject, {src, addend}, dst);
-    engine::require_tensors(subject, {src, dst, addend},
-                            {"scratch", buffers.scratch, engine::Rows::single(scratch_bytes(workers.concurrency))});
-
-    kernels::ConvolutionCall call{.src = static_cast<const std::byte*>(buffers.src.data),
-                                  .dst = static_cast<std::byte*>(buffers.dst.data),
-                                  .scratch = next_line(static_cast<std::byte*>(buffers.scratch.data)),
-                                  .values = given.values.get()};
-    if (residual != nullptr) at_boundary([&] { engine::validate(*residual, output.type, call); });
-    engine::share_out(work, workers, [&](int task, const Share& share) {
-      kernels::ConvolutionCall own = call;
-      own.scratch += task * scratch_per_task;
-      operation.kernel().run(own, share);
-    });
+    engine::require_tensors(subject, {src, dst, addend}, layer.scratch(buffers.scratch, work, workers));
+    if (residual != nullptr) at_boundary([&] { engine::validate(*residual, valid.problem.output.type, call); });
+    layer.share_out(work, workers, call,
+                    [&](const kernels::ConvolutionCall& own, const Share& share) { layer.kernel().run(own, share); });
   }
 
-  PackedWeights weights;
   engine::ValidConvolution valid;
   Dims output_shape;
-  engine::Operation<kernels::ConvolutionKernel> operation;
+  engine::Layer layer;
   Work work;
-  Index scratch_per_task;
 };
 
 Convolution::Convolution(const PackedWeights& weights, const ConvolutionDesc& desc)
@@ -121,51 +122,41 @@ Convolution Convolution::transposed(const PackedWeights& weights, const Convolut
 const Dims& Convolution::output_shape() const { return Access::state(*this).output_shape; }
 std::size_t Convolution::src_bytes() const { return Access::state(*this).valid.src.bytes(); }
 std::size_t Convolution::dst_bytes() const { return Access::state(*this).valid.dst.bytes(); }
-const std::string& Convolution::kernel_name() const { return Access::state(*this).operation.kernel().name(); }
+const std::string& Convolution::kernel_name() const { return Access::state(*this).layer.kernel().name(); }
 
 std::size_t Convolution::scratch_bytes(int concurrency) const {
-  engine::require_at_least(subject, "concurrency", concurrency, 1);
-  return Access::state(*this).scratch_bytes(concurrency);
+  return Access::state(*this).layer.scratch_bytes(concurrency);
 }
 
 void Convolution::run(const ConvolutionBuffers& buffers, const Quantization& quantization, Executor* executor) const {
-  Access::state(*this).run(buffers, nullptr, quantization, {.executor = executor});
+  Access::state(*this).run(buffers, {}, quantization, {.executor = executor});
 }
 
 void Convolution::run_part(const ConvolutionBuffers& buffers, const Quantization& quantization, Part part) const {
-  Access::state(*this).run(buffers, nullptr, quantization, {.part = part});
+  Access::state(*this).run(buffers, {}, quantization, {.part = part});
 }
 
 void Convolution::run_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
                                     const Quantization& quantization, Executor* executor) const {
-  Access::state(*this).run(buffers, &residual, quantization, {.executor = executor});
+  Access::state(*this).run(buffers, {.residual = &residual}, quantization, {.executor = executor});
 }
 
 void Convolution::run_part_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
                                          const Quantization& quantization, Part part) const {
-  Access::state(*this).run(buffers, &residual, quantization, {.part = part});
+  Access::state(*this).run(buffers, {.residual = &residual}, quantization, {.part = part});
 }
 
-Quantization::Quantization(const Convolution& convolution, const QuantizationValues& values)
-    : state_(at_boundary([&] {
-        const auto& planned = Access::state(convolution);
-        return std::make_unique<State>(
-            State{planned.weights, planned.valid.problem, planned.operation.kernel().make_values()});
-      })) {
-  update(values);
+void Convolution::run_dynamic(const ConvolutionBuffers& buffers, Affine src, const Quantization& quantization,
+                              Executor* executor) const {
+  Access::state(*this).run(buffers, {.src = src}, quantization, {.executor = executor});
 }
 
-Quantization::Quantization(Quantization&& other) noexcept = default;
-Quantization& Quantization::operator=(Quantization&& other) noexcept = default;
-Quantization::~Quantization() = default;
-
-// NOLINTNEXTLINE(readability-make-member-function-const): it changes the values behind the pointer.
-void Quantization::update(const QuantizationValues& values) {
-  at_boundary([&] {
-    const State& state = Access::state(*this);
-    engine::validate(values, state.problem);
-    state.values->fill(values);
-  });
+void Convolution::run_part_dynamic(const ConvolutionBuffers& buffers, Affine src, const Quantization& quantization,
+                                   Part part) const {
+  Access::state(*this).run(buffers, {.src = src}, quantization, {.part = part});
 }
+
+Quantization::Quantization(const Convolution& convolution)
+    : state_(at_boundary([&] { return std::make_unique<State>(Access::state(convolution).layer); })) {}
 
 }  // namespace qkiln

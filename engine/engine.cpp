@@ -2,6 +2,7 @@
 
 #include "base/boundary.h"
 #include "engine/engine_state.h"
+#include "engine/fork_guard.h"
 #include "engine/jit/factory.h"
 #include "engine/portable/factory.h"
 #include "isa/code.h"
@@ -23,7 +24,9 @@ std::string_view version() { return QKILN_VERSION_STRING; }
 
 Engine::State::State(const EngineOptions& options)
     : settings(options),
-      selection(engine::select_backend(isa::host_cpu(), settings.max_isa, isa::executable_memory_denial())),
+      // A sandbox may end the process that asks for executable memory, and `portable` is how to avoid that.
+      selection(engine::select_backend(isa::host_cpu(), settings.max_isa,
+                                       settings.max_isa == Isa::portable ? "" : isa::executable_memory_denial())),
       factory(make_factory(selection.isa, settings)) {}
 
 void Engine::State::log(const std::string& problem, const std::string& kernel, const engine::PlanReport& report,
@@ -37,9 +40,13 @@ void Engine::State::log(const std::string& problem, const std::string& kernel, c
 }
 
 Engine::Engine(const EngineOptions& options)
-    : state_(at_boundary([&] { return std::make_shared<const State>(options); })) {}
+    : state_(at_boundary([&] {
+        const engine::ForkGuard guard;
+        return std::make_shared<const State>(options);
+      })) {}
 
 const Engine& Engine::default_engine() {
+  const engine::ForkGuard guard;
   // Never destroyed: other threads and static destructors may still plan while the program exits.
   static const Engine* const engine = at_boundary([] { return std::make_unique<Engine>(); }).release();
   return *engine;
@@ -49,6 +56,11 @@ Engine engine::engine_with(const isa::Target& target, const EngineOptions& optio
   Engine result(options);
   Access::rebuild(result, [&](auto& state) { state.factory = jit::make_factory(target, state.settings); }, options);
   return result;
+}
+
+Engine engine::without_generated_code(const Engine& engine) {
+  return Engine(
+      {.max_isa = Isa::portable, .cache_bytes = 0, .log = Access::state(engine).settings.log, .dump_dir = ""});
 }
 
 Isa Engine::isa() const { return Access::state(*this).selection.isa; }

@@ -27,5 +27,8 @@ namespace engine {
 /// An engine that generates code for any target, be it in the table of backends or not. The processor must run it.
 [[nodiscard]] Engine engine_with(const isa::Target& target, const EngineOptions& options = {});
 
+/// A portable engine with the same log.
+[[nodiscard]] Engine without_generated_code(const Engine& engine);
+
 }  // namespace engine
 }  // namespace qkiln

@@ -10,6 +10,7 @@
 #include "kernels/normalization/problem.h"
 #include "kernels/pooling/problem.h"
 #include "kernels/resize/problem.h"
+#include "reorder/dynamic/problem.h"
 #include "reorder/problem.h"
 
 namespace qkiln::engine {
@@ -46,8 +47,10 @@ class KernelFactory {
   [[nodiscard]] virtual CacheStats cache_stats() const = 0;
 
   [[nodiscard]] virtual std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const = 0;
+  /// Stands for a matrix that comes with each call. The view has no data, and its zero points outlive the result.
+  [[nodiscard]] virtual std::unique_ptr<Weights> leave_unpacked(const kernels::WeightsView& layout) const = 0;
 
-  /// The weights come from `pack`. They and the factory outlive every kernel.
+  /// The weights come from one of those. They and the factory outlive every kernel.
   [[nodiscard]] virtual std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem,
                                                                          const Weights& weights,
                                                                          PlanReport& report) const = 0;
@@ -63,6 +66,8 @@ class KernelFactory {
                                                                     PlanReport& report) const = 0;
   [[nodiscard]] virtual std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
                                                                            PlanReport& report) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<reorder::QuantizerKernel> make(const reorder::QuantizerProblem& problem,
+                                                                       PlanReport& report) const = 0;
 };
 
 }  // namespace qkiln::engine

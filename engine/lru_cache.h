@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "engine/fork_guard.h"
 #include "isa/code.h"
 #include "qkiln/engine.h"
 
@@ -21,6 +22,7 @@ class LruCache {
 
   template <class Generate>
   isa::SharedCode get(const Key& key, const Generate& generate) {
+    const ForkGuard guard;
     std::unique_lock lock(mutex_);
     if (const auto found = entries_.find(key); found != entries_.end()) {
       ++stats_.hits;
@@ -63,6 +65,7 @@ class LruCache {
   }
 
   [[nodiscard]] CacheStats stats() const {
+    const ForkGuard guard;
     const std::scoped_lock lock(mutex_);
     return stats_;
   }

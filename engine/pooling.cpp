@@ -15,6 +15,17 @@ constexpr const char* subject = "pooling: ";
 constexpr auto kind_names = std::to_array<std::string_view>(
     {"max", "average", "global_average", "rescaled_average", "rescaled_average_with_padding"});
 
+/// The sum of `(step * i + start) / divisor` for `i` below `count`, modulo 2^64, in as many rounds as Euclid's
+/// algorithm.
+std::uint64_t sum_of_quotients(std::uint64_t count, std::uint64_t step, std::uint64_t start, std::uint64_t divisor) {
+  if (count == 0) return 0;
+  const std::uint64_t pairs = count % 2 == 0 ? count / 2 * (count - 1) : (count - 1) / 2 * count;
+  const std::uint64_t whole = pairs * (step / divisor) + count * (start / divisor);
+  // What is left counts the points under a line, which can as well be counted along the other axis.
+  const std::uint64_t top = step % divisor * count + start % divisor;
+  return whole + sum_of_quotients(top / divisor, divisor, top % divisor, step % divisor);
+}
+
 void require_tap_in_every_window(const kernels::WindowAxis& axis) {
   const auto check = [&](Index output) {
     require(axis.taps_inside(output).size() > 0,
@@ -22,9 +33,18 @@ void require_tap_in_every_window(const kernels::WindowAxis& axis) {
   };
   check(0);
   check(axis.output - 1);
-  // A window between those two can miss the image only by stepping over it, which repeats with the dilation.
   if (axis.dilation <= axis.input) return;
-  for (Index output = 1; output < std::min(axis.output, axis.dilation); ++output) check(output);
+  // A window between those two steps over the image if its position, modulo the dilation, lies beyond the image.
+  const Index start = axis.dilation - axis.pad % axis.dilation;
+  const auto none_misses_below = [&](Index outputs) {
+    return sum_of_quotients(outputs, axis.stride, start + axis.dilation - axis.input, axis.dilation) ==
+           sum_of_quotients(outputs, axis.stride, start, axis.dilation);
+  };
+  Index first = 0;  // The first that misses, or else the last.
+  for (Index step = Index{1} << 42; step > 0; step /= 2) {
+    if (first + step < axis.output && none_misses_below(first + step)) first += step;
+  }
+  check(first);
 }
 
 kernels::Window validated_window(const PoolingDesc& desc) {

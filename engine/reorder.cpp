@@ -13,8 +13,8 @@ namespace qkiln {
 namespace {
 
 constexpr const char* subject = "reorder: ";
-constexpr auto rounding_names =
-    std::to_array<std::string_view>({"divide_even", "reciprocal_even", "reciprocal_zero_point_first", "divide_away"});
+constexpr auto rounding_names = std::to_array<std::string_view>(
+    {"divide_even", "reciprocal_even", "reciprocal_zero_point_first", "divide_away", "reciprocal_fused"});
 
 /// Whether each element lies as far from the first in one tensor as in the other, and is as large.
 bool have_one_layout(const MemoryDesc& a, const MemoryDesc& b) {
@@ -49,6 +49,7 @@ struct ReorderScales::State {
   Isa isa;
   reorder::Problem problem;
   std::unique_ptr<Prepared<ReorderValues>> values;
+  bool is_filled = false;
 };
 
 struct Reorder::State {
@@ -86,6 +87,7 @@ struct Reorder::State {
     require(given != nullptr || !problem.is_scaled(), {subject, "scales is empty, but the options call for values"});
     require(given == nullptr || (given->isa == isa && engine::take_same_values(given->problem, problem)),
             {subject, "scales was made for another backend, other types, other options or another number of values"});
+    require(given == nullptr || given->is_filled, {subject, "scales has no values yet; call update first"});
     check(buffers);
     const reorder::Call call{.src = static_cast<const std::byte*>(buffers.src.data),
                              .dst = static_cast<std::byte*>(buffers.dst.data),
@@ -94,13 +96,15 @@ struct Reorder::State {
     const Kernel<reorder::Call>* const second = operation.kernel().second_pass();
     if (second == nullptr) {
       operation.run(call, workers, false);
-    } else if (share_of(1, workers.part).size() > 0) {
-      // The caller's parts cannot wait for each other, so the first does both passes.
-      engine::Workers all = workers;
-      all.part = {};
-      operation.run(call, all, false);
-      engine::share_out(second->work(), all, [&](int /*task*/, const Share& share) { second->run(call, share); });
+      return;
     }
+    // The caller's parts cannot wait for each other, so the first does both passes.
+    engine::require_part(workers.part);
+    if (workers.part.index > 0) return;
+    engine::Workers all = workers;
+    all.part = {};
+    operation.run(call, all, false);
+    engine::share_out(second->work(), all, [&](int /*task*/, const Share& share) { second->run(call, share); });
   }
 
   reorder::Problem problem;
@@ -116,7 +120,9 @@ Reorder::Reorder(const MemoryDesc& src, const MemoryDesc& dst, const ReorderOpti
     : state_(at_boundary([&] {
         reorder::Problem problem{src, dst, options};
         engine::validate(problem);
-        return std::make_shared<const State>(std::move(problem), engine);
+        // Generated code takes a loop nest for each piece, and the plan would outgrow the tensors.
+        return std::make_shared<const State>(
+            std::move(problem), reorder::are_fragmented(src, dst) ? engine::without_generated_code(engine) : engine);
       })) {}
 
 std::size_t Reorder::compensation_bytes() const { return Access::state(*this).compensation_bytes; }
@@ -130,16 +136,18 @@ void Reorder::run_part(const ReorderBuffers& buffers, const ReorderScales& scale
   Access::state(*this).run(buffers, scales, {.part = part});
 }
 
-ReorderScales::ReorderScales(const Reorder& reorder, const ReorderValues& values)
+ReorderScales::ReorderScales(const Reorder& reorder)
     : state_(at_boundary([&] {
         const auto& planned = Access::state(reorder);
-        // Before allocating, since a wrong mask can call for a huge number of values.
-        engine::validate(values, planned.problem);
-        auto state =
-            std::make_unique<State>(State{planned.isa, planned.problem, planned.operation.kernel().make_values()});
-        state->values->fill(values);
-        return state;
+        return std::make_unique<State>(State{planned.isa, planned.problem, planned.operation.kernel().make_values()});
       })) {}
+
+ReorderScales::ReorderScales(const Reorder& reorder, const ReorderValues& values) {
+  // Before allocating, since a wrong mask can call for a huge number of values.
+  at_boundary([&] { engine::validate(values, Access::state(reorder).problem); });
+  *this = ReorderScales(reorder);
+  update(values);
+}
 
 ReorderScales::ReorderScales() noexcept = default;
 ReorderScales::ReorderScales(ReorderScales&& other) noexcept = default;
@@ -149,9 +157,10 @@ ReorderScales::~ReorderScales() = default;
 // NOLINTNEXTLINE(readability-make-member-function-const): it changes the values behind the pointer.
 void ReorderScales::update(const ReorderValues& values) {
   at_boundary([&] {
-    const State& state = Access::state(*this);
+    State& state = Access::state(*this);
     engine::validate(values, state.problem);
     state.values->fill(values);
+    state.is_filled = true;
   });
 }
 

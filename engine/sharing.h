@@ -9,6 +9,7 @@
 #include "base/aligned.h"
 #include "base/float_mode.h"
 #include "base/kernel.h"
+#include "base/text.h"
 #include "qkiln/executor.h"
 
 namespace qkiln::engine {
@@ -20,6 +21,10 @@ struct Workers {
   /// Asked once, since the scratch is checked against it.
   int concurrency = executor != nullptr ? std::max(executor->concurrency(), 1) : 1;
 };
+
+inline void require_part(Part part) {
+  require(part.index >= 0 && part.index < part.count, {"part: index ", part.index, " is not one of ", part.count});
+}
 
 /// The most tasks that a job is worth, at least 1.
 [[nodiscard]] int useful_tasks(const Work& work);
@@ -87,7 +92,7 @@ void share_out(const Work& work, const Workers& workers, const Body& body) {
   const auto run = [&](int task, const Share& share) {
     if (!share.is_empty()) in_standard_float_mode([&] { body(task, share); });
   };
-  static_cast<void>(share_of(0, workers.part));  // It refuses a part that does not exist.
+  require_part(workers.part);
   const int tasks = workers.concurrency > 1 ? std::min(workers.concurrency, useful_tasks(work)) : workers.part.count;
   // Costs are floats too. The executor alone runs in the caller's mode.
   const Division division = in_standard_float_mode([&] { return Division(work, tasks); });

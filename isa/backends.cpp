@@ -101,7 +101,7 @@ bool equal_in_any_case(std::string_view given, std::string_view lower) {
 
 std::string all_names() {
   std::string names;
-  for (const Backend& backend : table) names += join({names.empty() ? "" : ", ", backend.target.name});
+  for (const Backend& backend : table) names = join({names, names.empty() ? "" : ", ", backend.target.name});
   return names;
 }
 

@@ -49,8 +49,11 @@ void Emitter::emulate_fused_multiply_add(Vector value, const Operand& factor, co
 
     const xbyak::Xmm& error = product;
     const xbyak::Xmm& inexact = kept;
+    // The error of an infinite sum is NaN, which must count as none. No square here underflows.
+    x.movaps(term, error);
+    x.mulpd(term, error);
     x.xorps(inexact, inexact);
-    x.cmpneqpd(inexact, error);
+    x.cmpltpd(inexact, term);
     x.psrlq(inexact, 63);
     x.xorps(error, sum);
     x.psrlq(error, 63);

@@ -57,6 +57,15 @@ std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>
   return {b, d, a, c};
 }
 
+void reduce(Emitter& emit, Op op, Vector value) {
+  const auto other = emit.vector();
+  for (int distance = emit.lanes() / 2; distance > 0; distance /= 2) {
+    emit.move(other, value);
+    emit.permute(other, [=](int lane) { return lane ^ distance; });
+    emit.apply(op, value, other);
+  }
+}
+
 Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of) {
   std::array<std::int8_t, segment_bytes> sources{};
   for (int byte = 0; byte < segment_bytes; ++byte)

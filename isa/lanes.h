@@ -35,6 +35,9 @@ void order_for_unpacking(Emitter& emit, Vector bytes);
 /// Transposes the 4 x 4 lanes in each segment of four vectors, and returns the registers in the order of the rows.
 [[nodiscard]] std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>& rows);
 
+/// Combines all lanes, into each.
+void reduce(Emitter& emit, Op op, Vector value);
+
 /// A constant for `Op::shuffle_bytes`: byte `i` of each segment takes byte `source_of(i)`, or 0 if that is negative.
 [[nodiscard]] Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of);
 

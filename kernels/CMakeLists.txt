@@ -1,6 +1,8 @@
 qkiln_add_layer(kernels USES isa SOURCES
   combination.cpp
+  cropped/format.cpp
   cropped/plan.cpp
+  dense/format.cpp
   dense/plan.cpp
   depthwise/cells.cpp
   depthwise/cropped.cpp
@@ -9,6 +11,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/plan.cpp
   depthwise/rolling.cpp
   depthwise/tiles.cpp
+  dynamic_padding.cpp
   elementwise/generator.cpp
   families.cpp
   folding.cpp
@@ -23,6 +26,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   pooling/generator.cpp
   product/format.cpp
   product/multiply.cpp
+  product/packer.cpp
   product/panels.cpp
   product/staging.cpp
   resize/generator.cpp
@@ -33,9 +37,8 @@ qkiln_add_layer(kernels USES isa SOURCES
 HOT
   composite.cpp
   cropped/driver.cpp
-  cropped/format.cpp
   dense/driver.cpp
-  dense/format.cpp
+  dense/unpacked_driver.cpp
   depthwise/cropped_driver.cpp
   depthwise/driver.cpp
   depthwise/pack.cpp
@@ -43,12 +46,14 @@ HOT
   normalization/driver.cpp
   output/curves.cpp
   output/values.cpp
+  packing.cpp
   pooling/channel_sums.cpp
   pooling/driver.cpp
-  product/packer.cpp
+  product/regular_steps.cpp
   product/safe_steps.cpp
   regions.cpp
   resize/driver.cpp
+  weight_matrix.cpp
   weight_reader.cpp
   winograd/driver.cpp
   winograd/format.cpp

@@ -76,16 +76,11 @@ Range in_proportion(Range range, Index from, Index to) {
   return {scaled(range.begin), scaled(range.end)};
 }
 
-std::string kind_of(std::string_view prefix, const std::vector<PlannedComponent>& components) {
-  const std::string& first = components.front().kernel->name();
-  return join({prefix, "_", std::string_view(first).substr(first.find(':') + 1)});
-}
-
 class Driver final : public ConvolutionKernel {
  public:
   Driver(std::string_view prefix, const ConvolutionProblem& whole, std::vector<PlannedComponent> components,
          const isa::Target& target)
-      : ConvolutionKernel(target.name, kind_of(prefix, components), work_of(components)),
+      : ConvolutionKernel(target.name, join({prefix, "_", components.front().kernel->kind()}), work_of(components)),
         channels_(whole.filter.outputs()),
         components_(std::move(components)) {
     // They read the same inputs and write neighbouring outputs, so they take turns while those are in the cache.

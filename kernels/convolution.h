@@ -47,6 +47,8 @@ struct WeightsView {
   Index input_stride = 0;
   std::array<Index, 3> tap_strides{};
   std::span<const std::int32_t> zero_points{};
+  bool is_matrix = false;        ///< Whether they are for matrix products, whose rows may each have a scale.
+  Executor* executor = nullptr;  ///< Threads to pack on.
 
   [[nodiscard]] const std::uint8_t* first_of(Index output) const {
     return data + output / filter.group_outputs * group_stride + output % filter.group_outputs * output_stride;
@@ -61,6 +63,7 @@ struct OutputSpec {
   Rescale rescale = Rescale::none;
   Activation activation = Activation::none;
   ResidualRole residual = ResidualRole::none;
+  bool scales_rows = false;  ///< For `Rescale::dynamic`: whether each pixel has a scale and a zero point of its own.
 
   auto operator<=>(const OutputSpec&) const = default;
 };
@@ -96,6 +99,14 @@ struct ConvolutionCall {
   const std::byte* residual = nullptr;  ///< May be `dst`.
   SumFactors sum{};
   ByteBounds sum_bounds{};
+
+  /// For `Rescale::dynamic`: the meaning of the source, or that of each of its pixels.
+  Affine source{};
+  const Affine* row_sources = nullptr;
+  /// Weights that were not packed beforehand.
+  const std::uint8_t* weights = nullptr;
+  /// Among generated kernels: the zero point of `source`, repeated. Null if the values hold the padding.
+  const std::byte* padding = nullptr;
 };
 
 class ConvolutionKernel : public Kernel<ConvolutionCall> {

@@ -21,8 +21,9 @@ struct Candidate {
 }  // namespace
 
 Choice choose_family(const WeightReader& weights, const isa::Target& target) {
-  const std::array candidates{Candidate("dense", dense::choose_format(weights, target)),
-                              Candidate("cropped", cropped::choose_format(weights, target)),
+  const Offer<dense::Format> dense = dense::choose_format(weights, target);
+  if (weights.view().is_matrix) return {.format = *dense.format, .cycles = dense.cycles};
+  const std::array candidates{Candidate("dense", dense), Candidate("cropped", cropped::choose_format(weights, target)),
                               Candidate("depthwise", depthwise::choose_format(weights, target)),
                               Candidate("winograd", winograd::choose_format(weights, target))};
   const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cycles);
@@ -36,20 +37,8 @@ Choice choose_family(const WeightReader& weights, const isa::Target& target) {
   return choice;
 }
 
-PackedBlock::PackedBlock(const AnyFormat& format, const WeightReader& weights, const isa::Target& target)
-    : channels_(weights.filter().outputs()) {
-  std::visit(
-      [&](const auto& known) {
-        bytes_.resize(sums_bytes() + packed_bytes(known, weights, target));
-        pack(known, weights, target,
-             {.sums = {array_at<ChannelSum>(bytes_.data()), channels_},
-              .bytes = std::span(bytes_).subspan(sums_bytes())});
-      },
-      format);
-}
-
-PackedView PackedBlock::view() const {
-  return {.sums = {array_at<ChannelSum>(bytes_.data()), channels_}, .bytes = std::span(bytes_).subspan(sums_bytes())};
+PackedBlock pack(const Choice& choice, const WeightReader& weights, const isa::Target& target) {
+  return std::visit([&](const auto& format) { return pack(format, weights, target); }, choice.format);
 }
 
 }  // namespace qkiln::kernels

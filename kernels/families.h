@@ -7,7 +7,6 @@
 #include <variant>
 #include <vector>
 
-#include "base/aligned.h"
 #include "kernels/cropped/format.h"
 #include "kernels/dense/format.h"
 #include "kernels/depthwise/format.h"
@@ -26,19 +25,6 @@ struct Choice {
 /// The format with the least estimated cost on the expected input.
 [[nodiscard]] Choice choose_family(const WeightReader& weights, const isa::Target& target);
 
-/// Weights in one format, as one block of memory: the channels' sums, and then the family's own bytes.
-class PackedBlock {
- public:
-  PackedBlock(const AnyFormat& format, const WeightReader& weights, const isa::Target& target);
-
-  [[nodiscard]] std::size_t size_bytes() const { return bytes_.size(); }
-  [[nodiscard]] PackedView view() const;
-
- private:
-  [[nodiscard]] std::size_t sums_bytes() const { return round_up(channels_ * sizeof(ChannelSum), cache_line); }
-
-  std::size_t channels_;
-  Aligned<std::byte> bytes_;
-};
+[[nodiscard]] PackedBlock pack(const Choice& choice, const WeightReader& weights, const isa::Target& target);
 
 }  // namespace qkiln::kernels

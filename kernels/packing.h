@@ -3,7 +3,8 @@
 // What the families of convolution kernels have in common when they choose a format and pack weights in it.
 
 #include <cstdint>
-#include <numeric>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -42,24 +43,38 @@ struct ChannelSum {
   std::uint32_t missing = 0;  ///< What else the kernel's sum lacks.
 };
 
-/// Where a family packs. Both start as zeros, and lie in one block of memory that holds no pointer.
-struct PackingPlace {
-  std::span<ChannelSum> sums;
-  std::span<std::byte> bytes;  ///< As many as `packed_bytes` gave, from a cache line.
-
-  /// Reads rows of weights, and notes their sums.
-  void read(const WeightReader& reader, Range outputs, WeightRows& rows) const {
-    reader.read(outputs, rows);
-    for (Index row = 0; row < rows.count(); ++row) {
-      sums[outputs.begin + row].weights = std::accumulate(rows[row].begin(), rows[row].end(), std::uint32_t{0});
-    }
-  }
-};
-
-/// The same, as kernels read it.
+/// Packed weights, as kernels read them.
 struct PackedView {
   std::span<const ChannelSum> sums{};
   std::span<const std::byte> bytes{};
 };
+
+/// Weights in one format, as one block of memory that holds no pointer: the channels' sums, and then the family's own
+/// bytes from a cache line. Both start as zeros.
+class PackedBlock {
+ public:
+  PackedBlock(const WeightReader& weights, Index own_bytes);
+
+  [[nodiscard]] std::size_t size_bytes() const { return size_; }
+  [[nodiscard]] PackedView view() const { return {.sums = sums_, .bytes = bytes_}; }
+  [[nodiscard]] std::span<ChannelSum> sums() { return sums_; }
+  [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
+
+  /// Reads rows of weights, and notes their sums.
+  void read(const WeightReader& reader, Range outputs, WeightRows& rows);
+
+ private:
+  struct Release {
+    void operator()(std::byte* memory) const { LineAllocator<std::byte>().deallocate(memory, 0); }
+  };
+
+  std::size_t size_;
+  std::unique_ptr<std::byte, Release> memory_;
+  std::span<ChannelSum> sums_;
+  std::span<std::byte> bytes_;
+};
+
+/// Calls `body(range)` so that the calls cover [0, count) once, on the caller's threads if there are enough weights.
+void pack_in_shares(const WeightReader& weights, Index count, const std::function<void(Range)>& body);
 
 }  // namespace qkiln::kernels

@@ -4,18 +4,6 @@
 #include <cstdlib>
 
 namespace qkiln::kernels {
-namespace {
-
-/// Flipping this bit makes a weight unsigned.
-int sign_bit_of(DataType type) { return type == DataType::s8 ? 0x80 : 0; }
-
-}  // namespace
-
-WeightRows WeightRows::columns(Range range) const {
-  WeightRows some(count_, range.size());
-  for (Index row = 0; row < count_; ++row) std::copy_n(&(*this)[row][range.begin], range.size(), some[row].begin());
-  return some;
-}
 
 WeightReader::WeightReader(const WeightsView& view) : view_(view) {
   const Window& window = view.filter.window;
@@ -26,35 +14,73 @@ WeightReader::WeightReader(const WeightsView& view) : view_(view) {
       }
     }
   }
+  tap_pitch_ = tap_offsets_.size() > 1 ? tap_offsets_[1] : filter().group_inputs * view.input_stride;
+  const auto is_uneven = [&](Index first, Index next) { return next - first != tap_pitch_; };
+  if (std::ranges::adjacent_find(tap_offsets_, is_uneven) != tap_offsets_.end()) tap_pitch_ = 0;
+}
+
+WeightMatrix WeightReader::in_place(Range outputs) const {
+  const Index inputs = filter().group_inputs;
+  const Index group_outputs = filter().group_outputs;
+  const bool are_even = outputs.begin / group_outputs == (outputs.end - 1) / group_outputs ||
+                        view_.group_stride == group_outputs * view_.output_stride;
+  WeightMatrix matrix{.data = view_.first_of(outputs.begin),
+                      .type = view_.type,
+                      .outputs = outputs.size(),
+                      .depth = filter().depth(),
+                      .output_pitch = are_even ? view_.output_stride : 0,
+                      .depth_pitch = tap_pitch_ == inputs * view_.input_stride ? view_.input_stride : 0,
+                      .zero_points = view_.zero_points};
+  if (inputs == 1) matrix.depth_pitch = tap_pitch_;
+  if (group_outputs == 1) matrix.output_pitch = view_.group_stride;
+  if (view_.zero_points.size() > 1) matrix.zero_points = view_.zero_points.subspan(outputs.begin, outputs.size());
+  return matrix;
+}
+
+WeightMatrix WeightReader::gather(Range outputs, std::vector<std::uint8_t>& rows) const {
+  WeightMatrix matrix = in_place(outputs);
+  if (matrix.depth_pitch == 1 && matrix.output_pitch > 0) return matrix;
+  const Index inputs = filter().group_inputs;
+  rows.resize(matrix.outputs * matrix.depth);
+  if (matrix.output_pitch == 1 && matrix.depth_pitch > 0) {
+    transpose(matrix.data, matrix.depth_pitch, matrix.depth, matrix.outputs, rows.data(), matrix.depth);
+  } else {
+    for (Index output = outputs.begin; output < outputs.end; ++output) {
+      const std::uint8_t* const first = view_.first_of(output);
+      std::uint8_t* next = &rows[(output - outputs.begin) * matrix.depth];
+      if (tap_pitch_ == 1) {
+        transpose(first, view_.input_stride, inputs, std::ssize(tap_offsets_), next, inputs);
+        continue;
+      }
+      for (const Index tap : tap_offsets_) {
+        for (Index input = 0; input < inputs; ++input) *next++ = first[tap + input * view_.input_stride];
+      }
+    }
+  }
+  matrix.data = rows.data();
+  matrix.output_pitch = matrix.depth;
+  matrix.depth_pitch = 1;
+  return matrix;
+}
+
+WeightMatrix WeightReader::matrix(Range outputs, std::vector<std::uint8_t>& spare) const {
+  const WeightMatrix matrix = in_place(outputs);
+  return matrix.output_pitch == 1 && matrix.depth_pitch > 0 ? matrix : gather(outputs, spare);
 }
 
 void WeightReader::read(Range outputs, WeightRows& rows) const {
-  const Index inputs = filter().group_inputs;
-  const Index stride = view_.input_stride;
-  const int sign_bit = sign_bit_of(view_.type);
-  rows.resize(outputs.size(), filter().depth());
-  for (Index output = outputs.begin; output < outputs.end; ++output) {
-    const int zero_point = for_channel(view_.zero_points, output) + sign_bit;
-    const auto centred = [=](std::uint8_t weight) {
+  const WeightMatrix matrix = gather(outputs, rows.gathered_);
+  rows.resize(matrix.outputs, matrix.depth);
+  for (Index row = 0; row < matrix.outputs; ++row) {
+    const auto centred = [sign_bit = matrix.sign_bit(), zero_point = matrix.unsigned_zero_point(row)](int weight) {
       return static_cast<std::int16_t>((weight ^ sign_bit) - zero_point);
     };
-    std::int16_t* next = rows[output - outputs.begin].data();
-    const std::uint8_t* const first = view_.first_of(output);
-    for (const Index tap_offset : tap_offsets_) {
-      const std::uint8_t* const tap = first + tap_offset;
-      // The compiler vectorizes the first of these.
-      if (stride == 1) {
-        std::transform(tap, tap + inputs, next, centred);
-      } else {
-        for (Index input = 0; input < inputs; ++input) next[input] = centred(tap[input * stride]);
-      }
-      next += inputs;
-    }
+    std::transform(matrix.at(row, 0), matrix.at(row, matrix.depth), rows[row].begin(), centred);
   }
 }
 
 bool WeightReader::is_centred() const {
-  const int middle = 0x80 - sign_bit_of(view_.type);
+  const int middle = view_.type == DataType::s8 ? 0 : 0x80;
   return view_.zero_points.empty()
              ? middle == 0
              : std::ranges::all_of(view_.zero_points, [&](std::int32_t zero_point) { return zero_point == middle; });
@@ -63,34 +89,30 @@ bool WeightReader::is_centred() const {
 template <class Predicate>
 bool WeightReader::all_rows(const Predicate& holds) const {
   WeightRows rows;
-  for (Index output = 0; output < filter().outputs(); ++output) {
-    read({output, output + 1}, rows);
-    if (!holds(rows[0])) return false;
+  for (Index first = 0; first < filter().outputs(); first += segment_size) {
+    read({first, std::min(first + segment_size, filter().outputs())}, rows);
+    for (Index row = 0; row < rows.count(); ++row) {
+      if (!holds(rows[row])) return false;
+    }
   }
   return true;
 }
 
 bool WeightReader::fits_in_bytes() const {
-  return is_centred() || all_rows([](std::span<const std::int16_t> row) { return excess_of(row) == 0; });
+  return is_centred() || all_rows([](std::span<const std::int16_t> row) {
+           std::uint16_t bits = 0;
+           for (const std::int16_t weight : row) bits |= static_cast<std::uint16_t>(weight - INT8_MIN);
+           return bits <= UINT8_MAX;
+         });
 }
 
 bool WeightReader::magnitudes_stay_within(Index limit) const {
   if (filter().depth() * (is_centred() ? -INT8_MIN : UINT8_MAX) <= limit) return true;
   return all_rows([&](std::span<const std::int16_t> row) {
-    Index magnitudes = 0;
-    for (const std::int16_t weight : row) magnitudes += std::abs(weight);
+    std::int32_t magnitudes = 0;  // The limit on a filter's depth keeps it in range.
+    for (const std::int16_t weight : row) magnitudes += std::max(weight, static_cast<std::int16_t>(-weight));
     return magnitudes <= limit;
   });
-}
-
-int excess_of(std::span<const std::int16_t> row) {
-  std::int16_t least = INT8_MIN;
-  std::int16_t most = INT8_MAX;
-  for (const std::int16_t weight : row) {
-    least = std::min(least, weight);
-    most = std::max(most, weight);
-  }
-  return (most - INT8_MAX) + (least - INT8_MIN);
 }
 
 }  // namespace qkiln::kernels

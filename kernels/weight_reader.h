@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/convolution.h"
+#include "kernels/weight_matrix.h"
 
 namespace qkiln::kernels {
 
@@ -28,13 +29,14 @@ class WeightRows {
   [[nodiscard]] std::span<const std::int16_t> operator[](Index row) const {
     return {&values_[row * depth_], static_cast<std::size_t>(depth_)};
   }
-  /// A copy of some of each row.
-  [[nodiscard]] WeightRows columns(Range range) const;
 
  private:
+  friend class WeightReader;
+
   Index count_ = 0;
   Index depth_ = 0;
   std::vector<std::int16_t> values_;
+  std::vector<std::uint8_t> gathered_;  ///< Kept for its memory.
 };
 
 /// What every packer starts from. It reads the caller's weights a panel at a time, so packing keeps no second copy.
@@ -45,24 +47,27 @@ class WeightReader {
   [[nodiscard]] const WeightsView& view() const { return view_; }
   [[nodiscard]] const Filter& filter() const { return view_.filter; }
   [[nodiscard]] Index expected_batch() const { return view_.batch; }
+  /// It points at the caller's weights where they form a matrix, and otherwise at a copy in `spare`.
+  [[nodiscard]] WeightMatrix matrix(Range outputs, std::vector<std::uint8_t>& spare) const;
   void read(Range outputs, WeightRows& rows) const;
 
   /// Whether every weight less its zero point is an s8.
   [[nodiscard]] bool fits_in_bytes() const;
+  /// Whether the type's range alone shows that.
+  [[nodiscard]] bool is_centred() const;
   /// Whether the magnitudes of each output channel's weights add up to no more than this.
   [[nodiscard]] bool magnitudes_stay_within(Index limit) const;
 
  private:
-  /// Whether the type's range alone shows that the weights fit in s8.
-  [[nodiscard]] bool is_centred() const;
+  /// The weights where they lie. A pitch is 0 if they are not evenly spaced.
+  [[nodiscard]] WeightMatrix in_place(Range outputs) const;
+  [[nodiscard]] WeightMatrix gather(Range outputs, std::vector<std::uint8_t>& rows) const;
   template <class Predicate>
   [[nodiscard]] bool all_rows(const Predicate& holds) const;
 
   WeightsView view_;
   std::vector<Index> tap_offsets_;
+  Index tap_pitch_ = 0;  ///< 0 if the taps are not evenly spaced.
 };
-
-/// The least that must be taken off each weight of a row so that all fit in s8. A row spans at most 256 values.
-[[nodiscard]] int excess_of(std::span<const std::int16_t> row);
 
 }  // namespace qkiln::kernels

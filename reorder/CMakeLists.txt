@@ -1,6 +1,7 @@
 qkiln_add_layer(reorder USES isa SOURCES
   converter.cpp
   digits.cpp
+  dynamic/generator.cpp
   generator.cpp
   layout_name.cpp
   loops.cpp

@@ -1,6 +1,7 @@
 #include "reorder/converter.h"
 
 #include "isa/lanes.h"
+#include "reorder/estimate.h"
 
 namespace qkiln::reorder {
 
@@ -22,7 +23,7 @@ void Converter::convert() const {
     estimate_quotients();
     return;
   }
-  apply_dst_scale();
+  conversion_.fuses() ? multiply_and_add_zero_point() : apply_dst_scale();
   if (conversion_.dst_type == DataType::s32) {
     for (std::size_t index = 0; index < values_.size(); ++index) round_to_s32(values_[index], index);
   } else if (is_integer(conversion_.dst_type)) {
@@ -65,6 +66,17 @@ void Converter::apply_dst_scale() const {
   apply_stream(conversion_.divides() ? Op::divide_f32 : Op::multiply_f32, Stream::dst_scale);
 }
 
+void Converter::multiply_and_add_zero_point() const {
+  const auto addend = emit_.vector();
+  with_stream(Stream::dst_scale, [&](std::size_t index, Vector reciprocal) {
+    const Vector value = values_[index];
+    streams_[Stream::dst_addend]->load_row(addend, slots_[index]);
+    emit_.fused_multiply_add(value, reciprocal, addend);
+    const auto ordered = emit_.compare(Comparison::ordered_f32, value, value);
+    emit_.select(value, ordered, value, addend);
+  });
+}
+
 void Converter::estimate_quotients() const {
   const isa::Vectors estimates = emit_.vectors(static_cast<int>(values_.size()));
   {
@@ -76,15 +88,7 @@ void Converter::estimate_quotients() const {
       emit_.apply(Unary::round_to_i32, estimates[static_cast<int>(index)]);
     });
   }
-  const auto doubts = emit_.vector();
-  {
-    const auto least = emit_.vector();
-    emit_.move(least, estimates[0]);
-    for (int index = 1; index < estimates.size(); ++index) emit_.apply(Op::min_u16, least, estimates[index]);
-    emit_.load(doubts, emit_.constant(2 * Estimate::margin));
-    emit_.apply(Op::subtract_saturating_u16, doubts, least);
-  }
-  emit_.if_any(doubts, [&] {
+  Estimate::emit_if_in_doubt(emit_, estimates, [&] {
     apply_dst_scale();
     round_to_narrow_integers();
     for (int index = 0; index < estimates.size(); ++index) {
@@ -135,8 +139,8 @@ void Converter::round_to_narrow_integers() const {
     tame();
   }
 
-  const bool zero_point_first = conversion_.rounding == Rounding::reciprocal_zero_point_first;
-  if (zero_point_first) apply_stream(Op::add_f32, Stream::dst_addend);
+  const bool zero_point_first = conversion_.adds_float();
+  if (zero_point_first && !conversion_.fuses()) apply_stream(Op::add_f32, Stream::dst_addend);
   for (const Vector value : values_) round(value, Unary::round_to_i32, Unary::truncate_to_i32);
   if (!zero_point_first) apply_stream(Op::add_i32, Stream::dst_zero_point);
 }
@@ -144,8 +148,8 @@ void Converter::round_to_narrow_integers() const {
 void Converter::round_to_s32(Vector value, std::size_t index) const {
   const auto ordered = emit_.compare(Comparison::ordered_f32, value, value);
   const auto operand = emit_.vector();
-  const bool zero_point_first = conversion_.reads(Stream::dst_addend);
-  if (zero_point_first) {
+  const bool zero_point_first = conversion_.adds_float();
+  if (zero_point_first && !conversion_.fuses()) {
     streams_[Stream::dst_addend]->load_row(operand, slots_[index]);
     emit_.apply(Op::add_f32, value, operand);
   }

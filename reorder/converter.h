@@ -28,6 +28,7 @@ class Converter {
   void apply_stream(isa::Op op, int stream) const;
   void add_old_values() const;
   void apply_dst_scale() const;
+  void multiply_and_add_zero_point() const;
   void estimate_quotients() const;
   void round_to_narrow_integers() const;
   void round_to_s32(isa::Vector value, std::size_t index) const;

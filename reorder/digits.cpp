@@ -1,5 +1,8 @@
 #include "reorder/digits.h"
 
+#include <algorithm>
+#include <numeric>
+
 namespace qkiln::reorder {
 
 std::vector<Digit> digits_of(const MemoryDesc& desc, int axis) {
@@ -23,6 +26,26 @@ std::vector<Digit> digits_of(const MemoryDesc& desc, int axis) {
   }
   append(desc.padded_dims()[axis] / weight, desc.strides()[axis]);
   return digits;
+}
+
+bool are_fragmented(const MemoryDesc& a, const MemoryDesc& b) {
+  if (a.blocks().empty() || b.blocks().empty()) return false;
+  constexpr double most_pieces = 4096;
+  double pieces = 1;
+  for (int axis = 0; axis < a.rank(); ++axis) {
+    double along_axis = 1;
+    for (const Digit& first : digits_of(a, axis)) {
+      for (const Digit& second : digits_of(b, axis)) {
+        const auto [small, large] = std::minmax(first.weight, second.weight);
+        if (large % small == 0) continue;
+        // Until the pattern repeats, a piece ends wherever either block does.
+        const double period = std::min(real(small / std::gcd(small, large)) * real(large), real(a.dims()[axis]));
+        along_axis = std::max(along_axis, period / real(small) + period / real(large));
+      }
+    }
+    pieces *= along_axis;
+  }
+  return pieces > most_pieces;
 }
 
 }  // namespace qkiln::reorder

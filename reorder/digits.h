@@ -20,6 +20,9 @@ struct Digit {
 /// are dropped, and those that continue each other are merged.
 [[nodiscard]] std::vector<Digit> digits_of(const MemoryDesc& desc, int axis);
 
+/// Whether the blocks of two layouts cut each other into thousands of different pieces, as large coprime ones do.
+[[nodiscard]] bool are_fragmented(const MemoryDesc& a, const MemoryDesc& b);
+
 [[nodiscard]] inline Index offset_along(const std::vector<Digit>& digits, Index index) {
   Index offset = 0;
   for (const Digit& digit : digits) offset += index / digit.weight % digit.extent * digit.stride;

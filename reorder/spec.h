@@ -30,24 +30,20 @@ struct Conversion {
   /// Plain copies have one integer type on both sides, whatever the tensors hold.
   [[nodiscard]] bool stays_integer() const { return !is_scaled() && is_integer(src_type) && is_integer(dst_type); }
   [[nodiscard]] bool divides() const { return rounding == Rounding::divide_even || rounding == Rounding::divide_away; }
-  /// Whether a multiplication stands in for the division, except next to a tie; see `Estimate`.
+  /// Whether a multiplication stands in for the division, except next to a tie; see estimate.h.
   [[nodiscard]] bool estimates() const { return dst_scale && divides() && is_byte(dst_type); }
 
-  [[nodiscard]] bool reads(int stream) const {
-    const bool adds_float = dst_zero_point && rounding == Rounding::reciprocal_zero_point_first;
-    return std::array<bool, Stream::count>{true,      true,           src_scale,   src_zero_point,
-                                           dst_scale, dst_zero_point, estimates(), estimates() || adds_float}[stream];
+  /// Whether the zero point is added before rounding, and whether by the multiplication itself.
+  [[nodiscard]] bool adds_float() const {
+    return dst_zero_point &&
+           (rounding == Rounding::reciprocal_zero_point_first || rounding == Rounding::reciprocal_fused);
   }
-};
+  [[nodiscard]] bool fuses() const { return dst_scale && dst_zero_point && rounding == Rounding::reciprocal_fused; }
 
-/// `v * (one / scale) + ((zero_point + 1/2) * one + margin)` is the stored value in fixed point, with its fraction in
-/// the low word. Within the range of a byte, five roundings put it less than `margin` away from what the rounded
-/// quotient gives, so the two agree unless the fraction is below `2 * margin`. Only then is the division done. NaN and
-/// overflow convert to INT32_MIN, whose fraction is 0.
-struct Estimate {
-  static constexpr int fraction_bits = 16;
-  static constexpr float one = 1 << fraction_bits;
-  static constexpr std::uint32_t margin = 6;
+  [[nodiscard]] bool reads(int stream) const {
+    return std::array<bool, Stream::count>{true,      true,           src_scale,   src_zero_point,
+                                           dst_scale, dst_zero_point, estimates(), estimates() || adds_float()}[stream];
+  }
 };
 
 /// How one tensor holds a tile, whose columns are the lanes of the vectors that are converted.

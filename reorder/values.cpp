@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "reorder/estimate.h"
+
 namespace qkiln::reorder {
 namespace {
 
@@ -14,10 +16,6 @@ Index room_for(Index count) { return count * copies_of_list(count) + slack; }
 template <class Value>
 void repeat(Aligned<Value>& list, Index count) {
   for (Index copy = 1; copy < copies_of_list(count); ++copy) std::copy_n(list.begin(), count, &list[copy * count]);
-}
-
-float estimate_addend(std::int32_t zero_point) {
-  return (static_cast<float>(zero_point) + 0.5F) * Estimate::one + Estimate::margin;
 }
 
 }  // namespace
@@ -35,7 +33,7 @@ Values::Values(const Problem& problem, const Conversion& conversion)
   allocate(Stream::estimate_factor, options.dst_scales);
   allocate(Stream::dst_addend, options.dst_zero_points);
   arguments_.addresses[Stream::dst_zero_point] = reinterpret_cast<Index>(dst_zero_points_.data());
-  if (conversion.estimates()) floats_[Stream::dst_addend].front() = estimate_addend(0);
+  if (conversion.estimates()) floats_[Stream::dst_addend].front() = Estimate::addend(0);
 }
 
 void Values::fill(const ReorderValues& values) {
@@ -48,9 +46,9 @@ void Values::fill(const ReorderValues& values) {
   derive(Stream::src_scale, values.src_scales, to_float);
   derive(Stream::src_zero_point, values.src_zero_points, to_float);
   derive(Stream::dst_scale, values.dst_scales, [&](float scale) { return conversion_.divides() ? scale : 1 / scale; });
-  derive(Stream::estimate_factor, values.dst_scales, [](float scale) { return Estimate::one / scale; });
+  derive(Stream::estimate_factor, values.dst_scales, Estimate::factor);
   derive(Stream::dst_addend, values.dst_zero_points,
-         [&](std::int32_t value) { return conversion_.estimates() ? estimate_addend(value) : to_float(value); });
+         [&](std::int32_t value) { return conversion_.estimates() ? Estimate::addend(value) : to_float(value); });
   std::ranges::copy(values.dst_zero_points, dst_zero_points_.begin());
   repeat(dst_zero_points_, std::ssize(values.dst_zero_points));
   arguments_.sum_scale = values.sum.scale;

@@ -8,8 +8,9 @@
 #include <new>
 #include <string>
 #include <string_view>
+#include <utility>
 
-#include "qkiln/error.h"
+#include "base/text.h"
 
 namespace qkiln::c {
 namespace {
@@ -75,6 +76,13 @@ void read_growable(const void* theirs, std::size_t their_size, void* ours, std::
                 std::string(name) + " sets a field of a later release than this one, " + std::string(version()));
   }
   std::memcpy(ours, theirs, known);
+}
+
+std::vector<std::int32_t> to_zero_points(const qkiln_int32s& list, std::int64_t channels) {
+  require(list.count <= 1 || std::cmp_equal(list.count, channels),
+          {"desc.zero_points has ", list.count, " values, but needs 1 or ", channels});
+  const auto values = to_span(list, "desc.zero_points");
+  return {values.begin(), values.end()};
 }
 
 int to_spatial_rank(int rank) {

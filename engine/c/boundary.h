@@ -9,6 +9,7 @@
 #include <type_traits>
 
 #include "qkiln/add.h"
+#include "qkiln/dynamic_quantizer.h"
 #include "qkiln/engine.h"
 #include "qkiln/executor.h"
 #include "qkiln/padding.h"
@@ -108,6 +109,9 @@ auto to_enum(std::int64_t value, const char* name) {
 
 inline DataType to_type(qkiln_data_type type, const char* name) { return to_enum<DataType::u8, QKILN_U8>(type, name); }
 inline bool to_bool(std::int64_t flag, const char* name) { return to_enum<true, 1>(flag, name); }
+inline Granularity to_granularity(qkiln_granularity granularity) {
+  return to_enum<Granularity::per_row, QKILN_GRANULARITY_PER_ROW>(granularity, "desc.granularity");
+}
 inline Affine to_affine(qkiln_affine affine) { return {.scale = affine.scale, .zero_point = affine.zero_point}; }
 inline Part to_part(qkiln_part part) { return {.index = part.index, .count = part.count}; }
 inline const Engine& to_engine(const qkiln_engine* engine) {
@@ -125,6 +129,16 @@ auto to_span(const List& list, const char* name) {
   return to_span(list.data, list.count, name);
 }
 
+/// Views an array of C structs as their C++ twins, since a run or an update must not allocate a copy.
+template <class Twin, class Struct>
+std::span<Twin> to_twins(Struct* data, std::size_t count, const char* name) {
+  static_assert(sizeof(Twin) == sizeof(Struct) && std::is_standard_layout_v<Twin>);
+  if (data == nullptr && count > 0) refuse_null(name);
+  return {reinterpret_cast<Twin*>(data), count};
+}
+
+/// Checks the count before it reads any: a wrong one would lead far beyond the caller's list.
+[[nodiscard]] std::vector<std::int32_t> to_zero_points(const qkiln_int32s& list, std::int64_t channels);
 [[nodiscard]] int to_spatial_rank(int rank);
 [[nodiscard]] Dims to_dims(const std::int64_t* values, int rank, const char* name);
 /// Empty for null.

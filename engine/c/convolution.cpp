@@ -1,10 +1,9 @@
 #include "qkiln/convolution.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "base/text.h"
-#include "engine/c/boundary.h"
+#include "engine/c/output_stage.h"
 
 using namespace qkiln;
 using namespace qkiln::c;
@@ -18,15 +17,10 @@ struct qkiln_convolution {
   Convolution object;
 };
 
-struct qkiln_quantization {
-  Quantization object;
-};
-
 namespace {
 
 WeightsDesc to_desc(const qkiln_weights_desc& desc) {
   const int rank = to_spatial_rank(desc.spatial_rank);
-  const auto zero_points = to_span(desc.zero_points, "desc.zero_points");
   return {.type = to_type(desc.type, "desc.type"),
           .out_channels = desc.out_channels,
           .in_channels = desc.in_channels,
@@ -36,7 +30,7 @@ WeightsDesc to_desc(const qkiln_weights_desc& desc) {
           .dilation = to_dims(desc.dilation, rank, "desc.dilation"),
           .order = to_enum<WeightsOrder::iohw, QKILN_IOHW>(desc.order, "desc.order"),
           .memory_strides = to_optional_dims(desc.memory_strides, 2 + rank),
-          .zero_points = {zero_points.begin(), zero_points.end()}};
+          .zero_points = to_zero_points(desc.zero_points, desc.out_channels)};
 }
 
 ConvolutionDesc to_desc(const qkiln_convolution_desc& desc, int rank) {
@@ -45,9 +39,8 @@ ConvolutionDesc to_desc(const qkiln_convolution_desc& desc, int rank) {
           .padding = to_padding(desc.padding, rank),
           .src_type = to_type(desc.src_type, "desc.src_type"),
           .dst_type = to_type(desc.dst_type, "desc.dst_type"),
-          .rescale =
-              to_enum<Rescale::shift_multiply_shift, QKILN_RESCALE_SHIFT_MULTIPLY_SHIFT>(desc.rescale, "desc.rescale"),
-          .activation = to_enum<Activation::table, QKILN_ACTIVATION_TABLE>(desc.activation, "desc.activation"),
+          .rescale = to_rescale(desc.rescale),
+          .activation = to_activation(desc.activation),
           .src_pixel_stride = desc.src_pixel_stride,
           .dst_pixel_stride = desc.dst_pixel_stride};
 }
@@ -76,40 +69,12 @@ Residual to_residual(const qkiln_residual* given) {
           .clip_max = residual.clip_max};
 }
 
-/// Views an array of C structs as their C++ twins, since an update must not allocate a copy.
-template <class Twin, class Struct>
-std::span<const Twin> to_twins(const Struct* data, std::size_t count, const char* name) {
-  static_assert(sizeof(Twin) == sizeof(Struct) && std::is_standard_layout_v<Twin>);
-  return to_span(reinterpret_cast<const Twin*>(data), count, name);
-}
-
-QuantizationValues to_values(const qkiln_quantization_values* given) {
-  const auto values = read(given, "values");
-  return {.src_zero_point = values.src_zero_point,
-          .dst_zero_point = values.dst_zero_point,
-          .bias = to_span(values.bias, "values.bias"),
-          .multipliers = to_span(values.multipliers, "values.multipliers"),
-          .float_bias = to_span(values.float_bias, "values.float_bias"),
-          .double_rounding =
-              to_twins<DoubleRounding>(values.double_rounding, values.double_rounding_count, "values.double_rounding"),
-          .shift_multiply_shift = to_twins<ShiftMultiplyShift>(
-              values.shift_multiply_shift, values.shift_multiply_shift_count, "values.shift_multiply_shift"),
-          .clip_min = to_span(values.clip_min, "values.clip_min"),
-          .clip_max = to_span(values.clip_max, "values.clip_max"),
-          .leaky_slope = values.leaky_slope,
-          .leaky_rescale = std::bit_cast<ShiftMultiplyShift>(values.leaky_rescale),
-          .scale_before_activation = values.scale_before_activation,
-          .after_activation = to_affine(values.after_activation),
-          .table = {values.table, values.table_bytes}};
-}
-
 ConvolutionBuffers to_buffers(const qkiln_convolution_buffers* buffers) {
   const auto& [src, src_bytes, dst, dst_bytes, scratch, scratch_bytes] = required(buffers, "buffers");
   return {.src = {src, src_bytes}, .dst = {dst, dst_bytes}, .scratch = {scratch, scratch_bytes}};
 }
 
 const Convolution& unwrap(const qkiln_convolution* convolution) { return required(convolution, "convolution").object; }
-const Quantization& unwrap(const qkiln_quantization* values) { return required(values, "quantization").object; }
 
 }  // namespace
 
@@ -124,6 +89,12 @@ void qkiln_weights_desc_init(qkiln_weights_desc* desc, size_t struct_size) {
 
 qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln_weights_desc* desc,
                                          const void* weights, size_t weights_bytes, qkiln_packed_weights** packed) {
+  return qkiln_packed_weights_create_parallel(engine, desc, weights, weights_bytes, nullptr, packed);
+}
+
+qkiln_status qkiln_packed_weights_create_parallel(const qkiln_engine* engine, const qkiln_weights_desc* desc,
+                                                  const void* weights, size_t weights_bytes,
+                                                  const qkiln_executor* executor, qkiln_packed_weights** packed) {
   return create(packed, "packed", [&] {
     const auto given = read(desc, "desc");
     const auto to_hint = [&](const auto& sizes) {
@@ -133,10 +104,12 @@ qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln
                          .input = to_hint(given.input_hint),
                          .padding = {to_hint(given.padding_hint.begin), to_hint(given.padding_hint.end)}};
     const ConstBuffer data(weights, weights_bytes);
+    CallbackExecutor threads(executor);
     if (to_bool(given.transposed, "desc.transposed")) {
-      return qkiln_packed_weights{PackedWeights::transposed(to_desc(given), data, hint, to_engine(engine)), true};
+      return qkiln_packed_weights{
+          PackedWeights::transposed(to_desc(given), data, hint, to_engine(engine), threads.get()), true};
     }
-    return qkiln_packed_weights{PackedWeights(to_desc(given), data, hint, to_engine(engine)), false};
+    return qkiln_packed_weights{PackedWeights(to_desc(given), data, hint, to_engine(engine), threads.get()), false};
   });
 }
 
@@ -185,57 +158,45 @@ const char* qkiln_convolution_kernel_name(const qkiln_convolution* convolution) 
   return value_of([&] { return unwrap(convolution).kernel_name().c_str(); });
 }
 
-void qkiln_quantization_values_init(qkiln_quantization_values* values, size_t struct_size) {
-  qkiln_quantization_values defaults{};
-  defaults.scale_before_activation = 1;
-  defaults.after_activation.scale = 1;
-  initialize(values, struct_size, defaults);
-}
-
 qkiln_status qkiln_quantization_create(const qkiln_convolution* convolution, const qkiln_quantization_values* values,
                                        qkiln_quantization** quantization) {
-  return create(quantization, "quantization", [&] { return Quantization(unwrap(convolution), to_values(values)); });
+  return create(quantization, "quantization", [&] { return Quantization(unwrap(convolution), c::to_values(values)); });
 }
 
-qkiln_status qkiln_quantization_update(qkiln_quantization* quantization, const qkiln_quantization_values* values) {
-  return status_of([&] { required(quantization, "quantization").object.update(to_values(values)); });
-}
-
-void qkiln_quantization_destroy(qkiln_quantization* quantization) { delete quantization; }
-
-qkiln_status qkiln_onnx_multiplier(float src_scale, float weight_scale, float dst_scale, float* multiplier) {
-  return produce(multiplier, "multiplier", [&] { return onnx_multiplier(src_scale, weight_scale, dst_scale); });
-}
-
-qkiln_status qkiln_fbgemm_float_bias(float bias, float src_scale, float weight_scale, float* float_bias) {
-  return produce(float_bias, "float_bias", [&] { return fbgemm_float_bias(bias, src_scale, weight_scale); });
-}
-
-qkiln_status qkiln_tflite_rescale(float src_scale, float weight_scale, float dst_scale, qkiln_data_type model_type,
-                                  qkiln_double_rounding* rescale) {
-  return produce(rescale, "rescale", [&] {
-    const DataType type = to_type(model_type, "model_type");
-    return std::bit_cast<qkiln_double_rounding>(tflite_rescale(src_scale, weight_scale, dst_scale, type));
-  });
-}
-
-qkiln_status qkiln_tflite_bound(float bound, qkiln_affine dst, float* stored_bound) {
-  return produce(stored_bound, "stored_bound", [&] { return tflite_bound(bound, to_affine(dst)); });
-}
-
-qkiln_status qkiln_glow_rescale(float ratio, qkiln_shift_multiply_shift* rescale) {
-  return produce(rescale, "rescale", [&] { return std::bit_cast<qkiln_shift_multiply_shift>(glow_rescale(ratio)); });
+qkiln_status qkiln_quantization_create_empty(const qkiln_convolution* convolution, qkiln_quantization** quantization) {
+  return create(quantization, "quantization", [&] { return Quantization(unwrap(convolution)); });
 }
 
 qkiln_status qkiln_convolution_run(const qkiln_convolution* convolution, const qkiln_convolution_buffers* buffers,
                                    const qkiln_quantization* quantization, const qkiln_executor* executor) {
-  return status_of(
-      [&] { unwrap(convolution).run(to_buffers(buffers), unwrap(quantization), CallbackExecutor(executor).get()); });
+  return status_of([&] {
+    unwrap(convolution).run(to_buffers(buffers), quantization_of(quantization), CallbackExecutor(executor).get());
+  });
 }
 
 qkiln_status qkiln_convolution_run_part(const qkiln_convolution* convolution, const qkiln_convolution_buffers* buffers,
                                         const qkiln_quantization* quantization, qkiln_part part) {
-  return status_of([&] { unwrap(convolution).run_part(to_buffers(buffers), unwrap(quantization), to_part(part)); });
+  return status_of(
+      [&] { unwrap(convolution).run_part(to_buffers(buffers), quantization_of(quantization), to_part(part)); });
+}
+
+qkiln_status qkiln_convolution_run_dynamic(const qkiln_convolution* convolution,
+                                           const qkiln_convolution_buffers* buffers, qkiln_affine src,
+                                           const qkiln_quantization* quantization, const qkiln_executor* executor) {
+  return status_of([&] {
+    unwrap(convolution)
+        .run_dynamic(to_buffers(buffers), to_affine(src), quantization_of(quantization),
+                     CallbackExecutor(executor).get());
+  });
+}
+
+qkiln_status qkiln_convolution_run_part_dynamic(const qkiln_convolution* convolution,
+                                                const qkiln_convolution_buffers* buffers, qkiln_affine src,
+                                                const qkiln_quantization* quantization, qkiln_part part) {
+  return status_of([&] {
+    unwrap(convolution)
+        .run_part_dynamic(to_buffers(buffers), to_affine(src), quantization_of(quantization), to_part(part));
+  });
 }
 
 void qkiln_residual_init(qkiln_residual* residual, size_t struct_size) {
@@ -251,7 +212,7 @@ qkiln_status qkiln_convolution_run_with_residual(const qkiln_convolution* convol
                                                  const qkiln_executor* executor) {
   return status_of([&] {
     unwrap(convolution)
-        .run_with_residual(to_buffers(buffers), to_residual(residual), unwrap(quantization),
+        .run_with_residual(to_buffers(buffers), to_residual(residual), quantization_of(quantization),
                            CallbackExecutor(executor).get());
   });
 }
@@ -262,6 +223,7 @@ qkiln_status qkiln_convolution_run_part_with_residual(const qkiln_convolution* c
                                                       const qkiln_quantization* quantization, qkiln_part part) {
   return status_of([&] {
     unwrap(convolution)
-        .run_part_with_residual(to_buffers(buffers), to_residual(residual), unwrap(quantization), to_part(part));
+        .run_part_with_residual(to_buffers(buffers), to_residual(residual), quantization_of(quantization),
+                                to_part(part));
   });
 }

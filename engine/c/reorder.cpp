@@ -49,7 +49,7 @@ Dims to_shape(int rank, const std::int64_t* dims) {
 }
 
 Rounding to_rounding(qkiln_rounding rounding, const char* name) {
-  return to_enum<Rounding::divide_away, QKILN_ROUNDING_DIVIDE_AWAY>(rounding, name);
+  return to_enum<Rounding::reciprocal_fused, QKILN_ROUNDING_RECIPROCAL_FUSED>(rounding, name);
 }
 
 std::optional<Axes> to_axes(qkiln_axes axes, const char* name) {
@@ -177,6 +177,10 @@ void qkiln_reorder_values_init(qkiln_reorder_values* values, size_t struct_size)
 qkiln_status qkiln_reorder_scales_create(const qkiln_reorder* reorder, const qkiln_reorder_values* values,
                                          qkiln_reorder_scales** scales) {
   return create(scales, "scales", [&] { return ReorderScales(unwrap(reorder), to_values(values)); });
+}
+
+qkiln_status qkiln_reorder_scales_create_empty(const qkiln_reorder* reorder, qkiln_reorder_scales** scales) {
+  return create(scales, "scales", [&] { return ReorderScales(unwrap(reorder)); });
 }
 
 qkiln_status qkiln_reorder_scales_update(qkiln_reorder_scales* scales, const qkiln_reorder_values* values) {

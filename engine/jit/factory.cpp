@@ -6,7 +6,9 @@
 #include "engine/lru_cache.h"
 #include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
+#include "kernels/dense/unpacked_driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/dynamic_padding.h"
 #include "kernels/elementwise/driver.h"
 #include "kernels/families.h"
 #include "kernels/folding.h"
@@ -18,6 +20,7 @@
 #include "kernels/winograd/driver.h"
 #include "reorder/compensation.h"
 #include "reorder/driver.h"
+#include "reorder/dynamic/generator.h"
 
 namespace qkiln::engine::jit {
 namespace {
@@ -30,11 +33,11 @@ namespace transposed = kernels::transposed;
 
 using AnySpec = std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec,
                              kernels::winograd::Spec, pooling::Spec, pooling::SumSpec, elementwise::Spec, resize::Spec,
-                             normalization::Spec, reorder::Spec, reorder::SumSpec>;
+                             normalization::Spec, reorder::Spec, reorder::SumSpec, reorder::QuantizerSpec>;
 
 struct PackedFilter {
   PackedFilter(const kernels::WeightReader& weights, const isa::Target& target)
-      : choice(choose_family(weights, target)), block(choice.format, weights, target) {}
+      : choice(choose_family(weights, target)), block(pack(choice, weights, target)) {}
 
   kernels::Choice choice;
   kernels::PackedBlock block;
@@ -49,6 +52,7 @@ struct PackedWeights final : Weights {
 
   std::vector<PackedFilter> filters;  ///< One, or one for each component.
   Index folded_times = 1;
+  std::optional<kernels::WeightsView> unpacked;  ///< In place of those.
 };
 
 class Factory final : public KernelFactory {
@@ -64,7 +68,8 @@ class Factory final : public KernelFactory {
     for (const kernels::WeightsView& view : is_forward ? std::vector{weights} : transposed::phase_weights(weights)) {
       packed->filters.emplace_back(kernels::WeightReader(view), target_);
     }
-    if (const auto folded = is_forward ? kernels::FoldedWeights::of(weights, target_) : std::nullopt) {
+    if (const auto folded =
+            is_forward && !weights.is_matrix ? kernels::FoldedWeights::of(weights, target_) : std::nullopt) {
       PackedFilter filter(kernels::WeightReader(folded->view()), target_);
       if (filter.choice.cycles < packed->filters.front().choice.cycles) {
         packed->filters.insert(packed->filters.begin(), std::move(filter));
@@ -74,9 +79,16 @@ class Factory final : public KernelFactory {
     return packed;
   }
 
+  std::unique_ptr<Weights> leave_unpacked(const kernels::WeightsView& layout) const override {
+    auto weights = std::make_unique<PackedWeights>();
+    weights->unpacked = layout;
+    return weights;
+  }
+
   std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem, const Weights& weights,
                                                    PlanReport& report) const override {
     const auto& packed = static_cast<const PackedWeights&>(weights);
+    if (packed.unpacked) return make_unpacked(problem, *packed.unpacked, report);
     report.declined = packed.filters.front().choice.passed_over;
     const auto compose = [&](std::string_view prefix, const std::vector<kernels::Component>& components) {
       std::vector<kernels::PlannedComponent> planned;
@@ -133,6 +145,11 @@ class Factory final : public KernelFactory {
     return normalization::make_kernel(problem, target_, code_for(normalization::spec_for(problem), report));
   }
 
+  std::unique_ptr<reorder::QuantizerKernel> make(const reorder::QuantizerProblem& /*problem*/,
+                                                 PlanReport& report) const override {
+    return reorder::make_quantizer(target_, code_for(reorder::QuantizerSpec{}, report));
+  }
+
  private:
   std::unique_ptr<kernels::ConvolutionKernel> make_forward(const kernels::ConvolutionProblem& problem,
                                                            const PackedFilter& packed, PlanReport& report) const {
@@ -141,7 +158,17 @@ class Factory final : public KernelFactory {
       isa::SharedCode code = code_for(plan.spec, report);
       return make_kernel(std::move(plan), packed.block.view(), target_, std::move(code));
     };
-    return std::visit(make_for, packed.choice.format);
+    return with_dynamic_padding(std::visit(make_for, packed.choice.format), problem, target_);
+  }
+
+  std::unique_ptr<kernels::ConvolutionKernel> make_unpacked(const kernels::ConvolutionProblem& problem,
+                                                            const kernels::WeightsView& layout,
+                                                            PlanReport& report) const {
+    auto plan =
+        make_plan(problem, kernels::dense::format_for_any_values(kernels::WeightReader(layout), target_), target_);
+    plan.spec.panels.fetches_ahead = false;  // The next pass is not packed yet.
+    isa::SharedCode code = code_for(plan.spec, report);
+    return make_unpacked_kernel(std::move(plan), layout, target_, std::move(code));
   }
 
   template <class Spec>

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "engine/portable/elements.h"
@@ -12,6 +13,7 @@ namespace {
 /// [output channel][tap][input channel], less the zero point.
 struct PlainWeights final : Weights {
   std::vector<std::int16_t> values;
+  std::optional<kernels::WeightsView> unpacked;  ///< In their place, for a matrix that comes with each call.
 
   std::size_t size_bytes() const override { return values.size() * sizeof(values[0]); }
 };
@@ -23,7 +25,7 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
       : ConvolutionKernel(backend_name, "convolution",
                           plain_work(problem.output_pixels(), real(problem.filter.outputs() * problem.filter.depth()))),
         problem_(problem),
-        weights_(weights.values.data()) {}
+        weights_(weights) {}
 
   Index scratch_bytes() const override { return 0; }
 
@@ -55,12 +57,15 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
     std::array<Index, block> first_inputs{};
     for (Index o = 0; o < channels; ++o) first_inputs[o] = (first + o) / filter.group_outputs * filter.group_inputs;
 
+    const Affine source = call.row_sources != nullptr ? call.row_sources[pixel] : call.source;
+    const int zero_point = stage.src_zero_point() + source.zero_point;
     std::array<std::uint32_t, block> sums{};
     const auto multiply = [&](Index tap, Index input_pixel) {
       for (Index o = 0; o < channels; ++o) {
         const auto* x = reinterpret_cast<const Source*>(call.src + input_pixel * problem_.src_pitch) + first_inputs[o];
-        const std::int16_t* w = weights_ + (first + o) * filter.depth() + tap * filter.group_inputs;
-        sums[o] += dot(x, stage.src_zero_point(), w, filter.group_inputs);
+        const Index start = (first + o) * filter.depth() + tap * filter.group_inputs;
+        sums[o] += weights_.unpacked ? dot_unpacked(x, zero_point, call.weights, first + o)
+                                     : dot(x, zero_point, &weights_.values[start], filter.group_inputs);
       }
     };
     filter.direction == kernels::Direction::forward ? for_each_tap(filter.window, pixel, multiply)
@@ -69,11 +74,11 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
     for (Index o = 0; o < channels; ++o) {
       std::byte* const dst = call.dst + pixel * problem_.dst_pitch + (first + o) * element_bytes;
       if (problem_.output.residual == kernels::ResidualRole::none) {
-        stage.store(sums[o], first + o, dst);
+        stage.store(sums[o], first + o, source.scale, dst);
         continue;
       }
       std::array<std::byte, sizeof(float)> own{};
-      stage.store(sums[o], first + o, own.data());
+      stage.store(sums[o], first + o, source.scale, own.data());
       add_residual(call, own.data(), call.residual + pixel * problem_.residual_pitch + first + o, dst);
     }
   }
@@ -96,8 +101,20 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
     return sum;
   }
 
+  template <class Source>
+  std::uint32_t dot_unpacked(const Source* x, int zero_point, const std::uint8_t* matrix, Index column) const {
+    const kernels::WeightsView& layout = *weights_.unpacked;
+    const auto* const first = reinterpret_cast<const std::byte*>(matrix) + column * layout.output_stride;
+    std::uint32_t sum = 0;
+    for (Index i = 0; i < layout.filter.group_inputs; ++i) {
+      sum += (x[i] - zero_point) *
+             (load_integer(layout.type, first + i * layout.input_stride) - for_channel(layout.zero_points, column));
+    }
+    return sum;
+  }
+
   kernels::ConvolutionProblem problem_;
-  const std::int16_t* weights_;
+  const PlainWeights& weights_;
 };
 
 }  // namespace
@@ -119,6 +136,12 @@ std::unique_ptr<Weights> Factory::pack(const kernels::WeightsView& weights) cons
       }
     }
   }
+  return plain;
+}
+
+std::unique_ptr<Weights> Factory::leave_unpacked(const kernels::WeightsView& layout) const {
+  auto plain = std::make_unique<PlainWeights>();
+  plain->unpacked = layout;
   return plain;
 }
 

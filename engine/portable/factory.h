@@ -17,6 +17,7 @@ class Factory final : public KernelFactory {
 
   CacheStats cache_stats() const override { return {.budget = cache_budget_}; }
   std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const override;
+  std::unique_ptr<Weights> leave_unpacked(const kernels::WeightsView& layout) const override;
   std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem, const Weights& weights,
                                                    PlanReport& report) const override;
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override;
@@ -29,6 +30,8 @@ class Factory final : public KernelFactory {
   std::unique_ptr<kernels::ResizeKernel> make(const kernels::ResizeProblem& problem, PlanReport& report) const override;
   std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
                                                      PlanReport& report) const override;
+  std::unique_ptr<reorder::QuantizerKernel> make(const reorder::QuantizerProblem& problem,
+                                                 PlanReport& report) const override;
 
  private:
   std::size_t cache_budget_;

@@ -35,7 +35,7 @@ void OutputStage::fill(const QuantizationValues& values) {
     channels_[channel] = {
         .bias = for_channel(values.bias, channel),
         .multiplier = for_channel(values.multipliers, channel),
-        .float_bias = for_channel(values.float_bias, channel),
+        .float_bias = for_channel(values.float_bias, channel, -0.0F),  // Adding it changes nothing.
         .double_rounding = for_channel(values.double_rounding, channel),
         .shift_multiply_shift = for_channel(values.shift_multiply_shift, channel),
         .min = for_channel(values.clip_min, channel, -infinity),
@@ -49,9 +49,14 @@ void OutputStage::fill(const QuantizationValues& values) {
   if (kernels::uses_table(spec_)) table_ = kernels::activation_table(spec_, values);
 }
 
-void OutputStage::store(std::uint32_t products, Index channel, std::byte* address) const {
+void OutputStage::store(std::uint32_t products, Index channel, float src_scale, std::byte* address) const {
   const Channel& own = channels_[channel];
   const auto sum = static_cast<std::int32_t>(products + own.bias);
+  if (spec_.rescale == Rescale::dynamic) {
+    const float value = static_cast<float>(sum) * (src_scale * own.multiplier) + own.float_bias;
+    store_float(spec_.type, address, activate(value, own));
+    return;
+  }
   std::int64_t rescaled = sum;
   if (spec_.rescale == Rescale::floating) {
     const float value = (static_cast<float>(sum) + own.float_bias) * own.multiplier;

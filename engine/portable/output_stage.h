@@ -16,8 +16,8 @@ class OutputStage final : public Prepared<QuantizationValues> {
   void fill(const QuantizationValues& values) override;
 
   [[nodiscard]] std::int32_t src_zero_point() const { return src_zero_point_; }
-  /// `products` is their sum modulo 2^32, without the bias.
-  void store(std::uint32_t products, Index channel, std::byte* address) const;
+  /// `products` is their sum modulo 2^32, without the bias. `src_scale` is for `Rescale::dynamic`.
+  void store(std::uint32_t products, Index channel, float src_scale, std::byte* address) const;
 
  private:
   struct Channel {

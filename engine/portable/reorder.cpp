@@ -121,10 +121,13 @@ class PlainReorder final : public reorder::Kernel {
     }
     if (options.src_scales) value *= values->src_scales[index_over(*options.src_scales, position)];
     if (options.sum) value += (load_float(type, dst) - static_cast<float>(values->sum.zero_point)) * values->sum.scale;
+    const float unscaled = value;
+    float reciprocal = 1;
     if (options.dst_scales) {
       const Index index = index_over(*options.dst_scales, position);
       const bool divides = options.rounding == Rounding::divide_even || options.rounding == Rounding::divide_away;
-      value = divides ? value / values->dst_scales[index] : value * values->dst_reciprocals[index];
+      reciprocal = values->dst_reciprocals[index];
+      value = divides ? value / values->dst_scales[index] : value * reciprocal;
     }
     if (!is_integer(type)) {
       store_float(type, dst, value);
@@ -134,6 +137,8 @@ class PlainReorder final : public reorder::Kernel {
         options.dst_zero_points ? values->dst_zero_points[index_over(*options.dst_zero_points, position)] : 0;
     if (options.rounding == Rounding::reciprocal_zero_point_first && !std::isnan(value)) {
       store_integer(type, dst, round_even(value + static_cast<float>(zero_point)));
+    } else if (options.rounding == Rounding::reciprocal_fused && !std::isnan(value)) {
+      store_integer(type, dst, round_even(std::fma(unscaled, reciprocal, static_cast<float>(zero_point))));
     } else {
       store_integer(type, dst,
                     (options.rounding == Rounding::divide_away ? round_away : round_even)(value) + zero_point);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
+#include <locale>
 #include <sstream>
 
 namespace qkiln::engine {
@@ -15,6 +16,14 @@ namespace {
 constexpr int unlimited = std::numeric_limits<int>::max();
 
 enum class CgroupVersion { v1, v2 };
+
+/// The kernel's files ignore the program's locale, in which a space may group the digits of one number.
+template <class Stream>
+Stream open_plain(const std::string& source) {
+  Stream stream(source);
+  stream.imbue(std::locale::classic());
+  return stream;
+}
 
 bool lists_cpu(const std::string& controllers) { return ("," + controllers + ",").find(",cpu,") != std::string::npos; }
 
@@ -47,7 +56,7 @@ struct Mount {
 
 /// A line of mountinfo reads "ID PARENT DEVICE TOP FOLDER OPTION... - TYPE SOURCE CONTROLLERS".
 std::optional<Mount> parse_cpu_mount(const std::string& line) {
-  std::istringstream fields(line);
+  auto fields = open_plain<std::istringstream>(line);
   std::string skipped;
   std::string top;
   std::string folder;
@@ -67,10 +76,10 @@ int quota_in(const std::string& folder, CgroupVersion version) {
   std::int64_t quota = 0;
   std::int64_t period = 0;
   if (version == CgroupVersion::v2) {
-    std::ifstream(folder + "/cpu.max") >> quota >> period;
+    open_plain<std::ifstream>(folder + "/cpu.max") >> quota >> period;
   } else {
-    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
-    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+    open_plain<std::ifstream>(folder + "/cpu.cfs_quota_us") >> quota;
+    open_plain<std::ifstream>(folder + "/cpu.cfs_period_us") >> period;
   }
   if (quota <= 0 || period <= 0) return unlimited;
   // Round down: a thread too many would get the whole process paused in every period.

@@ -6,35 +6,24 @@
 #include <atomic>
 #include <cstdint>
 #include <new>
-#include <string>
 #include <system_error>
 #include <tuple>
 #include <vector>
 
+#include "base/text.h"
+#include "engine/fork_guard.h"
 #include "engine/threads/cpu_budget.h"
 #include "engine/threads/mailbox.h"
-#include "qkiln/error.h"
 
 namespace qkiln {
 namespace {
 
 constexpr int max_threads = 8192;
 
-/// How many forks lie between the process that made the first pool and this one. Cheaper to read than the process's id.
-unsigned fork_depth() {
-  static std::atomic<unsigned> depth = 0;
-  [[maybe_unused]] static const bool counting = [] {
-    if (pthread_atfork(nullptr, nullptr, [] { ++depth; }) != 0) throw std::bad_alloc();
-    return true;
-  }();
-  return depth.load(std::memory_order_relaxed);
-}
-
 int checked_thread_count(int threads) {
   if (threads < 0 || threads > max_threads) {
-    throw Error(threads < 0 ? Status::invalid_argument : Status::unsupported,
-                "thread pool: threads is " + std::to_string(threads) + "; give 1 to " + std::to_string(max_threads) +
-                    ", or 0 for as many as can run at once");
+    fail(threads < 0 ? Status::invalid_argument : Status::unsupported,
+         {"thread pool: threads is ", threads, "; give 1 to ", max_threads, ", or 0 for as many as can run at once"});
   }
   return threads == 0 ? engine::cpu_budget() : threads;
 }
@@ -61,16 +50,15 @@ struct ThreadPool::State {
     for (int i = 0; i < started; ++i) pthread_join(workers[i].thread, nullptr);
   }
 
-  [[nodiscard]] bool in_forked_child() const { return fork_depth() != fork_depth_at_start; }
+  [[nodiscard]] bool in_forked_child() const { return engine::fork_depth() != fork_depth_at_start; }
 
   void start_workers() {
     for (Worker& worker : workers) {
       worker.pool = this;
       worker.index = started + 1;
       if (const int error = pthread_create(&worker.thread, nullptr, serve, &worker); error != 0) {
-        throw Error(Status::system_error, "thread pool: cannot start thread " + std::to_string(worker.index + 1) +
-                                              " of " + std::to_string(threads) + ": " +
-                                              std::generic_category().message(error));
+        fail(Status::system_error, {"thread pool: cannot start thread ", worker.index + 1, " of ", threads, ": ",
+                                    std::generic_category().message(error)});
       }
       ++started;
     }
@@ -105,7 +93,7 @@ struct ThreadPool::State {
   }
 
   const int threads;
-  const unsigned fork_depth_at_start = fork_depth();
+  const unsigned fork_depth_at_start = engine::fork_depth();
   std::vector<Worker> workers;
   int started = 0;
   alignas(engine::false_sharing_bytes) std::atomic<bool> busy = false;
@@ -113,11 +101,13 @@ struct ThreadPool::State {
 };
 
 ThreadPool::ThreadPool(int threads) {
+  // Not `at_boundary`, whose float mode the workers would inherit.
   try {
+    const engine::ForkGuard guard;
     state_ = std::make_unique<State>(checked_thread_count(threads));
     state_->start_workers();
   } catch (const std::bad_alloc&) {
-    throw Error(Status::out_of_memory, "thread pool: out of memory");
+    fail_for_lack_of_memory();
   }
 }
 

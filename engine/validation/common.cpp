@@ -74,6 +74,12 @@ void require_buffer(const char* subject, const char* name, ConstBuffer buffer, I
   require(buffer.data != nullptr || needed == 0, {subject, name, " is null"});
 }
 
+bool is_per_row(const char* subject, Granularity granularity) {
+  require(granularity == Granularity::per_tensor || granularity == Granularity::per_row,
+          {subject, "granularity ", static_cast<int>(granularity), " is not one of per_tensor, per_row"});
+  return granularity == Granularity::per_row;
+}
+
 void require_count(const char* subject, const char* name, std::size_t count, Need need, Index channels) {
   require(count == 0 || need != Need::unused, {subject, name, " is given, but this output stage does not use it"});
   require(count == 1 || std::cmp_equal(count, channels) || (count == 0 && need != Need::required),

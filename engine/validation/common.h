@@ -8,6 +8,7 @@
 #include <span>
 
 #include "kernels/window.h"
+#include "qkiln/dynamic_quantizer.h"
 #include "qkiln/padding.h"
 #include "qkiln/types.h"
 
@@ -25,6 +26,7 @@ void require_divisor(const char* subject, const char* name, float value);
 void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type);
 void require_rescale(const char* subject, Affine src, DataType src_type, Affine dst, DataType dst_type);
 void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed);
+[[nodiscard]] bool is_per_row(const char* subject, Granularity granularity);
 
 enum class Need { unused, optional, required };
 

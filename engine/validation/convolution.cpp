@@ -1,30 +1,17 @@
 #include "engine/validation/convolution.h"
 
 #include <array>
-#include <cmath>
 #include <utility>
 
 #include "base/data_type.h"
 #include "base/names.h"
 #include "engine/validation/elementwise.h"
-#include "kernels/output/curves.h"
+#include "engine/validation/output_stage.h"
 
 namespace qkiln::engine {
 namespace {
 
 constexpr const char* subject = "convolution: ";
-
-std::string_view name_of(Rescale rescale) {
-  static constexpr auto names =
-      std::to_array<std::string_view>({"none", "floating", "double_rounding", "shift_multiply_shift"});
-  return name_in(names, rescale, "convolution: rescale");
-}
-
-std::string_view name_of(Activation activation) {
-  static constexpr auto names =
-      std::to_array<std::string_view>({"none", "relu", "clip", "leaky_relu", "tanh", "sigmoid", "table"});
-  return name_in(names, activation, "convolution: activation");
-}
 
 /// Along O, I and the spatial axes.
 Dims memory_strides(const WeightsDesc& desc, Dims sizes) {
@@ -46,60 +33,6 @@ Dims memory_strides(const WeightsDesc& desc, Dims sizes) {
     for (std::size_t axis = sizes.size(); order[letter] == 'w' && axis-- > 2;) place(axis);
   }
   return strides;
-}
-
-void validate(const kernels::OutputSpec& output) {
-  const auto [type, rescale, activation, residual] = output;
-  const std::string_view rescale_name = name_of(rescale);
-  const std::string_view activation_name = name_of(activation);
-  require(is_integer(type) || type == DataType::f32,
-          {subject, "dst_type is ", type, ", but must be u8, s8, s16, s32 or f32"});
-  require((type == DataType::s32) == (rescale == Rescale::none),
-          {subject, "dst_type ", type, " does not go with rescale ", rescale_name, ": s32, and only s32, takes none"});
-  require(type != DataType::f32 || rescale == Rescale::floating,
-          {subject, "dst_type f32 needs rescale floating, not ", rescale_name});
-  require((type != DataType::s32 || activation == Activation::none) &&
-              (is_byte(type) || (activation != Activation::table && !kernels::uses_table(output))),
-          {subject, "activation ", activation_name, " does not go with dst_type ", type});
-}
-
-void validate(const ShiftMultiplyShift& rescale, const char* owner) {
-  require_within(owner, "pre_shift", rescale.pre_shift, 0, 31);
-  require_at_least(owner, "multiplier", rescale.multiplier, 0);
-  require_within(owner, "post_shift", rescale.post_shift, 0, 62);
-}
-
-void validate_rescale(const QuantizationValues& values, Rescale rescale, Index channels) {
-  const bool floating = rescale == Rescale::floating;
-  require_count(subject, "multipliers", values.multipliers.size(), need_if(floating, Need::required), channels);
-  require_count(subject, "float_bias", values.float_bias.size(), need_if(floating, Need::optional), channels);
-  require_count(subject, "double_rounding", values.double_rounding.size(),
-                need_if(rescale == Rescale::double_rounding, Need::required), channels);
-  require_count(subject, "shift_multiply_shift", values.shift_multiply_shift.size(),
-                need_if(rescale == Rescale::shift_multiply_shift, Need::required), channels);
-  require_all_within(subject, "multipliers", values.multipliers);
-  require_all_within(subject, "float_bias", values.float_bias);
-  for (const DoubleRounding& value : values.double_rounding) {
-    require_at_least(subject, "double_rounding.multiplier", value.multiplier, 0);
-    require_within(subject, "double_rounding.exponent", value.exponent, -31, 30);
-  }
-  for (const auto& value : values.shift_multiply_shift) validate(value, "convolution: shift_multiply_shift.");
-}
-
-void validate_activation(const QuantizationValues& values, const kernels::OutputSpec& output) {
-  require_finite(subject, "leaky_slope", values.leaky_slope);
-  validate(values.leaky_rescale, "convolution: leaky_rescale.");
-  const bool leaky = output.activation == Activation::leaky_relu;
-  require(values.leaky_slope == 0 || (leaky && output.type == DataType::f32),
-          {subject, "leaky_slope is given, but only leaky_relu to f32 uses it"});
-  require(values.leaky_rescale == ShiftMultiplyShift{} || (leaky && output.type != DataType::f32),
-          {subject, "leaky_rescale is given, but only leaky_relu to integers uses it"});
-  require_table(subject, values.table, output.activation == Activation::table);
-  if (kernels::uses_table(output) && output.activation != Activation::table) {
-    require_finite(subject, "scale_before_activation", values.scale_before_activation);
-    require_divisor(subject, "after_activation.scale", values.after_activation.scale);
-    require_zero_point(subject, "after_activation.zero_point", values.after_activation.zero_point, output.type);
-  }
 }
 
 /// Puts the hint in the view.
@@ -176,8 +109,6 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, cons
   require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
   for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);
 
-  // It keeps the offsets within a tile of the generated code in 32 bits.
-  constexpr Index most_products = Index{1} << 22;
   if (filter.depth() > most_products) {
     fail(Status::unsupported,
          {subject, "kernel and in_channels give ", filter.depth(), " products per output; the limit is 2^22"});
@@ -209,7 +140,7 @@ ValidConvolution validate(const ConvolutionDesc& desc, const ConvolutionForm& fo
       .batch = std::max<Index>(desc.batch, 1),
       .src_type = desc.src_type,
       .output = {.type = desc.dst_type, .rescale = desc.rescale, .activation = desc.activation}};
-  validate(problem.output);
+  validate(subject, problem.output);
   kernels::Window& window = problem.filter.window;
   is_transposed ? place_transposed_window(subject, window, rank, desc.input, desc.padding, *form.output_padding)
                 : place_window(subject, window, rank, desc.input, desc.padding);
@@ -240,19 +171,6 @@ void validate(const Residual& residual, DataType type, kernels::ConvolutionCall&
   call.sum_bounds = kernels::ByteBounds::of(stored(residual.clip_min), stored(residual.clip_max));
 }
 
-void validate(const QuantizationValues& values, const kernels::ConvolutionProblem& problem) {
-  const Index channels = problem.filter.outputs();
-  require_zero_point(subject, "src_zero_point", values.src_zero_point, problem.src_type);
-  require_zero_point(subject, "dst_zero_point", values.dst_zero_point, problem.output.type);
-  require(problem.output.type != DataType::s32 || values.dst_zero_point == 0,
-          {subject, "dst_zero_point is ", values.dst_zero_point, ", but s32 sums take none"});
-  require_count(subject, "bias", values.bias.size(), Need::optional, channels);
-  validate_rescale(values, problem.output.rescale, channels);
-  require_clip(subject, values.clip_min, values.clip_max,
-               need_if(problem.output.activation == Activation::clip, Need::optional), channels, problem.output.type);
-  validate_activation(values, problem.output);
-}
-
 std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc, const ConvolutionForm& form) {
   std::string text =
       join({"convolution ", desc.src_type, " ", desc.batch, "x", desc.input, "x", weights.in_channels, " to ",
@@ -264,7 +182,7 @@ std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc, co
   }
   if (form.output_padding != nullptr) text += " transposed";
   if (form.residual != nullptr) text += " with a residual";
-  return text + join({" rescale ", name_of(desc.rescale), " activation ", name_of(desc.activation)});
+  return text + describe(desc.rescale, desc.activation);
 }
 
 }  // namespace qkiln::engine

@@ -8,6 +8,9 @@
 
 namespace qkiln::engine {
 
+/// For each output. It keeps the offsets within a tile of the generated code in 32 bits.
+inline constexpr Index most_products = Index{1} << 22;
+
 /// The view refers to the descriptor and the weights.
 [[nodiscard]] kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
                                             kernels::Direction direction);
@@ -29,8 +32,6 @@ struct ConvolutionForm {
                                         const kernels::Filter& filter, std::size_t rank);
 /// Puts the residual in the call.
 void validate(const Residual& residual, DataType type, kernels::ConvolutionCall& call);
-
-void validate(const QuantizationValues& values, const kernels::ConvolutionProblem& problem);
 
 /// The problem as one line of text.
 [[nodiscard]] std::string describe(const WeightsDesc& weights, const ConvolutionDesc& desc,

@@ -21,8 +21,8 @@ enum class WeightsOrder {
   oihw,
   ohwi,
   hwio,
-  iohw,  ///< [in_channels, out_channels / groups, kernel...], as ONNX and PyTorch keep those of a transposed
-         ///< convolution.
+  /// [in_channels, out_channels / groups, kernel...], as ONNX and PyTorch keep those of a transposed convolution.
+  iohw,
 };
 
 struct WeightsDesc {
@@ -54,11 +54,16 @@ class QKILN_API PackedWeights {
   PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const Engine& engine = Engine::default_engine());
   PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
                 const Engine& engine = Engine::default_engine());
+  /// Packs on the executor's threads.
+  PackedWeights(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint, const Engine& engine,
+                Executor* executor);
 
   /// For `Convolution::transposed`. The stride then spreads the inputs out.
   [[nodiscard]] static PackedWeights transposed(const WeightsDesc& desc, ConstBuffer weights,
                                                 const InputHint& hint = {},
                                                 const Engine& engine = Engine::default_engine());
+  [[nodiscard]] static PackedWeights transposed(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
+                                                const Engine& engine, Executor* executor);
 
   [[nodiscard]] const WeightsDesc& desc() const;
   [[nodiscard]] std::size_t size_bytes() const;
@@ -107,6 +112,7 @@ struct Residual {
   std::int32_t clip_max = INT32_MAX;
 };
 
+class MatMul;
 class Quantization;
 
 /// A convolution, planned and ready to run. Immutable: many threads may run one, and copies share it.
@@ -140,6 +146,12 @@ class QKILN_API Convolution {
   void run_part_with_residual(const ConvolutionBuffers& buffers, const Residual& residual,
                               const Quantization& quantization, Part part) const;
 
+  /// For `Rescale::dynamic`, where `src` is the meaning of this call's source.
+  void run_dynamic(const ConvolutionBuffers& buffers, Affine src, const Quantization& quantization,
+                   Executor* executor = nullptr) const;
+  void run_part_dynamic(const ConvolutionBuffers& buffers, Affine src, const Quantization& quantization,
+                        Part part) const;
+
  private:
   friend detail::Access;
   struct State;
@@ -150,11 +162,18 @@ class QKILN_API Convolution {
 
 /// Scales, zero points and bias, checked and laid out for the kernel.
 ///
-/// It serves every convolution with the same packed weights, types, rescale and activation, whatever the input size.
+/// It serves every plan with the same packed weights, types, rescale and activation, whatever the input size. One for a
+/// product whose weights are not packed serves that plan alone.
 /// Many runs may read one at a time, but none during `update`.
 class QKILN_API Quantization {
  public:
+  /// Serves nothing until another is moved into it.
+  Quantization() noexcept;
+  /// These two have the memory, but no run takes them before `update`.
+  explicit Quantization(const Convolution& convolution);
+  explicit Quantization(const MatMul& product);
   Quantization(const Convolution& convolution, const QuantizationValues& values);
+  Quantization(const MatMul& product, const QuantizationValues& values);
   Quantization(Quantization&& other) noexcept;
   Quantization& operator=(Quantization&& other) noexcept;
   ~Quantization();

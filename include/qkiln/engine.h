@@ -65,7 +65,8 @@ class QKILN_API Engine {
   [[nodiscard]] Isa isa() const;
   /// Why `isa()` was chosen, for a person to read.
   [[nodiscard]] const std::string& isa_reason() const;
-  /// Every backend that this process can run, slowest first, whatever the limit.
+  /// Every backend that this process can run, slowest first, whatever the limit. An engine that is limited to
+  /// `portable` does not try whether executable memory is allowed, and lists all that the processor runs.
   [[nodiscard]] const std::vector<Isa>& available_isas() const;
   [[nodiscard]] const std::string& cpu_name() const;
   [[nodiscard]] CacheStats cache_stats() const;

@@ -10,9 +10,12 @@ namespace qkiln {
 /// How a convolution's s32 sum becomes an output value. docs/numerics.md has the formulas.
 enum class Rescale {
   none,                  ///< The sum as it is. Goes with an s32 destination, and only with that.
-  floating,              ///< ONNX Runtime, XNNPACK and FBGEMM. The only mode for an f32 destination.
-  double_rounding,       ///< gemmlowp and TFLite's reference kernels.
+  floating,              ///< ONNX Runtime, XNNPACK and FBGEMM.
+  double_rounding,       ///< gemmlowp, and the convolutions of TFLite's reference kernels.
   shift_multiply_shift,  ///< Glow.
+  /// To f32, with the source's scale and zero point given to each run. `multipliers` are then the weights' scales, and
+  /// `float_bias` is added after them.
+  dynamic,
 };
 
 /// `tanh` and `sigmoid` need an 8-bit or f32 destination, and `table` an 8-bit one.
@@ -40,12 +43,12 @@ struct ShiftMultiplyShift {
 /// Each span holds one value for all output channels, or one for each. Floats must be finite. A span that the plan's
 /// output stage has no use for must be empty.
 struct QuantizationValues {
-  std::int32_t src_zero_point = 0;
+  std::int32_t src_zero_point = 0;       ///< 0 for `Rescale::dynamic`.
   std::int32_t dst_zero_point = 0;       ///< 0 for s32 and f32.
   std::span<const std::int32_t> bias{};  ///< Optional.
 
-  std::span<const float> multipliers{};                        ///< For `Rescale::floating`.
-  std::span<const float> float_bias{};                         ///< Optional, for `Rescale::floating`.
+  std::span<const float> multipliers{};                        ///< For `Rescale::floating` and `dynamic`.
+  std::span<const float> float_bias{};                         ///< Optional, for those two.
   std::span<const DoubleRounding> double_rounding{};           ///< For `Rescale::double_rounding`.
   std::span<const ShiftMultiplyShift> shift_multiply_shift{};  ///< For `Rescale::shift_multiply_shift`.
 
@@ -62,10 +65,10 @@ struct QuantizationValues {
   ConstBuffer table{};
 };
 
-/// The multiplier that ONNX Runtime, XNNPACK and PyTorch derive from three scales.
+/// The multiplier that ONNX Runtime, XNNPACK and FBGEMM derive from three scales.
 [[nodiscard]] QKILN_API float onnx_multiplier(float src_scale, float weight_scale, float dst_scale);
 
-/// The `float_bias` that PyTorch on FBGEMM derives from a real bias. Use it with `onnx_multiplier`.
+/// The `float_bias` that PyTorch's `fbgemm` engine derives from a real bias. Use it with `onnx_multiplier`.
 [[nodiscard]] QKILN_API float fbgemm_float_bias(float bias, float src_scale, float weight_scale);
 
 /// The rescale of TFLite's reference kernels. They derive it in one way for u8 models and in another for the rest.

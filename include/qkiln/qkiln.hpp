@@ -4,11 +4,14 @@
 
 // IWYU pragma: begin_exports
 #include "qkiln/add.h"
+#include "qkiln/checked_buffer.h"
 #include "qkiln/convolution.h"
+#include "qkiln/dynamic_quantizer.h"
 #include "qkiln/elementwise.h"
 #include "qkiln/engine.h"
 #include "qkiln/error.h"
 #include "qkiln/executor.h"
+#include "qkiln/matmul.h"
 #include "qkiln/memory_desc.h"
 #include "qkiln/normalization.h"
 #include "qkiln/output_stage.h"

@@ -38,9 +38,10 @@ class QKILN_API Axes {
 /// How the destination's scale and zero point are applied. docs/numerics.md has the formulas.
 enum class Rounding {
   divide_even,                  ///< ONNX and ONNX Runtime.
-  reciprocal_even,              ///< PyTorch and XNNPACK.
-  reciprocal_zero_point_first,  ///< oneDNN.
+  reciprocal_even,              ///< XNNPACK, and so stock LiteRT; PyTorch 2.10.
+  reciprocal_zero_point_first,  ///< oneDNN; PyTorch 2.13 per channel.
   divide_away,                  ///< TFLite's reference kernel.
+  reciprocal_fused,             ///< PyTorch 2.13 per tensor.
 };
 
 /// The enumerator's name, as a null-terminated string that lives for ever.
@@ -90,6 +91,8 @@ class QKILN_API ReorderScales {
  public:
   /// No values, for a reorder that takes none.
   ReorderScales() noexcept;
+  /// It has the memory, but no run takes it before `update`.
+  explicit ReorderScales(const Reorder& reorder);
   ReorderScales(const Reorder& reorder, const ReorderValues& values);
   ReorderScales(ReorderScales&& other) noexcept;
   ReorderScales& operator=(ReorderScales&& other) noexcept;
@@ -114,7 +117,7 @@ class QKILN_API Reorder {
   /// The backend and the kernel, such as "avx2:transpose". For people; the text may change.
   [[nodiscard]] const std::string& kernel_name() const;
 
-  /// Takes no lock and allocates nothing. Small jobs, and those with compensation, stay on the calling thread.
+  /// Takes no lock and allocates nothing. Small jobs stay on the calling thread.
   void run(const ReorderBuffers& buffers, const ReorderScales& scales = {}, Executor* executor = nullptr) const;
   /// Computes one share of the output.
   void run_part(const ReorderBuffers& buffers, const ReorderScales& scales, Part part) const;

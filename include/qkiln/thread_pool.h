@@ -18,6 +18,7 @@ class QKILN_API ThreadPool final : public Executor {
   ~ThreadPool() override;
 
   [[nodiscard]] int concurrency() const override;
+  using Executor::parallel_for;
   void parallel_for(int count, Task task) override;
 
  private:

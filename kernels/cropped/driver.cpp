@@ -46,7 +46,7 @@ class Driver final : public ConvolutionKernel {
                                          .pixels = pixels.size(),
                                          .chosen_runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset),
                                          .outputs = list_pixels(call, region, pixels),
-                                         .src_zero_point = OutputValues::of(call).src_zero_point()};
+                                         .src_zero_point = OutputValues::src_zero_point(call)};
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
       arguments.run_count = stage(call, region, {.pixels = arguments.outputs, .count = pixels.size()}, group);
       passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {

@@ -1,9 +1,9 @@
 #include "kernels/cropped/format.h"
 
 #include <algorithm>
-#include <numeric>
+#include <array>
 
-#include "kernels/product/packer.h"
+#include "kernels/product/regular_steps.h"
 #include "kernels/regions.h"
 
 namespace qkiln::kernels::cropped {
@@ -24,21 +24,17 @@ Index header_bytes(const Filter& filter, const isa::Target& target) {
 }
 
 /// Of the weights' sums, or of what else the products lack.
-Index sums_bytes(const WeightRows& rows, const isa::Target& target) {
-  return round_up(rows.count(), target.lanes()) * Index{sizeof(std::uint32_t)};
+Index sums_bytes(const product::PanelPacker& packer, const isa::Target& target) {
+  return round_up(packer.outputs().size(), target.lanes()) * Index{sizeof(std::uint32_t)};
 }
 
-WeightRows tap_of(const WeightRows& rows, const Filter& filter, Index tap) {
-  return rows.columns({tap * filter.group_inputs, (tap + 1) * filter.group_inputs});
-}
-
-Index pack_tap(product::PanelPacker& packer, const WeightRows& rows, const isa::Target& target, std::byte* start) {
-  const Index pitch = sums_bytes(rows, target);
-  std::vector<ChannelSum> sums(rows.count());
-  const Index bytes = packer.pack(rows, start + 2 * pitch, sums);
-  for (Index row = 0; row < rows.count(); ++row) {
-    array_at<std::uint32_t>(start)[row] = std::accumulate(rows[row].begin(), rows[row].end(), std::uint32_t{0});
-    array_at<std::uint32_t>(start, pitch)[row] = sums[row].missing;
+Index pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Target& target, std::byte* start) {
+  const Index pitch = sums_bytes(packer, target);
+  std::array<ChannelSum, product::most_panel_channels> sums{};
+  const Index bytes = packer.pack(start + 2 * pitch, sums, first_weight);
+  for (Index channel = 0; channel < packer.outputs().size(); ++channel) {
+    array_at<std::uint32_t>(start)[channel] = sums[channel].weights;
+    array_at<std::uint32_t>(start, pitch)[channel] = sums[channel].missing;
   }
   return 2 * pitch + bytes;
 }
@@ -88,41 +84,26 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   return best;
 }
 
-Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
+PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  Index bytes = table_bytes(format, filter, target);
-  for_each_panel(format, filter, target, [&](Range outputs) {
-    weights.read(outputs, rows);
-    bytes += header_bytes(filter, target);
+  const auto measure = [&](product::PanelPacker& packer) {
+    Index size = header_bytes(filter, target);
     for (Index tap = 0; tap < filter.window.taps(); ++tap) {
-      bytes += 2 * sums_bytes(rows, target) + (format.is_listed() ? packer.listed_bytes(tap_of(rows, filter, tap))
-                                                                  : packer.regular_bytes(rows.count()));
+      size += 2 * sums_bytes(packer, target) + packer.panel_bytes(tap * filter.group_inputs);
     }
-  });
-  return bytes;
-}
-
-/// The channels' sums stay 0, since each tap has its own.
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
-  const Filter& filter = weights.filter();
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  auto* next_entry = array_at<Index>(place.bytes.data());
-  Index offset = table_bytes(format, filter, target);
-  for_each_panel(format, filter, target, [&](Range outputs) {
-    weights.read(outputs, rows);
-    *next_entry++ = offset;
-    auto* const header = array_at<Index>(place.bytes.data(), offset);
+    return size;
+  };
+  // The channels' sums stay 0, since each tap has its own.
+  const auto write = [&](product::PanelPacker& packer, std::byte* panel, std::span<ChannelSum> /*sums*/) {
+    auto* const header = array_at<Index>(panel);
     Index size = header_bytes(filter, target);
     for (Index tap = 0; tap < filter.window.taps(); ++tap) {
       header[1 + tap] = size;
-      size += pack_tap(packer, tap_of(rows, filter, tap), target, &place.bytes[offset + size]);
+      size += pack_tap(packer, tap * filter.group_inputs, target, panel + size);
     }
     header[0] = size;
-    offset += size;
-  });
+  };
+  return pack_panels(format, weights, target, measure, write);
 }
 
 }  // namespace qkiln::kernels::cropped

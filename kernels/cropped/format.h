@@ -18,8 +18,7 @@ struct Format : product::Format {
 };
 
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
-[[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
+[[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

@@ -92,6 +92,7 @@ class Driver final : public ConvolutionKernel {
         arguments.src = src + staged * pitch_;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
         if (call.residual != nullptr) arguments.residual = call.residual + pixel * problem.residual_pitch + channel;
+        if (call.row_sources != nullptr) arguments.row_sources = call.row_sources + pixel;
         code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
       };
       if (outputs_are_adjacent_) {
@@ -125,7 +126,7 @@ class Driver final : public ConvolutionKernel {
     const WindowAxis& height = filter_.window[1];
     const Index src_row_bytes = filter_.window[2].input * plan_.problem.src_pitch;
     const Index row_bytes = columns.size() * pitch_;
-    const std::byte* const padding = OutputValues::of(call).padding();
+    const std::byte* const padding = OutputValues::padding(call);
     for (Index slice = slices.begin; slice < slices.end; ++slice) {
       const Index image = slice / depth.output;
       for (const Sheet& sheet : plan_.sheets) {

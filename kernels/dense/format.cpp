@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/product/packer.h"
-
 namespace qkiln::kernels::dense {
 namespace {
 
@@ -85,27 +83,16 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   return best;
 }
 
-Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  Index bytes = table_bytes(format, weights.filter(), target);
-  for_each_panel(format, weights.filter(), target, [&](Range outputs) {
-    if (format.is_listed()) weights.read(outputs, rows);
-    bytes += format.is_listed() ? packer.listed_bytes(rows) : packer.regular_bytes(outputs.size());
-  });
-  return bytes;
+Format format_for_any_values(const WeightReader& weights, const isa::Target& target) {
+  const Arithmetic on_bytes = weights.is_centred() ? Arithmetic::bytes : Arithmetic::shifted;
+  return regular_format(target.dot == isa::Dot::fused ? on_bytes : Arithmetic::words, weights.filter(), target);
 }
 
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  auto* next_entry = array_at<Index>(place.bytes.data());
-  Index offset = table_bytes(format, weights.filter(), target);
-  for_each_panel(format, weights.filter(), target, [&](Range outputs) {
-    place.read(weights, outputs, rows);
-    *next_entry++ = offset;
-    offset += packer.pack(rows, &place.bytes[offset], place.sums.subspan(outputs.begin));
-  });
+PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  using product::PanelPacker;
+  return pack_panels(
+      format, weights, target, [](PanelPacker& packer) { return packer.panel_bytes(); },
+      [](PanelPacker& packer, std::byte* panel, std::span<ChannelSum> sums) { packer.pack(panel, sums); });
 }
 
 }  // namespace qkiln::kernels::dense

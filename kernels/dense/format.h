@@ -32,8 +32,9 @@ struct Format : product::Format {
 
 /// Never refuses.
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
-[[nodiscard]] Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target);
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place);
+/// For weights that come with each call. It reads none of them.
+[[nodiscard]] Format format_for_any_values(const WeightReader& weights, const isa::Target& target);
+[[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);
 
 /// Whether the image is one column, under a filter that packs as the same filter along a row would. That stages faster.
 [[nodiscard]] bool can_lie_down(const Format& format, const Window& window);

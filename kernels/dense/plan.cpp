@@ -123,9 +123,9 @@ Index choose_box_pixels(const Plan& plan, const isa::Target& target, Index pixel
   return std::clamp<Index>(room / pixel_bytes / tile, least, tuning.most_box_tiles) * tile;
 }
 
-void cut_into_rows(Plan& plan, int tile) {
+void cut_into_rows(Plan& plan) {
   const Index width = plan.problem.filter.window[2].output;
-  plan.work_row_pixels = plan.box.slices * plan.box.rows == 1 ? std::min<Index>(tile, width) : width;
+  plan.work_row_pixels = plan.box.slices * plan.box.rows == 1 ? std::min(plan.tile_pixels, width) : width;
   plan.work = plan.work.in_rows(plan.work.rows / width * ceil_div(width, plan.work_row_pixels));
 }
 
@@ -156,7 +156,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const Staging staging = choose_box(plan.problem, format, target, pixels, tile);
   plan.box = staging.box;
   plan.tile_pixels = tile;
-  cut_into_rows(plan, tile);
+  cut_into_rows(plan);
   if (in_place) return plan;
 
   const WindowAxis& width = plan.problem.filter.window[2];

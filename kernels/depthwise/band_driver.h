@@ -69,7 +69,7 @@ class BandDriver : public ConvolutionKernel {
     return {.bands = bands.size(),
             .first_channel = vector * target_.lanes(),
             .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
-            .src_zero_point = OutputValues::of(call).src_zero_point(),
+            .src_zero_point = OutputValues::src_zero_point(call),
             .stage = OutputValues::of(call).arguments(call, vector)};
   }
 

@@ -49,10 +49,9 @@ class CroppedDriver final : public BandDriver {
 
   /// Lists them as for a streak at the source's start, and returns those that have a pixel inside the image.
   std::span<ListedCell> list_cells(const ConvolutionCall& call, Calls& calls, const Region& region) const {
-    const OutputValues& values = OutputValues::of(call);
     const std::span cells(array_at<ListedCell>(call.scratch), format_.cell_count());
     for (const TapPlace& place : places_) cells[place.cell].weight_index = place.weight_index;
-    for (ListedCell& cell : cells) cell.pixels.fill({.first = reinterpret_cast<Entry>(values.padding())});
+    for (ListedCell& cell : cells) cell.pixels.fill({.first = reinterpret_cast<Entry>(OutputValues::padding(call))});
     region.for_each_tap(plan_.problem.filter.window, [&](Index tap, Index pixel) {
       const Index pitch = plan_.problem.src_pitch;
       cells[places_[tap].cell].pixels[places_[tap].pixel] = {reinterpret_cast<Entry>(call.src) + pixel * pitch, pitch};
@@ -65,7 +64,7 @@ class CroppedDriver final : public BandDriver {
       arguments.cells = cells.data();
       arguments.image_cells = std::ssize(in_image);
       arguments.padding_cells = std::ssize(cells) - arguments.image_cells;
-      arguments.padding_cell = each_element * static_cast<std::uint32_t>(values.src_zero_point());
+      arguments.padding_cell = each_element * static_cast<std::uint32_t>(OutputValues::src_zero_point(call));
     }
     return in_image;
   }

@@ -36,7 +36,7 @@ class Table {
       : plan_(plan),
         spec_(plan.spec.bands),
         src_(reinterpret_cast<Entry>(call.src)),
-        padding_(reinterpret_cast<Entry>(OutputValues::of(call).padding())),
+        padding_(reinterpret_cast<Entry>(OutputValues::padding(call))),
         entries_(array_at<Entry>(call.scratch)),
         masks_(row_at(plan.table_rows)),
         offsets_(row_at(plan.table_rows + 1)),

@@ -62,31 +62,30 @@ void pack_patterns(const Format& format, const Filter& filter, const isa::Target
 
 }  // namespace
 
-Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  return ceil_div(weights.filter().outputs(), target.lanes()) * format.band_size() * target.vector_bytes;
-}
-
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
+PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
+  PackedBlock block(weights, ceil_div(filter.outputs(), target.lanes()) * format.band_size() * target.vector_bytes);
   const std::size_t bytes = element_bytes(format.operands);
   const std::vector<Place> places = places_in_band(filter, format);
   WeightRows rows;
   for (Index first = 0; first < filter.outputs(); first += format.band_channels(target)) {
     const Range outputs{first, std::min(first + format.band_channels(target), filter.outputs())};
-    place.read(weights, outputs, rows);
-    std::byte* const band = &place.bytes[first * lane_bytes * format.band_size()];
+    block.read(weights, outputs, rows);
+    std::byte* const band = &block.bytes()[first * lane_bytes * format.band_size()];
     const Index pitch = round_up(outputs.size(), target.lanes()) * lane_bytes;
     for (Index row = 0; row < rows.count(); ++row) {
       std::byte* const lane = band + lane_of(row, format.order_of(outputs.size(), target), target.lanes()) * lane_bytes;
       for (const Place& where : places) {
         const std::int16_t weight = rows[row][where.weight];
         // A byte is the low half of its word.
-        std::memcpy(lane + where.index * pitch + where.element * bytes, &weight, bytes);
+        std::byte* const element = lane + where.index * pitch + where.element * bytes;
+        bytes == 1 ? std::memcpy(element, &weight, 1) : std::memcpy(element, &weight, 2);
         if (where.is_first_shift) *array_at<std::int32_t>(lane, where.sum_index * pitch) += weight;
       }
     }
     if (format.is_picked()) pack_patterns(format, filter, target, outputs, band);
   }
+  return block;
 }
 
 }  // namespace qkiln::kernels::depthwise

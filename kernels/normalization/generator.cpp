@@ -5,6 +5,7 @@
 #include "base/aligned.h"
 #include "base/data_type.h"
 #include "base/names.h"
+#include "isa/lanes.h"
 #include "kernels/output/access.h"
 #include "kernels/output/activate.h"
 #include "kernels/output/narrow.h"
@@ -36,7 +37,7 @@ class Generator {
         }
         emit_.apply(max, largest, values);
       });
-      reduce(max, largest);
+      isa::reduce(emit_, max, largest);
       for (const int bits : {16, 8}) {
         emit_.apply(isa::Shift::right_u32, values, largest, bits);
         emit_.apply(max, largest, values);
@@ -52,7 +53,7 @@ class Generator {
       for (const Vector each : sums) emit_.zero(each);
       spec_.kind == NormalizationKind::softmax ? sum_powers(sums[0], sums[1]) : sum_moments(sums[0], sums[1]);
       for (int number = 0; number < sums.size(); ++number) {
-        reduce(Op::add_i32, sums[number]);
+        isa::reduce(emit_, Op::add_i32, sums[number]);
         store_result(number, sums[number]);
       }
     });
@@ -109,16 +110,6 @@ class Generator {
 
   void keep_first(Vector value, int bytes) {
     if (bytes < emit_.vector_bytes()) emit_.apply(Op::bit_and, value, two_parts(bytes, UINT8_MAX, 0));
-  }
-
-  /// Combines all lanes, into each.
-  void reduce(Op op, Vector value) {
-    const auto other = emit_.vector();
-    for (int distance = emit_.lanes() / 2; distance > 0; distance /= 2) {
-      emit_.move(other, value);
-      emit_.permute(other, [=](int lane) { return lane ^ distance; });
-      emit_.apply(op, value, other);
-    }
   }
 
   void store_result(int number, Vector value) {

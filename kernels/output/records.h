@@ -40,11 +40,12 @@ struct ChannelFields {
   static constexpr int min = 2;
   static constexpr int max = 3;
   static constexpr int float_bias = 4;
+  static constexpr int weight_sum = 5;  ///< For `Rescale::dynamic`, whose zero point cannot be folded into the bias.
   static constexpr int wide = 4;
 
   [[nodiscard]] static constexpr int count(Rescale rescale) {
     if (rescale == Rescale::none) return 1;
-    return rescale == Rescale::floating ? float_bias + 2 : wide + WideFields::count;
+    return rescale == Rescale::floating || rescale == Rescale::dynamic ? weight_sum + 1 : wide + WideFields::count;
   }
 };
 

@@ -1,5 +1,7 @@
 #include "kernels/output/rescale.h"
 
+#include <array>
+
 #include "isa/lanes.h"
 #include "kernels/output/wide_multiplier.h"
 
@@ -64,6 +66,29 @@ void rescale(const Records& records, const Tile& sums, const OutputSpec& spec) {
   } else if (spec.rescale != Rescale::none) {
     rescale_in_integers(records, sums, spec);
   }
+}
+
+void rescale_dynamically(const Records& records, const Tile& sums, const OutputSpec& spec,
+                         const isa::Address& sources) {
+  isa::Emitter& emit = records.emit;
+  const auto product = emit.vector();
+  const auto rescale_all = [&](isa::VectorSpan values, int vector, const isa::Address& source) {
+    emit.move(product, isa::Broadcast{isa::Emitter::member(source, &Affine::zero_point)});
+    emit.apply(Op::multiply_i32, product, records.field(vector, ChannelFields::weight_sum));
+    emit.apply_to_all(Op::subtract_i32, values, product);
+    for (const Vector value : values) emit.apply(isa::Unary::i32_to_f32, value);
+    emit.move(product, isa::Broadcast{isa::Emitter::member(source, &Affine::scale)});
+    emit.apply(Op::multiply_f32, product, records.field(vector, ChannelFields::multiplier));
+    emit.apply_to_all(Op::multiply_f32, values, product);
+  };
+  for (int vector = 0; vector < sums.vectors(); ++vector) {
+    if (!spec.scales_rows) rescale_all(sums.column(vector), vector, sources);
+    for (int pixel = 0; spec.scales_rows && pixel < sums.pixels(); ++pixel) {
+      rescale_all(std::array{sums(pixel, vector)}, vector, sources + pixel * Index{sizeof(Affine)});
+    }
+  }
+  emit.if_set(records.shared(SharedFields::has_float_bias),
+              [&] { records.apply(Op::add_f32, sums, ChannelFields::float_bias); });
 }
 
 }  // namespace qkiln::kernels

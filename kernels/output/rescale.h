@@ -8,4 +8,7 @@ namespace qkiln::kernels {
 /// without the zero point, within the bounds of a clip per channel.
 void rescale(const Records& records, const Tile& sums, const OutputSpec& spec);
 
+/// The same for `Rescale::dynamic`. `sources` is the address of an `Affine`, or of one for each pixel.
+void rescale_dynamically(const Records& records, const Tile& sums, const OutputSpec& spec, const isa::Address& sources);
+
 }  // namespace qkiln::kernels

@@ -39,10 +39,12 @@ int OutputStage::spare_registers(const isa::Target& target, const OutputSpec& sp
                                              : std::max(for_any_step, 1 + Emitter::multiply_add_registers(target));
 }
 
-OutputStage::OutputStage(Emitter& emit, const OutputSpec& spec, const isa::Address& arguments)
+OutputStage::OutputStage(Emitter& emit, const OutputSpec& spec, const isa::Address& arguments,
+                         std::optional<isa::Scalar> row_sources)
     : emit_(emit),
       spec_(spec),
       arguments_(arguments),
+      sources_(spec.scales_rows ? at(row_sources.value()) : Emitter::member(arguments, &StageArguments::source)),
       channel_values_(emit.scalar(Emitter::member(arguments, &StageArguments::channel_values))),
       shared_values_(emit.scalar(Emitter::member(arguments, &StageArguments::shared_values))),
       records_{emit, spec.rescale, channel_values_, shared_values_} {}
@@ -59,7 +61,8 @@ void OutputStage::add_bias(const Tile& sums) const { records_.apply(Op::add_i32,
 void OutputStage::advance(int vectors) const { emit_.add(channel_values_, records_.field(vectors, 0).offset); }
 
 void OutputStage::finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const {
-  rescale(records_, sums, spec_);
+  spec_.rescale == Rescale::dynamic ? rescale_dynamically(records_, sums, spec_, sources_)
+                                    : rescale(records_, sums, spec_);
   activate(records_, sums, spec_);
   const bool is_packed = sums.order() == LaneOrder::packed;
   if (is_packed && !is_byte(spec_.type)) make_natural(emit_, sums);

@@ -23,6 +23,7 @@ struct StageArguments {
   const std::byte* shared_values = nullptr;
   SumFactors sum{};
   ByteBounds sum_bounds{};
+  Affine source{};
 };
 
 class OutputStage {
@@ -31,7 +32,9 @@ class OutputStage {
   [[nodiscard]] static int spare_registers(const isa::Target& target, const OutputSpec& spec);
 
   /// `arguments` is the address of the `StageArguments`. The stage holds two scalar registers while it lives.
-  OutputStage(isa::Emitter& emit, const OutputSpec& spec, const isa::Address& arguments);
+  /// `row_sources` points at the `Affine` of the tile's first pixel, if the spec scales rows.
+  OutputStage(isa::Emitter& emit, const OutputSpec& spec, const isa::Address& arguments,
+              std::optional<isa::Scalar> row_sources = {});
 
   [[nodiscard]] isa::Address bias(int vector) const { return records_.field(vector, ChannelFields::bias); }
   void load_bias(const Tile& sums) const;
@@ -48,6 +51,7 @@ class OutputStage {
   isa::Emitter& emit_;
   OutputSpec spec_;
   isa::Address arguments_;
+  isa::Address sources_;
   isa::Scoped<isa::Scalar> channel_values_;
   isa::Scoped<isa::Scalar> shared_values_;
   Records records_;

@@ -119,21 +119,24 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       src_type_(problem.src_type),
       target_(target),
       sums_(sums),
+      outputs_(problem.filter.outputs()),
       stretch_(stretch),
       packed_channels_(order == LaneOrder::packed ? stretch - stretch % target.vector_bytes : 0),
-      record_bytes_(ChannelFields::count(spec_.rescale) * target.vector_bytes),
+      record_bytes_(record_bytes(spec_, target)),
       channels_(problem.filter.outputs() / stretch * ceil_div(stretch, target.lanes()) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + sizeof(isa::ByteTable)),
-      padding_(std::max(
-          std::max(problem.filter.window[1].kernel, problem.filter.window[2].kernel) * problem.filter.group_inputs,
-          problem.filter.inputs())) {}
+      padding_(padding_bytes(problem.filter)) {}
+
+Index OutputValues::padding_bytes(const Filter& filter) {
+  return std::max(std::max(filter.window[1].kernel, filter.window[2].kernel) * filter.group_inputs, filter.inputs());
+}
 
 /// Calls `body(lane, channel)`. One field at a time, the loops are short enough for the compiler to vectorize.
 template <class Body>
 void OutputValues::for_each_channel(const Body& body) {
   const int lanes = target_.lanes();
   std::byte* record = channels_.data();
-  for (Index start = 0; start < std::ssize(sums_); start += stretch_) {
+  for (Index start = 0; start < outputs_; start += stretch_) {
     Index first = start;
     for (; first < start + packed_channels_; first += 4 * lanes, record += 4 * record_bytes_) {
       for (int v = 0; v < 4; ++v) {
@@ -153,9 +156,13 @@ void OutputValues::fill(const QuantizationValues& values) {
   src_zero_point_ = values.src_zero_point - lowest(src_type_);
   const auto unsigned_zero_point = static_cast<std::uint32_t>(src_zero_point_);
   for_each_channel([=, sums = sums_, bias = values.bias](Lane lane, Index channel) {
-    const auto [weights, missing] = sums[channel];
+    const auto [weights, missing] = for_channel(sums, channel);
     lane.set(ChannelFields::bias, for_channel(bias, channel) + missing - unsigned_zero_point * weights);
   });
+  if (spec_.rescale == Rescale::dynamic) {
+    for_each_channel(
+        [&](Lane lane, Index channel) { lane.set(ChannelFields::weight_sum, for_channel(sums_, channel).weights); });
+  }
   const auto copy = [&](int field, auto list) {
     if (!list.empty()) for_each_channel([=](Lane lane, Index channel) { lane.set(field, for_channel(list, channel)); });
   };
@@ -168,6 +175,22 @@ void OutputValues::fill(const QuantizationValues& values) {
   if (has_bounds) fill_bounds(values);
   fill_shared(values, has_bounds);
   std::ranges::fill(padding_, static_cast<std::byte>(values.src_zero_point));
+}
+
+void OutputValues::copy_with_sums(Index vector, std::span<const ChannelSum> sums, std::byte* records) const {
+  const Index lanes = target_.lanes();
+  const auto zero_point = static_cast<std::uint32_t>(src_zero_point_);
+  std::copy_n(&channels_[vector * record_bytes_], ceil_div(std::ssize(sums), lanes) * record_bytes_, records);
+  for (Index first = 0; first < std::ssize(sums); first += lanes, records += record_bytes_) {
+    auto* const fields = array_at<std::uint32_t>(records);
+    const std::span own = sums.subspan(first, std::min(lanes, std::ssize(sums) - first));
+    for (Index lane = 0; lane < std::ssize(own); ++lane) {
+      fields[ChannelFields::bias * lanes + lane] -= zero_point * own[lane].weights;
+    }
+    for (Index lane = 0; spec_.rescale == Rescale::dynamic && lane < std::ssize(own); ++lane) {
+      fields[ChannelFields::weight_sum * lanes + lane] = own[lane].weights;
+    }
+  }
 }
 
 void OutputValues::fill_bounds(const QuantizationValues& values) {

@@ -13,7 +13,7 @@ namespace qkiln::kernels {
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
   /// Each `stretch` consecutive channels start a new vector, and `order` holds for each whole vector of their bytes.
-  /// The target and the sums must outlive this.
+  /// The target and the sums must outlive this. Weights that come with each call have none yet.
   OutputValues(const ConvolutionProblem& problem, const isa::Target& target, std::span<const ChannelSum> sums,
                Index stretch, LaneOrder order = LaneOrder::natural);
 
@@ -28,12 +28,25 @@ class OutputValues final : public Prepared<QuantizationValues> {
     return {.channel_values = &channels_[vector * record_bytes_],
             .shared_values = shared_.data(),
             .sum = call.sum,
-            .sum_bounds = call.sum_bounds};
+            .sum_bounds = call.sum_bounds,
+            .source = call.source};
   }
-  /// The source's zero point, repeated for a pixel and for a row or a column of the filter.
-  [[nodiscard]] const std::byte* padding() const { return padding_.data(); }
+  [[nodiscard]] static Index record_bytes(const OutputSpec& spec, const isa::Target& target) {
+    return ChannelFields::count(spec.rescale) * Index{target.vector_bytes};
+  }
+  /// For values that were made without sums: copies the records from a vector on, and puts these sums in them.
+  void copy_with_sums(Index vector, std::span<const ChannelSum> sums, std::byte* records) const;
+
+  /// Enough for a pixel, and for a row or a column of the filter.
+  [[nodiscard]] static Index padding_bytes(const Filter& filter);
+  /// The source's zero point, repeated so often.
+  [[nodiscard]] static const std::byte* padding(const ConvolutionCall& call) {
+    return call.padding != nullptr ? call.padding : of(call).padding_.data();
+  }
   /// As the kernels see it, with an s8 source made unsigned.
-  [[nodiscard]] std::int32_t src_zero_point() const { return src_zero_point_; }
+  [[nodiscard]] static std::int32_t src_zero_point(const ConvolutionCall& call) {
+    return of(call).src_zero_point_ + call.source.zero_point;
+  }
 
  private:
   template <class Body>
@@ -45,6 +58,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
   DataType src_type_;
   const isa::Target& target_;
   std::span<const ChannelSum> sums_;
+  Index outputs_;
   Index stretch_;
   Index packed_channels_;
   Index record_bytes_;

@@ -22,6 +22,7 @@ class MultiplyGenerator {
         src_(emit.scalar(&Arguments::src)),
         dst_(chooses() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
     if (output_.residual != ResidualRole::none && !chooses()) residual_.emplace(emit.scalar(&Arguments::residual));
+    if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
     if (spec.fetches_ahead) ahead_.emplace(emit.scalar(&Arguments::ahead));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
   }
@@ -39,6 +40,7 @@ class MultiplyGenerator {
         chooses() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
                   : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
         if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
+        if (row_sources_) emit_.add(*row_sources_, pixels * Index{sizeof(Affine)});
       });
     }
   }
@@ -53,7 +55,7 @@ class MultiplyGenerator {
     const auto weights = emit_.scalar(&Arguments::weights);
     // With listed outputs, this counts from each one's address.
     const auto panel_dst = chooses() ? emit_.scalar(&Arguments::channel_offset) : emit_.copy_of(dst_);
-    const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage));
+    const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage), row_sources_);
     emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
       const Tile sums(emit_, pixels, spec_.channels);
       spec_.output ? stage.load_bias(sums) : clear(sums);
@@ -261,6 +263,7 @@ class MultiplyGenerator {
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> dst_;
   std::optional<isa::Scoped<Scalar>> residual_;
+  std::optional<isa::Scoped<Scalar>> row_sources_;
   std::optional<isa::Scoped<Scalar>> ahead_;
   Address row_sums_;
 };

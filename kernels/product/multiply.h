@@ -57,6 +57,7 @@ struct MultiplyArguments {
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
   StageArguments stage{};
+  const Affine* row_sources = nullptr;  ///< If the output stage scales rows.
 
   // For `Runs::chosen`, in place of the offsets, the destination and the residual.
   const ChosenRun* chosen_runs = nullptr;

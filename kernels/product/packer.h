@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
+#include <vector>
 
 #include "kernels/packing.h"
 #include "kernels/product/format.h"
@@ -9,31 +11,35 @@
 
 namespace qkiln::kernels::product {
 
-/// Packs panels in one format. Each takes as many vectors as its rows need, which may be fewer than the format's.
+/// Packs panels in any format, one after another. A panel holds as many of each channel's weights as the format's runs
+/// take, from number `first` on.
 class PanelPacker {
  public:
-  PanelPacker(const Format& format, const isa::Target& target) : format_(format), target_(target) {}
+  PanelPacker(const Format& format, const WeightReader& weights, const isa::Target& target)
+      : format_(format), weights_(weights), target_(target) {}
 
-  /// For a format that is not listed.
-  [[nodiscard]] Index regular_bytes(Index channels) const;
-  /// For a format that is.
-  [[nodiscard]] Index listed_bytes(const WeightRows& rows);
-  [[nodiscard]] Index listed_steps(const WeightRows& rows) { return std::ssize(search(rows).offsets); }
+  /// Chooses the channels of the next panels.
+  void select(Range outputs);
+  [[nodiscard]] Range outputs() const { return outputs_; }
 
-  /// Writes a panel over zeros, and returns its size. `sums` has an entry for each row, unless nothing can be missing.
-  Index pack(const WeightRows& rows, std::byte* panel, std::span<ChannelSum> sums = {});
+  [[nodiscard]] Index listed_steps() { return std::ssize(search(0).offsets); }
+  [[nodiscard]] Index panel_bytes(Index first = 0);
+  /// Writes a panel and the channels' sums, and returns the panel's size.
+  Index pack(std::byte* panel, std::span<ChannelSum> sums, Index first = 0);
 
  private:
-  [[nodiscard]] Index step_pitch(Index channels) const { return round_up(channels, target_.lanes()) * step_bytes; }
+  [[nodiscard]] WeightMatrix block(Index first);
   [[nodiscard]] Index list_bytes(const SafeSteps& steps) const;
-  const SafeSteps& search(const WeightRows& rows);
-  void pack_regular(std::span<const std::int16_t> row, std::byte* lane, Index pitch);
+  const SafeSteps& search(Index first);
 
   Format format_;
+  const WeightReader& weights_;
   const isa::Target& target_;
+  Range outputs_;
+  std::optional<WeightMatrix> matrix_;  ///< Read only when it is needed.
   // Kept from panel to panel, for their memory.
   SafeStepFinder finder_;
-  std::vector<std::byte> elements_;
+  std::vector<std::uint8_t> gathered_;
 };
 
 }  // namespace qkiln::kernels::product

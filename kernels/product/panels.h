@@ -4,17 +4,17 @@
 
 #include <functional>
 
-#include "kernels/packing.h"
-#include "kernels/product/format.h"
+#include "kernels/product/packer.h"
 
 namespace qkiln::kernels::product {
 
 [[nodiscard]] Index count_panels(const Format& format, const Filter& filter, const isa::Target& target);
-[[nodiscard]] Index table_bytes(const Format& format, const Filter& filter, const isa::Target& target);
 
-/// Calls `body(outputs)` for each panel in turn.
-void for_each_panel(const Format& format, const Filter& filter, const isa::Target& target,
-                    const std::function<void(Range)>& body);
+/// Both functions find a panel's channels selected in the packer. The first gives its size, and the second writes it.
+[[nodiscard]] PackedBlock pack_panels(
+    const Format& format, const WeightReader& weights, const isa::Target& target,
+    const std::function<Index(PanelPacker&)>& measure,
+    const std::function<void(PanelPacker&, std::byte* panel, std::span<ChannelSum> sums)>& write);
 
 /// Panels are numbered through all groups.
 [[nodiscard]] inline const std::byte* panel_in(const PackedView& packed, Index panel) {

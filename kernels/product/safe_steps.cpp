@@ -104,7 +104,7 @@ class Search {
       for (int lane = 0; lane < Lanes; ++lane) rest[lane] = static_cast<Word>(rest[lane] - taken[lane] * sign);
       columns_[start + byte] = rest;
       // w * x = -w * (255 - x) + 255 * w.
-      for (int lane = 0; sign < 0 && lane < lanes_; ++lane) steps_.missing[lane] -= UINT8_MAX * taken[lane];
+      for (int lane = 0; sign < 0 && lane < lanes_; ++lane) steps_.sums[lane].missing -= UINT8_MAX * taken[lane];
     }
   }
 
@@ -114,28 +114,52 @@ class Search {
   SafeSteps& steps_;
 };
 
+/// `bytes` has `Lanes` for each weight, of which the channels' own come first.
 template <int Lanes>
-void search(const WeightRows& rows, std::vector<Word>& memory, int lanes, Index mirror_offset, SafeSteps& steps) {
-  const Index depth = std::max<Index>(rows.depth(), step_bytes);
-  memory.assign(depth * Lanes, 0);
-  for (Index lane = 0; lane < rows.count(); ++lane) {
-    const std::span<const Word> row = rows[lane];
-    for (std::size_t byte = 0; byte < row.size(); ++byte) memory[byte * Lanes + lane] = row[byte];
-  }
+void search(const WeightMatrix& weights, const std::uint8_t* bytes, Index pitch, std::vector<Word>& memory, int lanes,
+            Index mirror_offset, SafeSteps& steps) {
   using Column = typename Search<Lanes>::Column;
-  Search<Lanes>({reinterpret_cast<Column*>(memory.data()), static_cast<std::size_t>(depth)}, lanes, mirror_offset,
-                steps)
-      .run();
+  memory.assign(std::max<Index>(weights.depth, step_bytes) * Lanes, 0);
+  const std::span columns(reinterpret_cast<Column*>(memory.data()), memory.size() / Lanes);
+  Column zero_points{};
+  Column is_channel{};
+  for (Index lane = 0; lane < weights.outputs; ++lane) {
+    zero_points[lane] = static_cast<Word>(weights.unsigned_zero_point(lane));
+    is_channel[lane] = -1;
+  }
+  const int sign_bit = weights.sign_bit();
+  std::array<std::uint32_t, Lanes> sums{};
+  for (Index k = 0; k < weights.depth; ++k, bytes += pitch) {
+    Column column;
+#pragma GCC unroll 1
+    for (int lane = 0; lane < Lanes; ++lane) {
+      column[lane] = static_cast<Word>(((bytes[lane] ^ sign_bit) - zero_points[lane]) & is_channel[lane]);
+      sums[lane] += column[lane];
+    }
+    columns[k] = column;
+  }
+  for (int lane = 0; lane < lanes; ++lane) steps.sums[lane].weights = sums[lane];
+  Search<Lanes>(columns, lanes, mirror_offset, steps).run();
 }
 
 }  // namespace
 
-const SafeSteps& SafeStepFinder::find(const WeightRows& rows, int lanes, Index mirror_offset) {
+const SafeSteps& SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset) {
   ensure(lanes <= 16, "a narrow panel");
   steps_.offsets.clear();
   steps_.weights.clear();
-  steps_.missing.assign(lanes, 0);
-  (lanes <= 8 ? search<8> : search<16>)(rows, columns_, lanes, mirror_offset, steps_);
+  steps_.sums.assign(lanes, {});
+  const int width = lanes <= 8 ? 8 : 16;
+  const bool is_in_place = weights.output_pitch == 1 && weights.outputs == width;
+  if (!is_in_place) transposed_.resize(weights.depth * width);
+  if (!is_in_place && weights.depth_pitch == 1) {
+    transpose(weights.data, weights.output_pitch, weights.outputs, weights.depth, transposed_.data(), width);
+  } else if (!is_in_place) {
+    for (Index k = 0; k < weights.depth; ++k) std::copy_n(weights.at(0, k), weights.outputs, &transposed_[k * width]);
+  }
+  (width == 8 ? search<8> : search<16>)(weights, is_in_place ? weights.data : transposed_.data(),
+                                        is_in_place ? weights.depth_pitch : width, columns_, lanes, mirror_offset,
+                                        steps_);
   return steps_;
 }
 

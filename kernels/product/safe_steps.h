@@ -13,23 +13,24 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/weight_reader.h"
+#include "kernels/packing.h"
 
 namespace qkiln::kernels::product {
 
 struct SafeSteps {
-  std::vector<std::int32_t> offsets{};   ///< Of each step's four source bytes. There is at least one.
-  std::vector<std::int8_t> weights{};    ///< [step][lane][4].
-  std::vector<std::uint32_t> missing{};  ///< What the mirror leaves out of each lane's sum.
+  std::vector<std::int32_t> offsets{};  ///< Of each step's four source bytes. There is at least one.
+  std::vector<std::int8_t> weights{};   ///< [step][lane][4].
+  std::vector<ChannelSum> sums{};       ///< For each lane. What is missing is what the mirror leaves out.
 };
 
 /// Keeps its memory from one panel to the next.
 class SafeStepFinder {
  public:
-  /// The rows are padded with zeros to `lanes`, which is at most 16. The result holds until the next call.
-  const SafeSteps& find(const WeightRows& rows, int lanes, Index mirror_offset);
+  /// The channels are padded with zeros to `lanes`, which is at most 16. The result holds until the next call.
+  const SafeSteps& find(const WeightMatrix& weights, int lanes, Index mirror_offset);
 
  private:
+  std::vector<std::uint8_t> transposed_;
   std::vector<std::int16_t> columns_;
   SafeSteps steps_;
 };

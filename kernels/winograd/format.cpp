@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/product/packer.h"
+#include "kernels/product/regular_steps.h"
 
 namespace qkiln::kernels::winograd {
 namespace {
@@ -25,24 +25,73 @@ Format make_format(const Filter& filter, PatchSize patch, const isa::Target& tar
   return format;
 }
 
-/// Writes one position of a subfilter's transform to `result`, which has a value for each input channel.
-void transform(std::span<const std::int16_t> weights, const Window& window, const Subfilter& subfilter, PatchSize patch,
-               int position, std::span<std::int16_t> result) {
-  const auto [z, first_y, first_x] = subfilter;
-  std::ranges::fill(result, 0);
-  for (Index y = first_y; y < std::min(first_y + taps, window[1].kernel); ++y) {
-    for (Index x = first_x; x < std::min(first_x + taps, window[2].kernel); ++x) {
-      const auto factor =
-          static_cast<std::int16_t>(patch.filter_factor(position / patch.inputs(), static_cast<int>(y - first_y)) *
-                                    patch.filter_factor(position % patch.inputs(), static_cast<int>(x - first_x)));
-      if (factor == 0) continue;
-      const auto tap = weights.subspan(((z * window[1].kernel + y) * window[2].kernel + x) * result.size());
-      for (std::size_t input = 0; input < result.size(); ++input) {
-        result[input] = static_cast<std::int16_t>(result[input] + factor * tap[input]);
-      }
-    }
+/// One row of G times three lists of values, `pitch` apart. Those from `count` on are 0, and are not read.
+void apply_row(PatchSize patch, int row, const std::int16_t* first, Index pitch, Index count,
+               std::span<std::int16_t> result) {
+  std::array<std::int16_t, taps> factors{};
+  std::array<const std::int16_t*, taps> lists{first, first, first};
+  for (int tap = 0; tap < std::min<Index>(count, taps); ++tap) {
+    factors[tap] = static_cast<std::int16_t>(patch.filter_factor(row, tap));
+    lists[tap] += tap * pitch;
+  }
+  for (std::size_t i = 0; i < result.size(); ++i) {
+    result[i] =
+        static_cast<std::int16_t>(factors[0] * lists[0][i] + factors[1] * lists[1][i] + factors[2] * lists[2][i]);
   }
 }
+
+/// Packs one panel of each position: G g G', a row of positions at a time.
+class PanelTransformer {
+ public:
+  PanelTransformer(const Format& format, const WeightReader& weights, const isa::Target& target, PackedBlock& block)
+      : format_(format),
+        weights_(weights),
+        target_(target),
+        block_(block),
+        filter_(weights.filter()),
+        subfilters_(subfilters_of(filter_.window)) {}
+
+  void pack(Index group, Range outputs) {
+    const Index first = group * filter_.group_outputs + outputs.begin;
+    block_.read(weights_, {first, first + outputs.size()}, rows_);
+    for (ChannelSum& sum : block_.sums().subspan(first, outputs.size())) sum.missing = source_centre * sum.weights;
+    halfway_.resize(outputs.size(), taps * format_.run_bytes / 2);
+    transformed_.resize(outputs.size(), format_.run_bytes / 2);
+    const int side = format_.patch.inputs();
+    for (int position = 0; position < format_.patch.positions(); ++position) {
+      for (Index output = 0; output < outputs.size(); ++output) transform(output, position / side, position % side);
+      const Index panel = outputs.begin / format_.panel_channels(target_);
+      pack_regular_panel(format_, target_, transformed_,
+                         &block_.bytes()[format_.offset_of(group, position, panel, target_)]);
+    }
+  }
+
+ private:
+  void transform(Index output, int row, int column) {
+    const Index inputs = filter_.group_inputs;
+    const Index height = filter_.window[1].kernel;
+    const Index width = filter_.window[2].kernel;
+    for (Index number = 0; number < std::ssize(subfilters_); ++number) {
+      const auto [z, y, x] = subfilters_[number];
+      const std::span half =
+          halfway_[output].subspan(number * taps * inputs, std::min<Index>(taps, width - x) * inputs);
+      const std::int16_t* const corner = &rows_[output][((z * height + y) * width + x) * inputs];
+      if (column == 0) apply_row(format_.patch, row, corner, width * inputs, height - y, half);
+      apply_row(format_.patch, column, half.data(), inputs, width - x,
+                transformed_[output].subspan(number * inputs, inputs));
+    }
+  }
+
+  const Format& format_;
+  const WeightReader& weights_;
+  const isa::Target& target_;
+  PackedBlock& block_;
+  const Filter& filter_;
+  std::vector<Subfilter> subfilters_;
+  WeightRows rows_;
+  WeightRows halfway_;  ///< One row of G g, for each subfilter.
+  WeightRows transformed_;
+};
 
 }  // namespace
 
@@ -101,33 +150,15 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   return best;
 }
 
-Index packed_bytes(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  return format.offset_of(weights.filter().groups, 0, 0, target);
-}
-
-void pack(const Format& format, const WeightReader& weights, const isa::Target& target, const PackingPlace& place) {
+PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
-  const Index channels = format.panel_channels(target);
-  const std::vector<Subfilter> subfilters = subfilters_of(filter.window);
-  product::PanelPacker packer(format, target);
-  WeightRows rows;
-  for (Index group = 0; group < filter.groups; ++group) {
-    for (Index panel = 0; panel < format.group_panels(); ++panel) {
-      const Index first = group * filter.group_outputs + panel * channels;
-      place.read(weights, {first, std::min(first + channels, (group + 1) * filter.group_outputs)}, rows);
-      for (ChannelSum& sum : place.sums.subspan(first, rows.count())) sum.missing = source_centre * sum.weights;
-      WeightRows transformed(rows.count(), format.run_bytes / 2);
-      for (int position = 0; position < format.patch.positions(); ++position) {
-        for (Index row = 0; row < rows.count(); ++row) {
-          for (Index number = 0; number < std::ssize(subfilters); ++number) {
-            transform(rows[row], filter.window, subfilters[number], format.patch, position,
-                      transformed[row].subspan(number * filter.group_inputs, filter.group_inputs));
-          }
-        }
-        packer.pack(transformed, &place.bytes[format.offset_of(group, position, panel, target)]);
-      }
-    }
-  }
+  PackedBlock block(weights, format.offset_of(filter.groups, 0, 0, target));
+  const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
+  pack_in_shares(weights, panels.count(), [&](Range share) {
+    PanelTransformer transformer(format, weights, target, block);
+    panels.for_each(share, [&](const TileGrid<2>::Tile& panel) { transformer.pack(panel[0].begin, panel[1]); });
+  });
+  return block;
 }
 
 }  // namespace qkiln::kernels::winograd

@@ -72,7 +72,7 @@ template <int side>
 void locate_with(const Plan& plan, const ConvolutionCall& call, Range patches, Patch* next) {
   const ConvolutionProblem& problem = plan.problem;
   const Window& window = problem.filter.window;
-  const std::byte* const padding = OutputValues::of(call).padding();
+  const std::byte* const padding = OutputValues::padding(call);
   std::byte* const discard = call.scratch + plan.discard_offset;
   plan.patches.for_each(patches, [&](const TileGrid<3>::Tile& place) {
     const Place first{place[0].begin, first_output(window[1], {side}, place[1].begin),

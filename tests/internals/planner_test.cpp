@@ -41,9 +41,9 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNothingButCropping) {
 /// A lane's sum as a linear function: the factor of each source byte, and then a constant.
 std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, int lane, Index depth, Index mirror_offset) {
   std::vector<Index> terms(depth + 1);
-  terms.back() = static_cast<std::int32_t>(steps.missing[lane]);
+  terms.back() = static_cast<std::int32_t>(steps.sums[lane].missing);
   for (std::size_t step = 0; step < steps.offsets.size(); ++step) {
-    const auto weights = std::span(steps.weights).subspan((step * steps.missing.size() + lane) * 4, 4);
+    const auto weights = std::span(steps.weights).subspan((step * steps.sums.size() + lane) * 4, 4);
     const bool mirrored = mirror_offset != 0 && steps.offsets[step] >= mirror_offset;
     const Index start = steps.offsets[step] - (mirrored ? mirror_offset : 0);
     EXPECT_TRUE(start >= 0 && start + 4 <= depth) << "step " << step << " reads beyond the run";

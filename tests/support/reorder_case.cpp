@@ -70,6 +70,9 @@ double quantize(float v, Affine dst, Rounding rounding, DataType type) {
   if (rounding == Rounding::reciprocal_zero_point_first) {
     return std::nearbyint(scaled + static_cast<float>(dst.zero_point));
   }
+  if (rounding == Rounding::reciprocal_fused) {
+    return std::nearbyint(std::fma(v, 1 / dst.scale, static_cast<float>(dst.zero_point)));
+  }
   const double whole = rounding == Rounding::divide_away ? std::round(scaled) : std::nearbyint(scaled);
   return whole + dst.zero_point;
 }

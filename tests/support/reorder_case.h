@@ -14,7 +14,8 @@
 namespace qkiln::testing {
 
 inline constexpr std::array all_roundings{Rounding::divide_even, Rounding::reciprocal_even,
-                                          Rounding::reciprocal_zero_point_first, Rounding::divide_away};
+                                          Rounding::reciprocal_zero_point_first, Rounding::divide_away,
+                                          Rounding::reciprocal_fused};
 
 struct ReorderProblem {
   MemoryDesc src;

@@ -117,7 +117,7 @@ TEST_F(Command, FaultsInACaseFileNameThePlace) {
            {"", "line 1, column 1: not valid JSON"},
            {"{}", "top level: expected a list"},
            {"[3]", "case 1: expected an object"},
-           {std::string(100000, '['), "line 1, column 17: nested more than 16 deep"},
+           {std::string(100000, '['), "nested more than 16 deep"},
            {convolution_case("6, 15").substr(0, 120), "line 2, column"},
            {convolution_case("6, 15", R"(, "op": "conv")"), R"(the key "op" appears twice)"},
            {convolution_case("6, 15", R"(, "strides": [1])"), R"(case 1 "tiny": unknown key "strides")"},

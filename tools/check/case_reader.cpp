@@ -108,6 +108,7 @@ Tensor CaseReader::tensor(const JsonValue& value, DataType type) const {
   if (stored_name(result.type) != stored_name(type)) {
     value.fail("expected a tensor of " + stored_name(type) + ", found " + stored_name(result.type));
   }
+  if (result.is_float16 && type != DataType::f16) value.fail("expected the bits of bf16 as uint16, found float16");
   result.type = type;
   return result;
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "files/input.h"
 
@@ -16,85 +15,80 @@ using Json = nlohmann::json;
 constexpr int max_depth = 16;
 constexpr int max_containers = 1'000'000;
 
-/// A first pass that builds nothing, and finds what is wrong with the text and on which line.
-class SyntaxCheck final : public nlohmann::json_sax<Json> {
+/// Builds the document, as the library's own parser does, within limits and without settling a repeated key.
+class StrictBuilder final : public nlohmann::json_sax<Json> {
  public:
-  explicit SyntaxCheck(std::string_view text) : text_(text) {}
+  StrictBuilder(std::string_view text, Json& root) : text_(text), next_(&root) {}
 
-  void run() { Json::sax_parse(Cursor{{}, text_.begin(), &position_}, Cursor{{}, text_.end(), nullptr}, this); }
-
-  bool start_object(std::size_t /*size*/) override { return open(); }
-  bool start_array(std::size_t /*size*/) override { return open(); }
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(std::int64_t value) override { return add(value); }
+  bool number_unsigned(std::uint64_t value) override { return add(value); }
+  bool number_float(double value, const std::string& /*text*/) override { return add(value); }
+  bool string(std::string& value) override { return add(std::move(value)); }
+  bool binary(binary_t& value) override { return add(std::move(value)); }
+  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
+  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
   bool end_object() override { return close(); }
   bool end_array() override { return close(); }
 
   bool key(std::string& name) override {
-    if (!open_keys_.back().insert(name).second) fail("the key " + in_quotes(name) + " appears twice");
+    const Json& object = *open_.back();
+    if (object.contains(name)) {
+      const auto title = object.find("name");
+      throw InputError(
+          "the key " + in_quotes(name) + " appears twice" +
+          (title != object.end() && title->is_string() ? " in " + in_quotes(title->get<std::string>()) : ""));
+    }
+    next_ = &(*open_.back())[name];
     return true;
   }
 
-  bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const Json::exception& error) override {
-    // Without the library's error code and place before it, and the text, of any length, that it quotes after.
+  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& error) override {
+    // Without the library's error code before it, and the text, of any length, that it quotes after.
     std::string cause = error.what();
     const std::size_t dash = cause.find(" - ");
     cause.erase(0, dash == std::string::npos ? cause.find("] ") + 2 : dash + 3);
-    fail("not valid JSON: " + cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120)));
+    const std::string_view before = text_.substr(0, position - 1);
+    throw InputError("line " + std::to_string(1 + std::ranges::count(before, '\n')) + ", column " +
+                     std::to_string(before.size() - before.rfind('\n')) +
+                     ": not valid JSON: " + cause.substr(0, std::min<std::size_t>(cause.find("; last read"), 120)));
   }
 
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(std::int64_t /*value*/) override { return true; }
-  bool number_unsigned(std::uint64_t /*value*/) override { return true; }
-  bool number_float(double /*value*/, const std::string& /*text*/) override { return true; }
-  bool string(std::string& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-
  private:
-  /// An iterator that tells how far the parser has read, which its events do not.
-  struct Cursor : std::iterator_traits<const char*> {
-    using iterator_category = std::input_iterator_tag;
+  bool add(Json value) {
+    if (!open_.empty() && open_.back()->is_array()) next_ = &open_.back()->emplace_back();
+    *next_ = std::move(value);
+    return true;
+  }
 
-    const char* position = nullptr;
-    const char** shared = nullptr;
-
-    char operator*() const { return *position; }
-    Cursor& operator++() {
-      *shared = position++;
-      return *this;
-    }
-    bool operator==(const Cursor& other) const { return position == other.position; }
-  };
-
-  bool open() {
-    if (open_keys_.size() == max_depth) fail("nested more than " + std::to_string(max_depth) + " deep");
-    if (++containers_ > max_containers) fail("more than " + std::to_string(max_containers) + " lists and objects");
-    open_keys_.emplace_back();
+  bool open(Json container) {
+    if (open_.size() == max_depth) throw InputError("nested more than " + std::to_string(max_depth) + " deep");
+    if (++containers_ > max_containers)
+      throw InputError("more than " + std::to_string(max_containers) + " lists and objects");
+    add(std::move(container));
+    open_.push_back(next_);
     return true;
   }
 
   bool close() {
-    open_keys_.pop_back();
+    open_.pop_back();
     return true;
   }
 
-  [[noreturn]] void fail(const std::string& cause) const {
-    const std::string_view before(text_.begin(), position_);
-    const std::size_t column = before.size() - (before.rfind('\n') + 1) + 1;
-    throw InputError("line " + std::to_string(1 + std::ranges::count(before, '\n')) + ", column " +
-                     std::to_string(column) + ": " + cause);
-  }
-
   std::string_view text_;
-  const char* position_ = text_.begin();
-  std::vector<std::set<std::string>> open_keys_;
+  Json* next_;
+  std::vector<Json*> open_;
   int containers_ = 0;
 };
 
 }  // namespace
 
 JsonValue JsonValue::parse(std::string_view text) {
-  SyntaxCheck(text).run();
-  return {std::make_shared<const Json>(Json::parse(text)), ""};
+  const auto root = std::make_shared<Json>();
+  StrictBuilder builder(text, *root);
+  Json::sax_parse(text, &builder);
+  return {root, ""};
 }
 
 bool JsonValue::is_string() const { return value_->is_string(); }

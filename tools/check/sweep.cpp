@@ -221,8 +221,9 @@ void make_reorder(Random& random, Case& test) {
   if (is_integer(dst.type())) {
     problem.dst_zero_points = random_axis_values(random, problem.dims, [&] { return random.value_of(dst.type()); });
   }
-  problem.rounding = random.pick(
-      {Rounding::divide_even, Rounding::reciprocal_even, Rounding::reciprocal_zero_point_first, Rounding::divide_away});
+  problem.rounding =
+      random.pick({Rounding::divide_even, Rounding::reciprocal_even, Rounding::reciprocal_zero_point_first,
+                   Rounding::divide_away, Rounding::reciprocal_fused});
   if (random.one_in(6)) {
     problem.sum = {.scale = scale(), .zero_point = is_integer(dst.type()) ? random.value_of(dst.type()) : 0};
     problem.dst_before = random_buffer(random, dst);

@@ -81,6 +81,8 @@ int main(int argc, char** argv) {
     const auto code = qkiln::tools::run(argc, argv);
     if (std::cout.flush()) return static_cast<int>(code);
     std::cerr << "qkiln: cannot write to standard output\n";
+  } catch (const std::bad_alloc&) {
+    std::cerr << "qkiln: out of memory\n";
   } catch (const std::exception& error) {
     std::cerr << "qkiln: " << error.what() << '\n';
   }

@@ -1,38 +1,30 @@
 #include "files/input.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <memory>
 #include <system_error>
 
 namespace qkiln::tools {
 namespace {
 
-void append_utf8(std::string& text, char32_t code) {
-  constexpr std::array<char32_t, 4> lead_bits{0x00, 0xC0, 0xE0, 0xF0};
-  const int trailing = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-  text += static_cast<char>(lead_bits[trailing] | code >> (6 * trailing));
-  for (int left = trailing - 1; left >= 0; --left) text += static_cast<char>(0x80 | (code >> (6 * left) & 0x3F));
-}
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  if (bytes.size() % 2 != 0) throw InputError("the UTF-16 text ends in the middle of a character");
-  const auto unit_at = [&](std::size_t at) -> char32_t {
-    return static_cast<unsigned char>(bytes[at + !big_endian]) << 8 |
-           static_cast<unsigned char>(bytes[at + big_endian]);
-  };
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 2) {
-    char32_t code = unit_at(at);
-    if ((code & 0xFC00) == 0xD800 && at + 2 < bytes.size() && (unit_at(at + 2) & 0xFC00) == 0xDC00) {
-      at += 2;
-      code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(at) & 0x3FF));
-    }
-    append_utf8(text, code);
+/// The byte-order mark gives the order, and is dropped.
+std::string from_utf16(std::string bytes) {
+  const std::unique_ptr<void, int (*)(iconv_t)> converter(iconv_open("UTF-8", "UTF-16"), iconv_close);
+  std::string text(2 * bytes.size(), '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  if (iconv(converter.get(), &in, &unread, &out, &room) != 0) {
+    throw InputError("byte " + std::to_string(bytes.size() - unread) + ": the UTF-16 text has a broken character");
   }
-  return text;
+  return text.erase(text.size() - room);
 }
 
 }  // namespace
@@ -59,7 +51,7 @@ std::string read_file(const std::string& path, std::size_t max_bytes) {
 std::string to_utf8(std::string_view bytes) {
   std::string text;
   if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    text = from_utf16(bytes.substr(2), bytes.front() == '\xFE');
+    text = from_utf16(std::string(bytes));
   } else {
     text = bytes.substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
   }

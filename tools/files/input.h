@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -20,6 +21,8 @@ auto at_place(const std::string& place, const Body& body) {
     return body();
   } catch (const std::runtime_error& error) {
     throw InputError(place + ": " + error.what());
+  } catch (const std::bad_alloc&) {
+    throw InputError(place + ": out of memory");
   }
 }
 

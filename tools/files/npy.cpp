@@ -14,6 +14,7 @@ constexpr std::size_t max_header_bytes = 65535;
 
 struct Header {
   DataType type = DataType::u8;
+  bool is_float16 = false;
   bool big_endian = false;
   bool fortran_order = false;
   Dims shape{};
@@ -96,7 +97,8 @@ class HeaderParser {
   }
 
   void read_type(Header& header) {
-    constexpr std::array<std::pair<std::string_view, DataType>, 6> types{{{"u1", DataType::u8},
+    constexpr std::array<std::pair<std::string_view, DataType>, 7> types{{{"u1", DataType::u8},
+                                                                          {"f2", DataType::f16},
                                                                           {"i1", DataType::s8},
                                                                           {"u2", DataType::f16},
                                                                           {"i2", DataType::s16},
@@ -107,11 +109,13 @@ class HeaderParser {
     for (const auto& [name, type] : types) {
       if (name != code) continue;
       header.type = type;
+      header.is_float16 = code == "f2";
       header.big_endian = descr.starts_with('>');
       return;
     }
     fail("the type " + in_quotes(descr) +
-         " is not uint8, int8, int16, int32, float32 or uint16 (the bits of f16 and bf16); convert it with astype");
+         " is not uint8, int8, int16, int32, float16 or float32; convert it with astype, "
+         "or save the bits of bfloat16 with view(numpy.uint16)");
   }
 
   std::string_view rest_;
@@ -165,7 +169,10 @@ Tensor parse_npy(std::string_view bytes) {
                      " follow");
   }
 
-  Tensor tensor{.type = header.type, .shape = header.shape, .bytes = Bytes(bytes.begin(), bytes.end())};
+  Tensor tensor{.type = header.type,
+                .shape = header.shape,
+                .bytes = Bytes(bytes.begin(), bytes.end()),
+                .is_float16 = header.is_float16};
   if (!header.fortran_order && !header.big_endian) return tensor;
   for (std::int64_t index = 0; index < count; ++index) {
     std::uint8_t* element = &tensor.bytes[index * size];

@@ -40,6 +40,7 @@ struct Tensor {
   DataType type = DataType::u8;
   Dims shape{0};
   Bytes bytes{};
+  bool is_float16 = false;  ///< Whether its file said so. Otherwise `f16` stands for the bits of f16 or bf16.
 
   /// Every byte holds `fill`.
   static Tensor filled(DataType type, const Dims& shape, std::uint8_t fill = 0);

@@ -18,6 +18,7 @@ class OpenMpExecutor final : public Executor {
 
   [[nodiscard]] int concurrency() const override { return threads_; }
 
+  using Executor::parallel_for;
   void parallel_for(int count, Task task) override {
     // The team keeps its size even for few tasks, since GNU OpenMP ends the threads that a region leaves out.
 #pragma omp parallel for schedule(static, 1) num_threads(threads_) if (count > 1)

@@ -19,6 +19,7 @@ class TbbExecutor final : public Executor {
 
   [[nodiscard]] int concurrency() const override { return concurrency_; }
 
+  using Executor::parallel_for;
   void parallel_for(int count, Task task) override {
     const auto loop = [&] {
       // Cancelling the caller's group must not skip tasks, which would leave the output half written.

@@ -37,13 +37,23 @@ QKILN_API void qkiln_weights_desc_init(qkiln_weights_desc* desc, size_t struct_s
 QKILN_API qkiln_status qkiln_packed_weights_create(const qkiln_engine* engine, const qkiln_weights_desc* desc,
                                                    const void* weights, size_t weights_bytes,
                                                    qkiln_packed_weights** packed);
+QKILN_API qkiln_status qkiln_packed_weights_create_parallel(const qkiln_engine* engine, const qkiln_weights_desc* desc,
+                                                            const void* weights, size_t weights_bytes,
+                                                            const qkiln_executor* executor,
+                                                            qkiln_packed_weights** packed);
 QKILN_API void qkiln_packed_weights_destroy(qkiln_packed_weights* packed);
 QKILN_API size_t qkiln_packed_weights_size_bytes(const qkiln_packed_weights* packed);
 
 /* ---- Plan ---- */
 
 typedef int32_t qkiln_rescale;
-enum { QKILN_RESCALE_NONE, QKILN_RESCALE_FLOATING, QKILN_RESCALE_DOUBLE_ROUNDING, QKILN_RESCALE_SHIFT_MULTIPLY_SHIFT };
+enum {
+  QKILN_RESCALE_NONE,
+  QKILN_RESCALE_FLOATING,
+  QKILN_RESCALE_DOUBLE_ROUNDING,
+  QKILN_RESCALE_SHIFT_MULTIPLY_SHIFT,
+  QKILN_RESCALE_DYNAMIC
+};
 
 typedef int32_t qkiln_activation;
 enum {
@@ -122,6 +132,9 @@ QKILN_API void qkiln_quantization_values_init(qkiln_quantization_values* values,
 QKILN_API qkiln_status qkiln_quantization_create(const qkiln_convolution* convolution,
                                                  const qkiln_quantization_values* values,
                                                  qkiln_quantization** quantization);
+/** No run takes it before qkiln_quantization_update. */
+QKILN_API qkiln_status qkiln_quantization_create_empty(const qkiln_convolution* convolution,
+                                                       qkiln_quantization** quantization);
 QKILN_API qkiln_status qkiln_quantization_update(qkiln_quantization* quantization,
                                                  const qkiln_quantization_values* values);
 QKILN_API void qkiln_quantization_destroy(qkiln_quantization* quantization);
@@ -150,6 +163,15 @@ QKILN_API qkiln_status qkiln_convolution_run(const qkiln_convolution* convolutio
 QKILN_API qkiln_status qkiln_convolution_run_part(const qkiln_convolution* convolution,
                                                   const qkiln_convolution_buffers* buffers,
                                                   const qkiln_quantization* quantization, qkiln_part part);
+
+/** For QKILN_RESCALE_DYNAMIC. */
+QKILN_API qkiln_status qkiln_convolution_run_dynamic(const qkiln_convolution* convolution,
+                                                     const qkiln_convolution_buffers* buffers, qkiln_affine src,
+                                                     const qkiln_quantization* quantization,
+                                                     const qkiln_executor* executor);
+QKILN_API qkiln_status qkiln_convolution_run_part_dynamic(const qkiln_convolution* convolution,
+                                                          const qkiln_convolution_buffers* buffers, qkiln_affine src,
+                                                          const qkiln_quantization* quantization, qkiln_part part);
 
 typedef struct qkiln_residual {
   size_t struct_size;

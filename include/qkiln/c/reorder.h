@@ -53,7 +53,8 @@ enum {
   QKILN_ROUNDING_DIVIDE_EVEN,
   QKILN_ROUNDING_RECIPROCAL_EVEN,
   QKILN_ROUNDING_RECIPROCAL_ZERO_POINT_FIRST,
-  QKILN_ROUNDING_DIVIDE_AWAY
+  QKILN_ROUNDING_DIVIDE_AWAY,
+  QKILN_ROUNDING_RECIPROCAL_FUSED
 };
 
 QKILN_API const char* qkiln_rounding_name(qkiln_rounding rounding);
@@ -99,6 +100,8 @@ typedef struct qkiln_reorder_scales qkiln_reorder_scales;
 QKILN_API void qkiln_reorder_values_init(qkiln_reorder_values* values, size_t struct_size);
 QKILN_API qkiln_status qkiln_reorder_scales_create(const qkiln_reorder* reorder, const qkiln_reorder_values* values,
                                                    qkiln_reorder_scales** scales);
+/** No run takes it before qkiln_reorder_scales_update. */
+QKILN_API qkiln_status qkiln_reorder_scales_create_empty(const qkiln_reorder* reorder, qkiln_reorder_scales** scales);
 QKILN_API qkiln_status qkiln_reorder_scales_update(qkiln_reorder_scales* scales, const qkiln_reorder_values* values);
 QKILN_API void qkiln_reorder_scales_destroy(qkiln_reorder_scales* scales);
 

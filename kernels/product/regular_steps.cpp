@@ -1,0 +1,155 @@
+// Whichever way the weights lie, a transpose turns four segments of them into *quads*, which are what a panel holds:
+//
+//     quad    | c0: k0..k3 | c1: k0..k3 | c2: k0..k3 | c3: k0..k3 |
+//
+// What fills no four segments is written one weight at a time.
+
+#include "kernels/product/regular_steps.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace qkiln::kernels::product {
+namespace {
+
+constexpr int quad_channels = 4;
+constexpr int quad_depth = 4;
+
+using FourSegments = std::array<Segment, 4>;
+
+FourSegments load_four(const std::uint8_t* first, Index pitch) {
+  return {load_segment(first), load_segment(first + pitch), load_segment(first + 2 * pitch),
+          load_segment(first + 3 * pitch)};
+}
+
+FourSegments transpose_lanes(const FourSegments& rows) {
+  const FourSegments pairs{_mm_unpacklo_epi32(rows[0], rows[1]), _mm_unpacklo_epi32(rows[2], rows[3]),
+                           _mm_unpackhi_epi32(rows[0], rows[1]), _mm_unpackhi_epi32(rows[2], rows[3])};
+  return {_mm_unpacklo_epi64(pairs[0], pairs[1]), _mm_unpackhi_epi64(pairs[0], pairs[1]),
+          _mm_unpacklo_epi64(pairs[2], pairs[3]), _mm_unpackhi_epi64(pairs[2], pairs[3])};
+}
+
+Index step_pitch(const isa::Target& target, Index channels) { return round_up(channels, target.lanes()) * step_bytes; }
+
+/// Stores unsigned weights less an offset for each channel, as bytes or words, and sums them.
+template <isa::Operands Operands>
+class RunWriter {
+ public:
+  RunWriter(const Format& format, Index pitch) : format_(format), pitch_(pitch) {}
+
+  void set_offset(Index channel, int offset) {
+    offsets_[channel] = static_cast<std::uint32_t>(offset) * (element == 1 ? 0x01010101 : 0x00010001);
+  }
+  [[nodiscard]] std::uint32_t sum(Index channel) const { return sums_[channel]; }
+
+  void write(const WeightMatrix run, std::byte* steps) {
+    const bool lies_along_depth = run.depth_pitch == 1;
+    const Index channels = run.outputs - run.outputs % (lies_along_depth ? quad_channels : segment_size);
+    const Index depth = run.depth - run.depth % (lies_along_depth ? segment_size : quad_depth);
+    const Segment sign_bits = _mm_set1_epi8(static_cast<char>(run.sign_bit()));
+    for (Index k = 0; k < depth; k += lies_along_depth ? segment_size : quad_depth) {
+      for (Index c = 0; lies_along_depth && c < channels; c += quad_channels) {
+        const FourSegments quads = transpose_lanes(load_four(run.at(c, k), run.output_pitch));
+#pragma GCC unroll 4
+        for (int each = 0; each < 4; ++each) write_quad(quads[each] ^ sign_bits, c, k + each * quad_depth, steps);
+      }
+      for (Index c = 0; !lies_along_depth && c < channels; c += segment_size) {
+        const FourSegments quads = interleave_bytes(load_four(run.at(c, k), run.depth_pitch));
+#pragma GCC unroll 4
+        for (int each = 0; each < 4; ++each) write_quad(quads[each] ^ sign_bits, c + each * quad_channels, k, steps);
+      }
+    }
+    for (Index c = 0; c < run.outputs; ++c) {
+      for (Index k = c < channels ? depth : 0; k < run.depth; ++k)
+        write_one(*run.at(c, k) ^ run.sign_bit(), c, k, steps);
+    }
+  }
+
+ private:
+  static constexpr int element = isa::element_bytes(Operands);
+
+  [[gnu::always_inline]] void write_quad(Segment quad, Index channel, Index k, std::byte* steps) {
+    const Segment pair_sums = _mm_add_epi16(quad & _mm_set1_epi16(UINT8_MAX), _mm_srli_epi16(quad, 8));
+    store_segment(&sums_[channel],
+                  _mm_add_epi32(load_segment(&sums_[channel]), _mm_madd_epi16(pair_sums, _mm_set1_epi16(1))));
+    const Segment offsets = load_segment(&offsets_[channel]);
+    std::byte* const place = steps + (k * element >> 2) * pitch_ + channel * step_bytes;
+    if constexpr (element == 1) {
+      store_segment(place, _mm_sub_epi8(quad, offsets));
+    } else {
+      // Each channel's first two weights go to the low half, and its last two to the high.
+      constexpr int evens_first = _MM_SHUFFLE(3, 1, 2, 0);
+      const Segment halves =
+          _mm_shuffle_epi32(_mm_shufflehi_epi16(_mm_shufflelo_epi16(quad, evens_first), evens_first), evens_first);
+      store_segment(place, _mm_sub_epi16(_mm_unpacklo_epi8(halves, Segment{}), offsets));
+      store_segment(place + pitch_, _mm_sub_epi16(_mm_unpackhi_epi8(halves, Segment{}), offsets));
+    }
+  }
+
+  void write_one(std::uint32_t weight, Index channel, Index k, std::byte* steps) {
+    sums_[channel] += weight;
+    const std::uint32_t stored = weight - offsets_[channel];
+    // The last step is moved back, and the weights in it forward.
+    const Index step = k * element / step_bytes;
+    std::memcpy(steps + step * pitch_ + channel * step_bytes + k * element - format_.step_offset(step), &stored,
+                element);
+  }
+
+  const Format& format_;
+  Index pitch_;
+  std::array<std::uint32_t, most_panel_channels> offsets_{};  ///< In each element of a lane.
+  std::array<std::uint32_t, most_panel_channels> sums_{};
+};
+
+template <isa::Operands Operands>
+void write_panel(const Format& format, Index pitch, const WeightMatrix& weights, std::byte* panel,
+                 std::span<ChannelSum> sums) {
+  constexpr int middle = 0x80;
+  const bool is_shifted = format.arithmetic == Arithmetic::shifted;
+  RunWriter<Operands> writer(format, pitch);
+  for (Index c = 0; c < weights.outputs; ++c) {
+    writer.set_offset(c, is_shifted ? middle : weights.unsigned_zero_point(c));
+    if (is_shifted) array_at<std::int32_t>(panel)[c] = middle - weights.unsigned_zero_point(c);
+  }
+  const Index run_depth = weights.depth / format.runs;
+  for (Index run = 0; run < format.runs; ++run) {
+    writer.write(weights.block({0, weights.outputs}, {run * run_depth, (run + 1) * run_depth}),
+                 panel + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
+  }
+  for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
+    sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * weights.unsigned_zero_point(c));
+  }
+}
+
+void clear_if_ragged(const Format& format, const isa::Target& target, Index channels, std::byte* panel) {
+  ensure(channels <= most_panel_channels, "a narrow panel");
+  if (channels % target.lanes() == 0 && format.run_bytes % step_bytes == 0) return;
+  std::fill_n(panel, regular_panel_bytes(format, target, channels), std::byte{0});
+}
+
+}  // namespace
+
+Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels) {
+  const Index shifts = format.arithmetic == Arithmetic::shifted ? 1 : 0;
+  return (shifts + format.runs * format.steps_per_run()) * step_pitch(target, channels);
+}
+
+void pack_regular_panel(const Format& format, const isa::Target& target, const WeightMatrix& weights, std::byte* panel,
+                        std::span<ChannelSum> sums) {
+  clear_if_ragged(format, target, weights.outputs, panel);
+  const auto write =
+      format.operands() == isa::Operands::words ? write_panel<isa::Operands::words> : write_panel<isa::Operands::bytes>;
+  write(format, step_pitch(target, weights.outputs), weights, panel, sums);
+}
+
+void pack_regular_panel(const Format& format, const isa::Target& target, const WeightRows& words, std::byte* panel) {
+  clear_if_ragged(format, target, words.count(), panel);
+  const WeightMatrix bytes{.data = reinterpret_cast<const std::uint8_t*>(words[0].data()),
+                           .type = DataType::u8,
+                           .outputs = words.count(),
+                           .depth = format.run_bytes,
+                           .output_pitch = format.run_bytes};
+  write_panel<isa::Operands::bytes>(format, step_pitch(target, words.count()), bytes, panel, {});
+}
+
+}  // namespace qkiln::kernels::product
