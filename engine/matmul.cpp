@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "engine/layer.h"
+#include "engine/validation/convolution.h"
 #include "engine/validation/matmul.h"
 
 namespace qkiln {
@@ -13,10 +14,15 @@ namespace {
 
 constexpr const char* subject = engine::matmul_subject;
 
+/// No generated kernel has an empty loop, or offsets beyond 32 bits.
+Engine engine_for(const MatrixDesc& desc, const Engine& engine) {
+  return desc.depth > 0 && desc.depth <= engine::most_products ? engine : engine::without_generated_code(engine);
+}
+
 struct MatrixWeights : engine::OwnedWeights {
   /// Without data, they come with each call.
-  MatrixWeights(MatrixDesc matrix, std::optional<ConstBuffer> data, Engine owner, Executor* executor)
-      : OwnedWeights{std::move(owner)}, desc(std::move(matrix)), is_packed(data.has_value()) {
+  MatrixWeights(MatrixDesc matrix, std::optional<ConstBuffer> data, const Engine& owner, Executor* executor)
+      : OwnedWeights{engine_for(matrix, owner)}, desc(std::move(matrix)), is_packed(data.has_value()) {
     kernels::WeightsView view = engine::validate(desc);
     const engine::KernelFactory& factory = *Access::state(engine).factory;
     if (data) {

@@ -22,10 +22,10 @@ struct ValidNormalization {
             {subject, "dst_type is ", desc.dst_type, ", but must be u8, s8 or f32"});
     engine::require_at_least(subject, "pixels", desc.pixels, 0);
     engine::require_at_least(subject, "channels", desc.channels, 1);
-    // It keeps the variance's numerator in 64 bits.
-    constexpr Index most_channels = Index{1} << 23;
+    // It keeps a softmax's sum in 64 bits.
+    constexpr Index most_channels = Index{1} << 32;
     if (desc.channels > most_channels)
-      fail(Status::unsupported, {subject, "channels is ", desc.channels, "; the limit is 2^23"});
+      fail(Status::unsupported, {subject, "channels is ", desc.channels, "; the limit is 2^32"});
     src = engine::pixel_rows(subject, "src_pixel_stride", 1, desc.pixels, desc.channels, desc.src_pixel_stride,
                              desc.src_type);
     dst = engine::pixel_rows(subject, "dst_pixel_stride", 1, desc.pixels, desc.channels, desc.dst_pixel_stride,

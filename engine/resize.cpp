@@ -49,11 +49,10 @@ kernels::Sample sample_at(double position, ResizeMode mode) {
 }
 
 kernels::ResizeAxis make_axis(const ResizeDesc& desc, std::size_t axis) {
-  // f32 holds every position up to this exactly.
-  constexpr Index most_size = Index{1} << 24;
+  constexpr Index most_size = Index{1} << 30;
   for (const auto& [name, size] : {std::pair("input", desc.input[axis]), std::pair("output", desc.output[axis])}) {
     engine::require_at_least(subject, name, size, 1);
-    if (size > most_size) fail(Status::unsupported, {subject, name, " is ", size, " pixels long; the limit is 2^24"});
+    if (size > most_size) fail(Status::unsupported, {subject, name, " is ", size, " pixels long; the limit is 2^30"});
   }
   const auto inputs = static_cast<float>(desc.input[axis]);
   const auto outputs = static_cast<float>(desc.output[axis]);
@@ -63,9 +62,9 @@ kernels::ResizeAxis make_axis(const ResizeDesc& desc, std::size_t axis) {
 
   kernels::ResizeAxis result{.input = desc.input[axis], .samples = std::vector<kernels::Sample>(desc.output[axis])};
   for (Index output = 0; output < result.output(); ++output) {
-    const auto index = static_cast<float>(output);
-    const float position = scale == 1 ? index : position_of(index, desc.coordinates, inputs, outputs, scale);
-    result.samples[output] = sample_at(std::clamp(position, 0.0F, inputs - 1), desc.mode);
+    const double position =
+        scale == 1 ? real(output) : position_of(static_cast<float>(output), desc.coordinates, inputs, outputs, scale);
+    result.samples[output] = sample_at(std::clamp(position, 0.0, real(result.input - 1)), desc.mode);
   }
   return result;
 }

@@ -113,6 +113,9 @@ struct WinogradTuning {
   double locate_cycles = 2;
   /// What transforming a vector at one position costs, in moves.
   double transform_moves = 2.2;
+  /// Transformed weights are up to eight times as large. Where they outgrow L2, each byte that they add must save the
+  /// time of so many products, which keeps large filters on small images from doubling a network's memory.
+  double products_per_added_byte = 7;
 };
 
 struct ElementwiseTuning {

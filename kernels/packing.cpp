@@ -12,9 +12,7 @@ PackedBlock::PackedBlock(const WeightReader& weights, Index own_bytes)
       memory_(LineAllocator<std::byte>().allocate(size_)),
       sums_(array_at<ChannelSum>(memory_.get()), weights.filter().outputs()),
       bytes_(memory_.get() + (size_ - own_bytes), own_bytes) {
-  // The first touch of fresh memory is much of the time that packing takes.
-  pack_in_shares(weights, static_cast<Index>(size_),
-                 [&](Range bytes) { std::fill_n(memory_.get() + bytes.begin, bytes.size(), std::byte{0}); });
+  std::ranges::fill(sums_, ChannelSum{});
 }
 
 void PackedBlock::read(const WeightReader& reader, Range outputs, WeightRows& rows) {

@@ -50,7 +50,7 @@ struct PackedView {
 };
 
 /// Weights in one format, as one block of memory that holds no pointer: the channels' sums, and then the family's own
-/// bytes from a cache line. Both start as zeros.
+/// bytes from a cache line. Only the sums start as zeros.
 class PackedBlock {
  public:
   PackedBlock(const WeightReader& weights, Index own_bytes);

@@ -72,6 +72,8 @@ void Converter::multiply_and_add_zero_point() const {
     const Vector value = values_[index];
     streams_[Stream::dst_addend]->load_row(addend, slots_[index]);
     emit_.fused_multiply_add(value, reciprocal, addend);
+    // NaN gives the zero point. One of s32 may not fit a float, and is put in after rounding.
+    if (conversion_.dst_type == DataType::s32) return;
     const auto ordered = emit_.compare(Comparison::ordered_f32, value, value);
     emit_.select(value, ordered, value, addend);
   });

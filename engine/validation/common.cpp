@@ -191,7 +191,7 @@ Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index
 }
 
 void require_apart(const char* subject, const Tensor& a, const Tensor& b) {
-  if (a.rows.count == 0 || b.rows.count == 0) return;
+  if (a.rows.bytes() == 0 || b.rows.bytes() == 0) return;
   const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(b.buffer.data) -
                                            reinterpret_cast<std::uintptr_t>(a.buffer.data));
   if (distance >= a.rows.bytes() || -distance >= b.rows.bytes()) return;

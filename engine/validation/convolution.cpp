@@ -41,6 +41,7 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
   constexpr std::array<Index, 3> typical_outputs{784, 28, 10};
   // The estimates see no difference beyond this, and so cannot overflow.
   constexpr Index huge = Index{1} << 14;
+  const Index longest = Index{1} << (42 / rank);
   const auto check = [&](const char* name, const Dims& sizes, Index least) {
     require(sizes.empty() || sizes.size() == rank,
             {subject, name, " has ", sizes.size(), " values for ", rank, " spatial axes"});
@@ -55,7 +56,7 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
     const Index unit = view.filter.direction == kernels::Direction::forward ? own.stride : 1;
     const auto given = [&](const Dims& sizes) { return sizes.empty() ? 0 : std::min(sizes[axis], huge * unit); };
-    own.input = hint.input.empty() ? typical_outputs[rank - 1] * unit : given(hint.input);
+    own.input = std::min(hint.input.empty() ? typical_outputs[rank - 1] * unit : given(hint.input), longest);
     if (view.filter.direction == kernels::Direction::transposed) {
       own.output = own.input * own.stride;
       continue;

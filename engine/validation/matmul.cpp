@@ -50,10 +50,9 @@ Rows rows_of(const MatrixDesc& desc) {
 kernels::WeightsView validate(const MatrixDesc& desc) {
   require_byte_type(subject, "the weights' type", desc.type);
   position_in(order_names, desc.order, "matmul: order");
-  require_at_least(subject, "depth", desc.depth, 1);
+  require_at_least(subject, "depth", desc.depth, 0);
   require_at_least(subject, "columns", desc.columns, 1);
   require_at_least(subject, "expected_rows", desc.expected_rows, 0);
-  if (desc.depth > most_products) fail(Status::unsupported, {subject, "depth is ", desc.depth, "; the limit is 2^22"});
   const Index stride = rows_of(desc).pitch;
   require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, desc.columns);
   for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);

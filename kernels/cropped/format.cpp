@@ -28,13 +28,13 @@ Index sums_bytes(const product::PanelPacker& packer, const isa::Target& target) 
   return round_up(packer.outputs().size(), target.lanes()) * Index{sizeof(std::uint32_t)};
 }
 
-Index pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Target& target, std::byte* start) {
+Index pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Target& target, std::span<std::byte> room) {
   const Index pitch = sums_bytes(packer, target);
   std::array<ChannelSum, product::most_panel_channels> sums{};
-  const Index bytes = packer.pack(start + 2 * pitch, sums, first_weight);
-  for (Index channel = 0; channel < packer.outputs().size(); ++channel) {
-    array_at<std::uint32_t>(start)[channel] = sums[channel].weights;
-    array_at<std::uint32_t>(start, pitch)[channel] = sums[channel].missing;
+  const Index bytes = packer.pack(room.subspan(2 * pitch), sums, first_weight);
+  for (Index channel = 0; channel < round_up(packer.outputs().size(), target.lanes()); ++channel) {
+    array_at<std::uint32_t>(room.data())[channel] = sums[channel].weights;
+    array_at<std::uint32_t>(room.data(), pitch)[channel] = sums[channel].missing;
   }
   return 2 * pitch + bytes;
 }
@@ -94,14 +94,14 @@ PackedBlock pack(const Format& format, const WeightReader& weights, const isa::T
     return size;
   };
   // The channels' sums stay 0, since each tap has its own.
-  const auto write = [&](product::PanelPacker& packer, std::byte* panel, std::span<ChannelSum> /*sums*/) {
-    auto* const header = array_at<Index>(panel);
+  const auto write = [&](product::PanelPacker& packer, std::span<std::byte> room, std::span<ChannelSum> /*sums*/) {
+    auto* const header = array_at<Index>(room.data());
     Index size = header_bytes(filter, target);
     for (Index tap = 0; tap < filter.window.taps(); ++tap) {
       header[1 + tap] = size;
-      size += pack_tap(packer, tap * filter.group_inputs, target, panel + size);
+      size += pack_tap(packer, tap * filter.group_inputs, target, room.subspan(size));
     }
-    header[0] = size;
+    return header[0] = size;
   };
   return pack_panels(format, weights, target, measure, write);
 }

@@ -65,6 +65,7 @@ void pack_patterns(const Format& format, const Filter& filter, const isa::Target
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   PackedBlock block(weights, ceil_div(filter.outputs(), target.lanes()) * format.band_size() * target.vector_bytes);
+  std::ranges::fill(block.bytes(), std::byte{0});
   const std::size_t bytes = element_bytes(format.operands);
   const std::vector<Place> places = places_in_band(filter, format);
   WeightRows rows;

@@ -37,9 +37,9 @@ struct PixelFactors {
 
   [[nodiscard]] static PixelFactors of_layer_norm(Index count, std::int64_t sum, std::int64_t sum_of_squares,
                                                   const NormalizationValues& values) {
-    const std::int64_t spread = count * sum_of_squares - sum * sum;
+    const __int128_t spread = __int128_t{count} * sum_of_squares - __int128_t{sum} * sum;
     const double scale = values.src.scale;
-    const double variance = real(spread) / real(count * count) * scale * scale;
+    const double variance = static_cast<double>(spread) / (real(count) * real(count)) * scale * scale;
     return {static_cast<float>(real(sum) / real(count)),
             spread == 0 ? 0 : static_cast<float>(scale / std::sqrt(variance + values.epsilon))};
   }

@@ -24,13 +24,18 @@ class PanelPacker {
 
   [[nodiscard]] Index listed_steps() { return std::ssize(search(0).offsets); }
   [[nodiscard]] Index panel_bytes(Index first = 0);
-  /// Writes a panel and the channels' sums, and returns the panel's size.
-  Index pack(std::byte* panel, std::span<ChannelSum> sums, Index first = 0);
+  /// That of a listed panel with so many steps.
+  [[nodiscard]] Index listed_bytes(Index steps) const;
+  /// Writes a panel and the channels' sums, and returns the panel's size. A listed one is written only if it fits.
+  Index pack(std::span<std::byte> room, std::span<ChannelSum> sums, Index first = 0);
 
  private:
+  /// Where channels are innermost, a narrow panel uses little of each cache line, and the lines evict each other before
+  /// the next panel comes. So a line's width of channels is copied out at once.
+  [[nodiscard]] WeightMatrix from_strip(WeightMatrix matrix);
   [[nodiscard]] WeightMatrix block(Index first);
-  [[nodiscard]] Index list_bytes(const SafeSteps& steps) const;
-  const SafeSteps& search(Index first);
+  [[nodiscard]] Index list_bytes(Index steps) const;
+  [[nodiscard]] SafeSteps search(Index first);
 
   Format format_;
   const WeightReader& weights_;
@@ -40,6 +45,8 @@ class PanelPacker {
   // Kept from panel to panel, for their memory.
   SafeStepFinder finder_;
   std::vector<std::uint8_t> gathered_;
+  std::vector<std::uint8_t> strip_;
+  Range strip_outputs_;
 };
 
 }  // namespace qkiln::kernels::product

@@ -1,6 +1,8 @@
 #include "kernels/product/panels.h"
 
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 #include <numeric>
 #include <vector>
 
@@ -12,30 +14,48 @@ Index count_panels(const Format& format, const Filter& filter, const isa::Target
 
 PackedBlock pack_panels(const Format& format, const WeightReader& weights, const isa::Target& target,
                         const std::function<Index(PanelPacker&)>& measure,
-                        const std::function<void(PanelPacker&, std::byte*, std::span<ChannelSum>)>& write) {
+                        const std::function<Index(PanelPacker&, std::span<std::byte>, std::span<ChannelSum>)>& write) {
   const Filter& filter = weights.filter();
   const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
-  const auto for_each_panel = [&](const std::function<void(PanelPacker&, Index number)>& body) {
+  const auto for_each_panel = [&](const std::function<void(PanelPacker&, Index number, Range share)>& body) {
     pack_in_shares(weights, panels.count(), [&](Range share) {
       PanelPacker packer(format, weights, target);
+      Index number = share.begin;
       panels.for_each(share, [&](const TileGrid<2>::Tile& panel) {
         const Index group = panel[0].begin * filter.group_outputs;
         packer.select({group + panel[1].begin, group + panel[1].end});
-        body(packer, share.begin++);
+        body(packer, number++, share);
       });
     });
   };
-  std::vector<Index> offsets(panels.count() + 1);
-  offsets[0] = round_up(panels.count() * Index{sizeof(Index)}, cache_line);
-  for_each_panel([&](PanelPacker& packer, Index number) { offsets[number + 1] = measure(packer); });
-  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+  std::vector<Index> sizes(panels.count());
+  for_each_panel([&](PanelPacker& packer, Index number, Range) { sizes[number] = measure(packer); });
 
-  PackedBlock block(weights, offsets.back());
-  std::copy_n(offsets.begin(), panels.count(), array_at<Index>(block.bytes().data()));
-  for_each_panel([&](PanelPacker& packer, Index number) {
-    write(packer, &block.bytes()[offsets[number]], block.sums().subspan(packer.outputs().begin));
-  });
-  return block;
+  // Each share fills the room of all its panels from the start. If one runs out, the true sizes are known by then.
+  const Index header = round_up(panels.count() * Index{sizeof(Index)}, cache_line);
+  std::vector<Index> rooms(panels.count() + 1, header);
+  while (true) {
+    std::inclusive_scan(sizes.begin(), sizes.end(), rooms.begin() + 1, std::plus(), header);
+    PackedBlock block(weights, rooms.back());
+    auto* const offsets = array_at<Index>(block.bytes().data());
+    std::atomic<bool> all_fit = true;
+    for_each_panel([&](PanelPacker& packer, Index number, Range share) {
+      const Index end = rooms[share.end];
+      const Index start =
+          number == share.begin ? rooms[number] : std::min(offsets[number - 1] + sizes[number - 1], end);
+      offsets[number] = start;
+      sizes[number] =
+          write(packer, block.bytes().subspan(start, end - start), block.sums().subspan(packer.outputs().begin));
+      if (start + sizes[number] > end) all_fit = false;
+    });
+    if (!all_fit) continue;
+    // Kernels walk from one panel into the next.
+    for (Index number = 0, next = header; number < panels.count(); next += sizes[number++]) {
+      if (offsets[number] != next) std::memmove(&block.bytes()[next], &block.bytes()[offsets[number]], sizes[number]);
+      offsets[number] = next;
+    }
+    return block;
+  }
 }
 
 Format listed_format(Arithmetic arithmetic, Index run_bytes, const isa::Target& target) {
@@ -45,8 +65,8 @@ Format listed_format(Arithmetic arithmetic, Index run_bytes, const isa::Target& 
 }
 
 double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  constexpr Index least_samples = 8;
-  constexpr Index sampled_depth = 4096;
+  constexpr Index least_samples = 4;
+  constexpr Index sampled_depth = 2048;
   const Filter& filter = weights.filter();
   const Index channels = std::min<Index>(format.panel_channels(target), filter.group_outputs);
   const Index samples = std::min(filter.outputs() / channels, std::max(least_samples, sampled_depth / filter.depth()));

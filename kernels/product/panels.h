@@ -10,11 +10,12 @@ namespace qkiln::kernels::product {
 
 [[nodiscard]] Index count_panels(const Format& format, const Filter& filter, const isa::Target& target);
 
-/// Both functions find a panel's channels selected in the packer. The first gives its size, and the second writes it.
+/// Both functions find a panel's channels selected in the packer. The first gives its size, or a generous guess. The
+/// second returns its size, and writes it if it fits.
 [[nodiscard]] PackedBlock pack_panels(
     const Format& format, const WeightReader& weights, const isa::Target& target,
     const std::function<Index(PanelPacker&)>& measure,
-    const std::function<void(PanelPacker&, std::byte* panel, std::span<ChannelSum> sums)>& write);
+    const std::function<Index(PanelPacker&, std::span<std::byte> room, std::span<ChannelSum> sums)>& write);
 
 /// Panels are numbered through all groups.
 [[nodiscard]] inline const std::byte* panel_in(const PackedView& packed, Index panel) {

@@ -2,165 +2,188 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "kernels/product/format.h"
 
 namespace qkiln::kernels::product {
 namespace {
 
-using Word = std::int16_t;
+/// Lanes are searched in bands that fill a segment with words.
+constexpr int band_lanes = 8;
 
-/// Everything here is in words, in loops of a fixed length, so that the compiler turns each into a few vector
-/// operations.
-template <int Lanes>
-class Search {
- public:
-  /// What remains of one source byte's weight in each lane.
-  using Column = std::array<Word, Lanes>;
+/// One source byte's weight in each lane of a band.
+using Column = std::int16_t __attribute__((vector_size(2 * band_lanes)));
+using StepColumns = std::array<Column, step_bytes>;
+using Totals = std::int32_t __attribute__((vector_size(4 * band_lanes)));
 
-  Search(std::span<Column> columns, int lanes, Index mirror_offset, SafeSteps& steps)
-      : columns_(columns), lanes_(lanes), mirror_offset_(mirror_offset), steps_(steps) {}
+Segment as_segment(Column column) { return std::bit_cast<Segment>(column); }
+Column as_column(Segment segment) { return std::bit_cast<Column>(segment); }
+Column smaller(Column a, Column b) { return as_column(_mm_min_epi16(as_segment(a), as_segment(b))); }
+Column larger(Column a, Column b) { return as_column(_mm_max_epi16(as_segment(a), as_segment(b))); }
+Column in_a_byte(Column weights) { return larger(smaller(weights, Column{} + INT8_MAX), Column{} + INT8_MIN); }
+bool is_zero(Column column) { return _mm_movemask_epi8(as_segment(column == 0)) == UINT16_MAX; }
 
-  void run() {
-    for (Index next = 0; next < std::ssize(columns_);) {
-      if (is_zero(columns_[next]) && !steps_.offsets.empty()) {
-        ++next;
-        continue;
-      }
-      const Index start = std::min(next, std::ssize(columns_) - step_bytes);
-      Step step = take(start, Source::plain);
-      if (mirror_offset_ != 0 && step.left != decltype(step.left){}) {
-        const Step mirrored = take(start, Source::mirror);
-        if (mirrored.left < step.left) step = mirrored;
-      }
-      append(step, start);
-      // Most steps leave nothing, and then need no second look.
-      if (step.left == decltype(step.left){}) next = start + step_bytes;
-    }
-  }
-
- private:
-  enum class Source { plain, mirror };
-
-  struct Step {
-    Source source = Source::plain;
-    std::array<Column, step_bytes> weights{};  ///< As they are stored.
-    std::array<Word, step_bytes> left{};       ///< The size of what remains in each column.
-  };
-
-  static bool is_zero(const Column& column) {
-    Word any = 0;
-    for (const Word weight : column) any = static_cast<Word>(any | weight);
-    return any == 0;
-  }
-
-  static Word limit(Word value, Word least, Word most) { return std::max(least, std::min(value, most)); }
-  static Word distance(Word a, Word b) { return static_cast<Word>(std::max(a, b) - std::min(a, b)); }
-  static Word sign_at(Index byte, Source source) { return source == Source::mirror && byte % 2 != 0 ? -1 : 1; }
-
-  /// Takes all that is safe from four columns, favouring the first of each pair.
-  [[nodiscard]] Step take(Index start, Source source) const {
-    Step step{.source = source};
+/// All that is safe of a band's four columns, favouring the first of each pair.
+struct BandStep {
+  [[gnu::always_inline]] void take(const StepColumns& wanted) {
+#pragma GCC unroll 2
     for (int first = 0; first < step_bytes; first += 2) {
-      const Word first_sign = sign_at(start + first, source);
-      const Word second_sign = sign_at(start + first + 1, source);
-      const Column firsts = columns_[start + first];
-      const Column seconds = columns_[start + first + 1];
-      Word first_left = 0;
-      Word second_left = 0;
-#pragma GCC unroll 1
-      for (int lane = 0; lane < Lanes; ++lane) {
-        const auto wanted_a = static_cast<Word>(firsts[lane] * first_sign);
-        const auto wanted_b = static_cast<Word>(seconds[lane] * second_sign);
-        const Word a = limit(wanted_a, INT8_MIN, INT8_MAX);
-        const Word b = limit(limit(wanted_b, INT8_MIN, INT8_MAX), static_cast<Word>(-isa::safe_pair_sum - a),
-                             static_cast<Word>(isa::safe_pair_sum - a));
-        step.weights[first][lane] = a;
-        step.weights[first + 1][lane] = b;
-        first_left = static_cast<Word>(first_left + distance(wanted_a, a));
-        second_left = static_cast<Word>(second_left + distance(wanted_b, b));
-      }
-      step.left[first] = first_left;
-      step.left[first + 1] = second_left;
-    }
-    return step;
-  }
-
-  void append(const Step& step, Index start) {
-    std::array<std::int8_t, Lanes * step_bytes> stored{};
-#pragma GCC unroll 1
-    for (int lane = 0; lane < Lanes; ++lane) {
-      for (int byte = 0; byte < step_bytes; ++byte) {
-        stored[lane * step_bytes + byte] = static_cast<std::int8_t>(step.weights[byte][lane]);
-      }
-    }
-    steps_.offsets.push_back(static_cast<std::int32_t>(start + (step.source == Source::mirror ? mirror_offset_ : 0)));
-    steps_.weights.insert(steps_.weights.end(), stored.begin(), stored.begin() + lanes_ * step_bytes);
-
-    for (int byte = 0; byte < step_bytes; ++byte) {
-      const Word sign = sign_at(start + byte, step.source);
-      const Column& taken = step.weights[byte];
-      Column rest = columns_[start + byte];
-      for (int lane = 0; lane < Lanes; ++lane) rest[lane] = static_cast<Word>(rest[lane] - taken[lane] * sign);
-      columns_[start + byte] = rest;
-      // w * x = -w * (255 - x) + 255 * w.
-      for (int lane = 0; sign < 0 && lane < lanes_; ++lane) steps_.sums[lane].missing -= UINT8_MAX * taken[lane];
+      const Column most = Column{} + std::int16_t{isa::safe_pair_sum};
+      const Column a = taken[first] = in_a_byte(wanted[first]);
+      taken[first + 1] = larger(smaller(in_a_byte(wanted[first + 1]), most - a), -most - a);
+      rest[first] = wanted[first] - a;
+      rest[first + 1] = wanted[first + 1] - taken[first + 1];
     }
   }
 
-  std::span<Column> columns_;
-  int lanes_;
-  Index mirror_offset_;
-  SafeSteps& steps_;
+  /// The size of what remains in each column, the first in the highest word. Less is better.
+  [[nodiscard, gnu::always_inline]] std::uint64_t left() const {
+    const auto size_of_rest = [&](int byte) { return as_segment(larger(rest[byte], -rest[byte])); };
+    const Segment late = _mm_sad_epu8(_mm_packus_epi16(size_of_rest(3), size_of_rest(2)), Segment{});
+    const Segment early = _mm_sad_epu8(_mm_packus_epi16(size_of_rest(1), size_of_rest(0)), Segment{});
+    return _mm_cvtsi128_si64(_mm_packs_epi32(_mm_packs_epi32(late, early), Segment{}));
+  }
+
+  StepColumns taken;  ///< As they are stored.
+  StepColumns rest;
 };
 
-/// `bytes` has `Lanes` for each weight, of which the channels' own come first.
-template <int Lanes>
-void search(const WeightMatrix& weights, const std::uint8_t* bytes, Index pitch, std::vector<Word>& memory, int lanes,
-            Index mirror_offset, SafeSteps& steps) {
-  using Column = typename Search<Lanes>::Column;
-  memory.assign(std::max<Index>(weights.depth, step_bytes) * Lanes, 0);
-  const std::span columns(reinterpret_cast<Column*>(memory.data()), memory.size() / Lanes);
-  Column zero_points{};
-  Column is_channel{};
-  for (Index lane = 0; lane < weights.outputs; ++lane) {
-    zero_points[lane] = static_cast<Word>(weights.unsigned_zero_point(lane));
-    is_channel[lane] = -1;
-  }
-  const int sign_bit = weights.sign_bit();
-  std::array<std::uint32_t, Lanes> sums{};
-  for (Index k = 0; k < weights.depth; ++k, bytes += pitch) {
-    Column column;
-#pragma GCC unroll 1
-    for (int lane = 0; lane < Lanes; ++lane) {
-      column[lane] = static_cast<Word>(((bytes[lane] ^ sign_bit) - zero_points[lane]) & is_channel[lane]);
-      sums[lane] += column[lane];
-    }
-    columns[k] = column;
-  }
-  for (int lane = 0; lane < lanes; ++lane) steps.sums[lane].weights = sums[lane];
-  Search<Lanes>(columns, lanes, mirror_offset, steps).run();
+/// Negates the weights of odd bytes, which is its own inverse.
+[[gnu::always_inline]] inline StepColumns mirrored(const StepColumns& columns, Index start) {
+  const Column sign = as_column(_mm_set1_epi16(start % 2 == 0 ? 1 : -1));
+  return {columns[0] * sign, columns[1] * -sign, columns[2] * sign, columns[3] * -sign};
+}
+
+/// [lane][4].
+void store_weights(const StepColumns& columns, std::int8_t* stored) {
+  const Segment evens = _mm_packs_epi16(as_segment(columns[0]), as_segment(columns[2]));
+  const Segment odds = _mm_packs_epi16(as_segment(columns[1]), as_segment(columns[3]));
+  const Segment firsts = _mm_unpacklo_epi8(evens, odds);
+  const Segment seconds = _mm_unpackhi_epi8(evens, odds);
+  store_segment(stored, _mm_unpacklo_epi16(firsts, seconds));
+  store_segment(stored + segment_size, _mm_unpackhi_epi16(firsts, seconds));
 }
 
 }  // namespace
 
-const SafeSteps& SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset) {
-  ensure(lanes <= 16, "a narrow panel");
-  steps_.offsets.clear();
-  steps_.weights.clear();
-  steps_.sums.assign(lanes, {});
-  const int width = lanes <= 8 ? 8 : 16;
-  const bool is_in_place = weights.output_pitch == 1 && weights.outputs == width;
-  if (!is_in_place) transposed_.resize(weights.depth * width);
+void SafeStepFinder::read_band(const WeightMatrix& weights, std::int16_t* columns, std::span<ChannelSum> sums) {
+  const bool is_in_place = weights.output_pitch == 1 && weights.outputs == band_lanes;
+  if (!is_in_place) transposed_.resize(weights.depth * band_lanes);
   if (!is_in_place && weights.depth_pitch == 1) {
-    transpose(weights.data, weights.output_pitch, weights.outputs, weights.depth, transposed_.data(), width);
+    transpose(weights.data, weights.output_pitch, weights.outputs, weights.depth, transposed_.data(), band_lanes);
   } else if (!is_in_place) {
-    for (Index k = 0; k < weights.depth; ++k) std::copy_n(weights.at(0, k), weights.outputs, &transposed_[k * width]);
+    for (Index k = 0; k < weights.depth; ++k)
+      std::copy_n(weights.at(0, k), weights.outputs, &transposed_[k * band_lanes]);
   }
-  (width == 8 ? search<8> : search<16>)(weights, is_in_place ? weights.data : transposed_.data(),
-                                        is_in_place ? weights.depth_pitch : width, columns_, lanes, mirror_offset,
-                                        steps_);
-  return steps_;
+  const std::uint8_t* bytes = is_in_place ? weights.data : transposed_.data();
+  const Index pitch = is_in_place ? weights.depth_pitch : band_lanes;
+
+  Column zero_points{};
+  Column is_channel{};
+  for (Index lane = 0; lane < weights.outputs; ++lane) {
+    zero_points[lane] = static_cast<std::int16_t>(weights.unsigned_zero_point(lane));
+    is_channel[lane] = -1;
+  }
+  const auto sign_bit = static_cast<std::int16_t>(weights.sign_bit());
+  Totals totals{};
+  // So many weights add up within a word.
+  constexpr Index stretch = 128;
+  for (Index left = weights.depth; left > 0; left -= stretch) {
+    Column sum{};
+    for (Index k = std::min(left, stretch); k > 0; --k, bytes += pitch, columns += band_lanes) {
+      const Column stored = as_column(_mm_unpacklo_epi8(_mm_loadu_si64(bytes), Segment{}));
+      const Column column = ((stored ^ sign_bit) - zero_points) & is_channel;
+      store_segment(columns, as_segment(column));
+      sum += column;
+    }
+    totals += __builtin_convertvector(sum, Totals);
+  }
+  for (Index lane = 0; lane < weights.outputs; ++lane) sums[lane].weights = totals[lane];
+}
+
+template <int Bands>
+[[gnu::flatten]] Index SafeStepFinder::search(Index depth, int lanes, Index mirror_offset) {
+  std::int16_t* const columns = columns_.data();
+  const auto place = [&](int band, Index k) { return columns + (band * depth + k) * band_lanes; };
+  const auto column = [&](int band, Index k) { return as_column(load_segment(place(band, k))); };
+  const auto for_each_band = [](const auto& body) {
+    body(0);
+    if constexpr (Bands > 1) body(1);
+  };
+  std::array<Totals, Bands> flipped{};
+  Index count = 0;
+  for (Index next = 0; next < depth;) {
+    if (is_zero(column(0, next) | column(Bands - 1, next)) && count > 0) {
+      ++next;
+      continue;
+    }
+    const Index start = std::min(next, depth - step_bytes);
+    const auto wanted = [&](int band) {
+      return StepColumns{column(band, start), column(band, start + 1), column(band, start + 2),
+                         column(band, start + 3)};
+    };
+    std::array<BandStep, Bands> step;  // NOLINT(*-member-init): `take` fills it.
+    std::uint64_t left = 0;
+    for_each_band([&](int band) {
+      step[band].take(wanted(band));
+      left += step[band].left();
+    });
+    Index offset = start;
+    if (mirror_offset != 0 && left != 0) {
+      std::array<BandStep, Bands> other;  // NOLINT(*-member-init): likewise.
+      std::uint64_t other_left = 0;
+      for_each_band([&](int band) {
+        other[band].take(mirrored(wanted(band), start));
+        other_left += other[band].left();
+      });
+      if (other_left < left) {
+        left = other_left;
+        offset += mirror_offset;
+        for_each_band([&](int band) {
+          const StepColumns& taken = other[band].taken;
+          step[band] = {taken, mirrored(other[band].rest, start)};
+          flipped[band] += __builtin_convertvector(start % 2 == 0 ? taken[1] + taken[3] : taken[0] + taken[2], Totals);
+        });
+      }
+    }
+    if (count == std::ssize(offsets_)) {
+      offsets_.resize(count + depth / 2);
+      weights_.resize(offsets_.size() * most_lanes * step_bytes);
+    }
+    for_each_band([&](int band) {
+      store_weights(step[band].taken, &weights_[(count * lanes + band * band_lanes) * step_bytes]);
+    });
+    offsets_[count++] = static_cast<std::int32_t>(offset);
+    next = start + std::countl_zero(left) / 16;
+    // Only the last step, which is moved back, reads columns again that are used up.
+    if (left == 0 && next + step_bytes <= depth) continue;
+    for_each_band([&](int band) {
+#pragma GCC unroll 4
+      for (int byte = 0; byte < step_bytes; ++byte)
+        store_segment(place(band, start + byte), as_segment(step[band].rest[byte]));
+    });
+  }
+  // w * x = -w * (255 - x) + 255 * w.
+  for (int lane = 0; lane < lanes; ++lane)
+    sums_[lane].missing = -UINT8_MAX * static_cast<std::uint32_t>(flipped[lane / band_lanes][lane % band_lanes]);
+  return count;
+}
+
+SafeSteps SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset) {
+  ensure(lanes <= most_lanes, "a narrow panel");
+  const Index depth = std::max<Index>(weights.depth, step_bytes);
+  const Index bands = ceil_div(lanes, band_lanes);
+  columns_.resize(bands * depth * band_lanes);
+  if (weights.depth < depth || weights.outputs <= (bands - 1) * band_lanes) std::ranges::fill(columns_, 0);
+  sums_ = {};
+  for (Index first = 0; first < weights.outputs; first += band_lanes) {
+    read_band(weights.block({first, std::min(first + band_lanes, weights.outputs)}, {0, weights.depth}),
+              &columns_[first * depth], std::span(sums_).subspan(first));
+  }
+  const Index count = bands == 1 ? search<1>(depth, lanes, mirror_offset) : search<2>(depth, lanes, mirror_offset);
+  return {std::span(offsets_).first(count), std::span(weights_).first(count * lanes * step_bytes),
+          std::span(sums_).first(lanes)};
 }
 
 }  // namespace qkiln::kernels::product

@@ -25,6 +25,14 @@ Format make_format(const Filter& filter, PatchSize patch, const isa::Target& tar
   return format;
 }
 
+/// In cycles, to be weighed against those of one run.
+double price_of_growth(const Format& format, const Filter& filter, const isa::Target& target) {
+  if (format.stays_in_l2(filter.groups, target)) return 0;
+  const Index added = format.offset_of(filter.groups, 0, 0, target) - filter.outputs() * filter.depth();
+  const double product = target.tuning.cycles.word_step / (2 * target.lanes());
+  return real(added) * target.tuning.winograd.products_per_added_byte * product;
+}
+
 /// One row of G times three lists of values, `pitch` apart. Those from `count` on are 0, and are not read.
 void apply_row(PatchSize patch, int row, const std::int16_t* first, Index pitch, Index count,
                std::span<std::int16_t> result) {
@@ -139,7 +147,8 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   for (const PatchSize patch : {PatchSize{2}, PatchSize{4}}) {
     if (count_subfilters(filter.window) * patch.positions() >= filter.window.taps() * patch.outputs()) continue;
     const Format format = make_format(filter, patch, target);
-    const double cycles = estimate(format, filter, weights.expected_batch(), target).cycles();
+    const double cycles =
+        estimate(format, filter, weights.expected_batch(), target).cycles() + price_of_growth(format, filter, target);
     if (best.format && best.cycles <= cycles) continue;
     // The larger G multiplies a weight by up to 144.
     const bool is_exact = (patch.side == 2 || weights.fits_in_bytes()) &&

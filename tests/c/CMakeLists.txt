@@ -1,1 +1,2 @@
-qkiln_add_test(c_api_test SOURCES between_convolutions_test.cpp core_test.cpp operations_test.cpp LIBRARIES qkiln_allocations)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+qkiln_add_test(c_api_test SOURCES ${sources} LIBRARIES qkiln_allocations)

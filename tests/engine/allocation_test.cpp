@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <climits>
+
 #include "heap.h"
 #include "jit_test.h"
 #include "qkiln/qkiln.hpp"
@@ -94,7 +96,76 @@ TEST(Allocation, NoneToRunTheOtherOperations) {
   }
 }
 
+TEST(Allocation, NoneToRunADynamicallyQuantizedLayer) {
+  const std::vector<float> x(9 * 70, 1.5F);
+  Bytes stored(x.size());
+  std::vector<float> y(9 * 9);
+  Affine affine;
+  for (const Isa isa : portable_and_tested_isas()) {
+    const DynamicQuantizer quantizer({.rows = 9, .columns = 70}, engine_for(isa));
+    const MatMul product({.depth = 70, .columns = 9}, {.rows = 9, .dst_type = f32, .rescale = Rescale::dynamic},
+                         engine_for(isa));
+    const Quantization quantization(product, {.multipliers = {x.data(), 9}});
+    Bytes scratch(product.scratch_bytes());
+    const auto run = [&] {
+      quantizer.run({x, stored, {&affine, 1}});
+      product.run({stored, stored, y, scratch, {&affine, 1}}, quantization);
+    };
+    EXPECT_EQ(count_allocations(run), 0) << product.kernel_name();
+  }
+}
+
+TEST(Allocation, OfAReorderBetweenCoprimeBlocksIsSmallBesideItsTensors) {
+  const Dims dims{180, 180, 180};
+  const std::size_t before = heap_bytes();
+  const Reorder reorder({dims, u8, "ABC7a11b13c"}, {dims, u8, "ABC17a19b23c"});
+  EXPECT_LT(heap_bytes(), before + 1'000'000);
+}
+
 using OutOfMemory = JitTest;
+
+TEST_F(OutOfMemory, ThatLastsIsAnErrorFromEveryPartOfTheInterface) {
+  if (!fail_allocation_after(-1)) GTEST_SKIP() << "allocations cannot be made to fail under a sanitizer";
+  const Engine engine = jit_engine({.cache_bytes = 0});
+  const Dims dims{1, 3, 4, 4};
+  const Dims image{4, 4};
+  const MemoryDesc layout(dims, u8);
+  const Reorder copy(layout, layout);
+  const PackedWeights weights(convolution.weights_desc, convolution.weights, engine);
+  const PoolingDesc pooling{.channels = 3, .input = image, .window = {2, 2}};
+  const ResizeDesc resize{.channels = 3, .input = image, .output = image};
+  const MatrixDesc matrix{.depth = 2, .columns = 3, .zero_points = {1}};
+  const std::vector<std::function<void()>> uses{[] { Engine(); },
+                                                [] { ThreadPool(2); },
+                                                [&] { MemoryDesc(Dims(), u8, "nChw8c"); },
+                                                [&] { (void)same_padding(image, image); },
+                                                [&] { (void)parse_isa("a name that is too long to be one"); },
+                                                [&] { Convolution(weights, convolution.desc); },
+                                                [&] { PackedMatrix(matrix, convolution.weights, engine); },
+                                                [&] { MatMul(matrix, {}, engine); },
+                                                [&] { DynamicQuantizer({.columns = 5}, engine); },
+                                                [&] { Pooling(pooling, engine); },
+                                                [&] { Resize(resize, engine); },
+                                                [&] { Add({.channels = 5}, engine); },
+                                                [&] { Elementwise({.channels = 5}, engine); },
+                                                [&] { Normalization({.channels = 5}, engine); },
+                                                [&] { copy.run({}); }};
+  for (std::size_t use = 0; use < uses.size(); ++use) {
+    int failures = 0;
+    for (int successes = 0; successes < 300; successes += 1 + successes / 16) {
+      fail_allocation_after(successes, INT_MAX);
+      try {
+        uses[use]();
+      } catch (const Error& error) {
+        failures += error.status() == Status::out_of_memory ? 1 : 0;
+      } catch (const std::bad_alloc&) {
+        failures = INT_MIN;
+      }
+      fail_allocation_after(-1);
+    }
+    EXPECT_GT(failures, 0) << "use " << use;
+  }
+}
 
 TEST_F(OutOfMemory, AtAnyPointOfPlanningIsACleanErrorAndARetryWorks) {
   if (!fail_allocation_after(-1)) GTEST_SKIP() << "allocations cannot be made to fail under a sanitizer";

@@ -1,4 +1,6 @@
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -158,6 +160,26 @@ TEST_F(Cache, EightThreadsRunOnePlanWhileAOneEntryCacheChurns) {
   });
   EXPECT_GE(engine.cache_stats().evictions, 40);
   EXPECT_EQ(engine.cache_stats().entries, 1);
+}
+
+TEST_F(Cache, ServesAChildThatIsForkedWhileAnotherThreadGeneratesTheSameKernel) {
+#ifdef QKILN_SANITIZED_HEAP
+  GTEST_SKIP() << "a sanitizer's allocator does not survive such a fork";
+#endif
+  const Engine engine = jit_engine({.cache_bytes = 0});
+  const std::jthread planner([&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) (void)convolution.plan(engine);
+  });
+  for (int trial = 0; trial < 24; ++trial) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(20);
+      std::_Exit(runs_right(convolution.plan(engine)) ? 0 : 1);
+    }
+    int status = -1;
+    ASSERT_EQ(waitpid(child, &status, 0), child);
+    ASSERT_EQ(status, 0) << "trial " << trial;
+  }
 }
 
 void plan_random_shape(const Engine& engine, Random& random) {

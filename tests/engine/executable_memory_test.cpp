@@ -19,7 +19,7 @@ namespace {
 using ExecutableMemory = JitTest;
 
 /// From now on, the calling thread cannot map pages that have all of these protections.
-void deny_on_this_thread(unsigned protections) {
+void deny_on_this_thread(unsigned protections, unsigned action = SECCOMP_RET_ERRNO | EACCES) {
   constexpr unsigned third_argument = offsetof(seccomp_data, args) + (2 * sizeof(std::uint64_t));
   auto steps = std::to_array<sock_filter>({
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
@@ -28,12 +28,13 @@ void deny_on_this_thread(unsigned protections) {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, third_argument),
       BPF_STMT(BPF_ALU | BPF_AND | BPF_K, protections),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, protections, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EACCES),
+      BPF_STMT(BPF_RET | BPF_K, action),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   });
   const sock_fprog filter{.len = steps.size(), .filter = steps.data()};
   ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
   ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter), 0);
+  if (action == SECCOMP_RET_KILL_PROCESS) return;
   ASSERT_EQ(mmap(nullptr, 1, static_cast<int>(protections), MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), MAP_FAILED);
 }
 
@@ -56,6 +57,15 @@ TEST_F(ExecutableMemory, WhenDeniedTheEngineRunsOnPortableAndSaysWhy) {
     EXPECT_EQ(engine.isa(), Isa::portable);
     EXPECT_EQ(engine.available_isas(), std::vector{Isa::portable});
     EXPECT_NE(engine.isa_reason().find("executable memory"), std::string::npos) << engine.isa_reason();
+    EXPECT_TRUE(runs_right(convolution.plan(engine)));
+    EXPECT_TRUE(runs_right(reorder.plan(engine)));
+  });
+}
+
+TEST_F(ExecutableMemory, IsNotEvenAskedForWithALimitOfPortable) {
+  in_child_process([&] {
+    deny_on_this_thread(PROT_EXEC, SECCOMP_RET_KILL_PROCESS);
+    const Engine engine({.max_isa = Isa::portable});
     EXPECT_TRUE(runs_right(convolution.plan(engine)));
     EXPECT_TRUE(runs_right(reorder.plan(engine)));
   });

@@ -11,17 +11,19 @@
 extern "C" std::size_t __sanitizer_get_current_allocated_bytes();
 
 std::size_t qkiln::testing::heap_bytes() { return __sanitizer_get_current_allocated_bytes(); }
-bool qkiln::testing::fail_allocation_after(int /*successes*/) { return false; }
+bool qkiln::testing::fail_allocation_after(int /*successes*/, int /*failures*/) { return false; }
 
 #else
 
 namespace {
 
 thread_local int successes_left = -1;
+thread_local int failures_left = 0;
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
-  const bool must_fail = successes_left == 0;
-  if (successes_left >= 0) --successes_left;
+  const bool must_fail = successes_left == 0 && failures_left > 0;
+  if (must_fail) --failures_left;
+  if (successes_left > 0) --successes_left;
   void* memory = must_fail ? nullptr : std::aligned_alloc(alignment, bytes);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
@@ -31,7 +33,8 @@ void* allocate(std::size_t bytes, std::size_t alignment) {
 
 std::size_t qkiln::testing::heap_bytes() { return mallinfo2().uordblks + mallinfo2().hblkhd; }
 
-bool qkiln::testing::fail_allocation_after(int successes) {
+bool qkiln::testing::fail_allocation_after(int successes, int failures) {
+  failures_left = failures;
   successes_left = successes;
   return true;
 }

@@ -7,8 +7,8 @@ namespace qkiln::testing {
 /// The bytes that are allocated now.
 std::size_t heap_bytes();
 
-/// Lets this many allocations succeed and the next one fail; with -1, none fails. Returns false under a sanitizer,
-/// which keeps `operator new` to itself.
-bool fail_allocation_after(int successes);
+/// Lets this many allocations succeed and the next `failures` fail; with -1, none fails. Returns false under a
+/// sanitizer, which keeps `operator new` to itself.
+bool fail_allocation_after(int successes, int failures = 1);
 
 }  // namespace qkiln::testing

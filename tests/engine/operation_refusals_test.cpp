@@ -93,7 +93,7 @@ TEST_F(OperationRefusal, Normalization) {
   EXPECT_TRUE(is_refused([&] { Normalization({.channels = 2}).run({src_, dst_}, {.gains = two_}); },
                          "softmax does not use it"));
   EXPECT_TRUE(is_refused([&] { Normalization(desc).run({dst_, dst_}, {}); }, "overlap"));
-  EXPECT_TRUE(is_refused([] { Normalization({.channels = 1 << 24}); }, "limit", Status::unsupported));
+  EXPECT_TRUE(is_refused([] { Normalization({.channels = 1LL << 33}); }, "limit", Status::unsupported));
   Normalization({.pixels = 0, .channels = 2}).run({.dst = dst_}, {});
 }
 

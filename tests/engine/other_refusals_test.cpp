@@ -33,7 +33,7 @@ TEST(ReorderRefusal, DescriptorsAndOptions) {
   EXPECT_TRUE(plan_is_refused(real, whole, {.dst_zero_points = Axes::of({0, 7})}, "dst_zero_points"));
   EXPECT_TRUE(plan_is_refused(real, whole, {.src_zero_points = Axes::per_tensor()}, "src_zero_points"));
   EXPECT_TRUE(plan_is_refused(whole, real, {.dst_zero_points = Axes::per_tensor()}, "dst_zero_points"));
-  EXPECT_TRUE(plan_is_refused(real, whole, {.rounding = static_cast<Rounding>(4)}, "rounding"));
+  EXPECT_TRUE(plan_is_refused(real, whole, {.rounding = static_cast<Rounding>(5)}, "rounding"));
   EXPECT_TRUE(plan_is_refused(whole, real, {.compensation = Compensation{}}, "compensation"));
   EXPECT_TRUE(plan_is_refused(real, whole, {.compensation = Compensation{Axes::of({2})}}, "compensation"));
   for (const std::vector<int>& axes : {std::vector{-1}, {8}, {1, 0}, {1, 1}}) {

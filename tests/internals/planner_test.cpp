@@ -64,6 +64,7 @@ std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, int la
 TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   constexpr int lanes = 8;
   kernels::product::SafeStepFinder finder;
+  std::vector<std::uint8_t> spare;
   kernels::WeightRows rows;
   for (const Spread spread : all_spreads) {
     for (const Index depth : {1, 3, 4, 5, 27, 64, 301}) {
@@ -74,7 +75,7 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
         for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
           SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
           weights.reader.read(outputs, rows);
-          const auto& steps = finder.find(rows, lanes, mirror_offset);
+          const auto steps = finder.find(weights.reader.matrix(outputs, spare), lanes, mirror_offset);
           ASSERT_EQ(steps.weights.size(), steps.offsets.size() * lanes * 4);
           if (spread == Spread::small) {
             EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));

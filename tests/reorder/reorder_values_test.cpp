@@ -58,6 +58,10 @@ TEST(ReorderValues, EachRoundingBreaksTiesItsOwnWay) {
   // 45.5 / 7 is exactly 6.5, but 1 / 7 rounds up.
   expect_quantized<std::int8_t>({45.5F}, Rounding::divide_even, {7, 0}, s8, {6});
   expect_quantized<std::int8_t>({45.5F}, Rounding::reciprocal_even, {7, 0}, s8, {7});
+  expect_quantized<std::uint8_t>({0.5F, 1.5F, 2.5F, 3.5F}, Rounding::reciprocal_fused, {1, 1}, u8, {2, 2, 4, 4});
+  // The product with 1 / 3 lies just above 2.5, which only a fused sum sees.
+  expect_quantized<std::int8_t>({7.5F}, Rounding::reciprocal_zero_point_first, {3, -2}, s8, {0});
+  expect_quantized<std::int8_t>({7.5F}, Rounding::reciprocal_fused, {3, -2}, s8, {1});
   // Adding a half and truncating would give 1.
   expect_quantized<std::int8_t>({0.49999997F, -0.49999997F}, Rounding::divide_away, {1, 0}, s8, {0, 0});
 }

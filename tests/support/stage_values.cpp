@@ -83,7 +83,7 @@ const char* to_string(Parameters parameters) {
 }
 
 std::string to_string(const Stage& stage) {
-  constexpr std::array rescales{"none", "floating", "double_rounding", "shift_multiply_shift"};
+  constexpr std::array rescales{"none", "floating", "double_rounding", "shift_multiply_shift", "dynamic"};
   constexpr std::array activations{"none", "relu", "clip", "leaky_relu", "tanh", "sigmoid", "table"};
   return "dst=" + std::string(to_string(stage.dst_type)) + " rescale=" + rescales.at(static_cast<int>(stage.rescale)) +
          " activation=" + activations.at(static_cast<int>(stage.activation)) +
@@ -122,6 +122,7 @@ void StageValues::add_rescale(const Stage& stage, double typical_sum, Random& ra
     case Rescale::none:
       break;
     case Rescale::floating:
+    case Rescale::dynamic:
       if (extreme) {
         multipliers_.push_back(extreme_float(random));
       } else {

@@ -46,6 +46,25 @@ TEST(Adapters, Pthreadpool) {
   expect_good_executor(without_pool, 1);
 }
 
+/// Newer versions of the library can change a pool's count, which would outgrow a scratch that was sized before.
+TEST(Adapters, PthreadpoolIsAskedForItsCountOnlyOnce) {
+  pthreadpool_t pool = pthreadpool_create(3);
+  const PthreadpoolExecutor executor(pool);
+  pthreadpool_destroy(pool);
+  const std::unique_ptr<pthreadpool, void (*)(pthreadpool_t)> in_its_place(pthreadpool_create(2), pthreadpool_destroy);
+  EXPECT_EQ(executor.concurrency(), 3);
+}
+
+TEST(Task, KeepsATemporaryThatFitsInIt) {
+  int total = 0;
+  const auto make = [](int& sum) -> Task { return [&sum](int index) { sum += index; }; };
+  const Task task = make(total);
+  int other = 0;
+  make(other)(1);
+  task(5);
+  EXPECT_EQ(std::pair(total, other), std::pair(5, 1));
+}
+
 TEST(Adapters, OpenMp) {
   OpenMpExecutor executor(3);
   expect_good_executor(executor, 3);

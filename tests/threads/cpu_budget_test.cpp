@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <fstream>
+#include <locale>
 
 namespace qkiln::engine {
 namespace {
@@ -37,6 +38,18 @@ TEST_F(CgroupQuota, RoundsDownButNotToZero) {
   write("/cg/cpu.max", "5000 100000");
   EXPECT_EQ(cgroup_cpu_quota(root), 1);
   EXPECT_EQ(cpu_budget(root), 1);
+}
+
+TEST_F(CgroupQuota, IsReadUnderALocaleThatGroupsDigitsWithSpaces) {
+  struct French : std::numpunct<char> {
+    char do_thousands_sep() const override { return ' '; }
+    std::string do_grouping() const override { return "\3"; }
+  };
+  join_v2("/");
+  write("/cg/cpu.max", "250000 100000");
+  const std::locale before = std::locale::global(std::locale(std::locale::classic(), new French));
+  EXPECT_EQ(cgroup_cpu_quota(root), 2);
+  std::locale::global(before);
 }
 
 TEST_F(CgroupQuota, IsAbsentIfUnlimitedOrUnreadable) {

@@ -155,7 +155,16 @@ TEST_F(Command, AFloodOfObjectsIsRefusedBeforeItIsBuilt) {
   std::string flood = "[";
   for (int count = 0; count < 1'000'000; ++count) flood += "{},";
   write("a.json", flood + "{}]");
-  expect("check a.json", 2, {"a.json: line 1", "more than 1000000 lists and objects"});
+  expect("check a.json", 2, {"a.json: more than 1000000 lists and objects"});
+}
+
+TEST_F(Command, LackOfMemoryIsSaidInWords) {
+#ifdef QKILN_SANITIZED_HEAP
+  GTEST_SKIP() << "a sanitizer needs all of the address space";
+#endif
+  write("list.csv", layer_header + "large,1,1,512,512,1,1000x1000,1x1,1x1,1x1,0x0,0x0\n");
+  const std::string output = expect_shell("ulimit -v 400000 && '" QKILN_TOOL "' bench list.csv", 2, {"out of memory"});
+  EXPECT_EQ(output.find("bad_alloc"), std::string::npos) << output;
 }
 
 TEST_F(Command, CheckWithoutAPathSweeps) { expect("check --seed 7 --count 20", 0, {"seed 7", "20 passed, 0 failed"}); }

@@ -66,6 +66,13 @@ TEST(Npy, ReadsScalarsAndEmptyArrays) {
   EXPECT_EQ(parse_npy(npy_bytes(replace_all(s16_header, "2, 3", "0, 3"), "")).shape, (Dims{0, 3}));
 }
 
+TEST(Npy, ReadsFloat16AsItsBits) {
+  const Tensor tensor =
+      parse_npy(npy_bytes("{'descr': '>f2', 'fortran_order': False, 'shape': (2,)}", "\x3C\0\xC0\0"s));
+  EXPECT_TRUE(tensor.is_float16);
+  EXPECT_EQ(tensor.bytes, (decltype(tensor.bytes){0, 0x3C, 0, 0xC0}));
+}
+
 TEST(Npy, EveryTruncationNamesAByte) {
   const std::string file = npy_bytes(s16_header, s16_data);
   for (std::size_t size = 0; size < file.size(); ++size)
