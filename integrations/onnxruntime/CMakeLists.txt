@@ -19,13 +19,16 @@ set(sources
   graph/fold.cpp
   graph/program.cpp
   graph/tables.cpp
+  graph/weight_store.cpp
   match/averages.cpp
   match/chains.cpp
   match/conversions.cpp
   match/convolutions.cpp
+  match/dynamic.cpp
   match/elementary.cpp
   match/elementwise.cpp
   match/functions.cpp
+  match/layers.cpp
   match/match.cpp
   match/normalizations.cpp
   match/partitions.cpp
@@ -34,21 +37,27 @@ set(sources
   match/resize.cpp
   match/selections.cpp
   match/windows.cpp
+  plan/conversion.cpp
+  plan/layer_values.cpp
   plan/lower_combine.cpp
+  plan/lower_conversion.cpp
   plan/lower_convolution.cpp
   plan/lower_elementwise.cpp
   plan/lower_movement.cpp
   plan/lower_normalization.cpp
   plan/lower_pad.cpp
   plan/lower_pooling.cpp
+  plan/lower_product.cpp
   plan/partition.cpp
   plan/plan.cpp
   plan/planner.cpp
+  plan/profile.cpp
   plan/shapes.cpp
   plan/view.cpp
   provider/factory.cpp
   provider/fused_node.cpp
   provider/graph_reader.cpp
+  provider/options.cpp
   provider/provider.cpp)
 
 # The files share most of their headers, so the plug-in compiles them as one, in a fraction of the time. The second

@@ -37,9 +37,9 @@ def cpu_session(model: Path | bytes, options: ort.SessionOptions) -> ort.Inferen
     return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def qkiln_session(model: Path | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+def qkiln_session(model: Path | bytes, options: ort.SessionOptions, settings: Mapping[str, str] | None = None) -> ort.InferenceSession:
     """The plug-in must be registered."""
-    options.add_provider_for_devices([device for device in ort.get_ep_devices() if device.ep_name == PROVIDER], {})
+    options.add_provider_for_devices([device for device in ort.get_ep_devices() if device.ep_name == PROVIDER], dict(settings or {}))
     # Passing `providers` here would drop the plug-in, and so would the fallback after an error.
     return ort.InferenceSession(model, options, enable_fallback=False)
 

@@ -54,17 +54,26 @@ std::vector<std::uint8_t> evaluate(const op::Combine& combine, DataType src_type
   return a;
 }
 
-bool is_commutative(const op::Combine& combine, DataType src_type, const Engine& engine) {
-  return combine.kind == ElementwiseKind::multiply ||
-         evaluate(combine, src_type, all_first(), all_second(), engine) ==
-             evaluate(exchanged(combine), src_type, all_second(), all_first(), engine);
+bool CombineFacts::is_commutative(DataType src_type) {
+  if (!is_commutative_) {
+    is_commutative_ = combine_.kind == ElementwiseKind::multiply ||
+                      evaluate(combine_, src_type, all_first(), all_second(), engine_) ==
+                          evaluate(exchanged(combine_), src_type, all_second(), all_first(), engine_);
+  }
+  return *is_commutative_;
 }
 
-bool needs_unsigned(const op::Combine& combine, const Engine& engine) {
-  op::Combine as_signed = combine;
-  as_signed.as_unsigned = false;
-  return combine.as_unsigned && evaluate(combine, DataType::s8, all_first(), all_second(), engine) !=
-                                    evaluate(as_signed, DataType::s8, all_first(), all_second(), engine);
+bool CombineFacts::needs_unsigned(bool is_exchanged) {
+  if (!combine_.as_unsigned) return false;
+  std::optional<bool>& answer = needs_unsigned_[is_exchanged ? 1 : 0];
+  if (!answer) {
+    const op::Combine as_unsigned = is_exchanged ? exchanged(combine_) : combine_;
+    op::Combine as_signed = as_unsigned;
+    as_signed.as_unsigned = false;
+    answer = evaluate(as_unsigned, DataType::s8, all_first(), all_second(), engine_) !=
+             evaluate(as_signed, DataType::s8, all_first(), all_second(), engine_);
+  }
+  return *answer;
 }
 
 }  // namespace qkiln::ort

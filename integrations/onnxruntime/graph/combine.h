@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "graph/operations.h"
@@ -18,8 +21,19 @@ namespace qkiln::ort {
                                                  std::vector<std::uint8_t> a, std::vector<std::uint8_t> b,
                                                  const Engine& engine);
 
-/// These try all 65,536 pairs.
-[[nodiscard]] bool is_commutative(const op::Combine& combine, DataType src_type, const Engine& engine);
-[[nodiscard]] bool needs_unsigned(const op::Combine& combine, const Engine& engine);
+/// Answers that take trying all 65,536 pairs. Each is found when it is first asked for.
+class CombineFacts {
+ public:
+  CombineFacts(op::Combine combine, Engine engine) : combine_(std::move(combine)), engine_(std::move(engine)) {}
+
+  [[nodiscard]] bool is_commutative(DataType src_type);
+  [[nodiscard]] bool needs_unsigned(bool is_exchanged = false);
+
+ private:
+  op::Combine combine_;
+  Engine engine_;
+  std::optional<bool> is_commutative_;
+  std::array<std::optional<bool>, 2> needs_unsigned_;
+};
 
 }  // namespace qkiln::ort

@@ -11,6 +11,9 @@ namespace qkiln::ort {
 namespace {
 
 bool changes_nothing(const Graph& graph, const Operation& operation) {
+  // Every group ends in a clamp, so this is the common case.
+  if (const auto* clamp = std::get_if<op::Clamp>(&operation.kind); clamp && !clamp->is_per_channel())
+    return *clamp == op::Clamp::none(*graph.values[operation.inputs[0]].type);
   const std::optional<op::Table> table = as_table(graph, operation);
   return table && *table == op::Table::identity(*graph.values[operation.inputs[0]].type);
 }
@@ -19,8 +22,8 @@ bool changes_nothing(const Graph& graph, const Operation& operation) {
 void avoid_division(const Graph& graph, Operation& operation) {
   using Convert = op::Convert;
   auto* convert = std::get_if<Convert>(&operation.kind);
-  const std::optional<op::Table> divided = as_table(graph, operation);
-  if (convert == nullptr || !divided) return;
+  const std::optional<op::Table> divided = convert != nullptr ? as_table(graph, operation) : std::nullopt;
+  if (!divided) return;
   const std::vector<TensorId>& in = operation.inputs;
   const Affine src = affine_of(graph, in[Convert::src_scale], in[Convert::src_zero_point]);
   const Affine dst = affine_of(graph, in[Convert::dst_scale], in[Convert::dst_zero_point]);
@@ -157,7 +160,8 @@ class Merger {
     auto* convolve = std::get_if<op::Convolve>(&operation.kind);
     Operation* next = convolve != nullptr && !operation.outputs.empty() ? only_reader_of(operation) : nullptr;
     const auto* sum = next != nullptr ? std::get_if<op::Combine>(&next->kind) : nullptr;
-    if (sum == nullptr || sum->kind != ElementwiseKind::add || sum->dst_type != convolve->dst_type || convolve->spread)
+    if (sum == nullptr || sum->kind != ElementwiseKind::add || sum->dst_type != convolve->dst_type ||
+        convolve->spread || convolve->is_batched)
       return;
     const bool comes_first = next->inputs[1] == operation.outputs[0];
     convolve->residual = {.sum = *sum, .comes_first = comes_first, .partial = operation.outputs[0]};

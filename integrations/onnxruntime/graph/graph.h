@@ -31,21 +31,24 @@ struct Value {
   std::optional<NodeId> producer{};
   std::vector<NodeId> consumers{};
   bool is_output = false;
+  bool stays_real = false;  ///< An f32 result of qkiln's, whose readers ONNX Runtime may want to fuse.
 };
 
 /// `monostate` is an attribute of any other type.
 using Attribute = std::variant<std::monostate, std::int64_t, float, std::string, Dims>;
 
 struct Node {
-  std::string name{};
-  std::string op{};  ///< With its domain in front, unless that is ONNX's own: "Conv", "com.microsoft.QLinearAdd".
-  int version = 0;   ///< The operator set in which its operator last changed.
+  std::string name{};  ///< Its own, or else its first output's.
+  std::string op{};    ///< With its domain in front, unless that is ONNX's own: "Conv", "com.microsoft.QLinearAdd".
+  int version = 0;     ///< The operator set in which its operator last changed.
   std::vector<TensorId> inputs{};
   std::vector<TensorId> outputs{};
   std::vector<TensorId> captures{};  ///< What its subgraphs read.
   std::map<std::string, Attribute, std::less<>> attributes{};
+  std::string forbidden{};  ///< Why qkiln must not take it, whatever it computes.
   bool is_taken = false;
 
+  [[nodiscard]] std::string label() const { return op + " '" + name + "'"; }
   [[nodiscard]] TensorId input(std::size_t index) const { return index < inputs.size() ? inputs[index] : no_tensor; }
 };
 
@@ -56,6 +59,8 @@ struct Graph {
   std::deque<std::vector<std::byte>> made_constants;  ///< The contents of those that matching adds.
   /// Whether this is one partition, all of whose nodes have been taken before.
   bool is_partition = false;
+  /// Whether matching has gone by the declared number of a tensor's axes, which may be wrong.
+  bool relies_on_ranks = false;
 };
 
 }  // namespace qkiln::ort

@@ -27,8 +27,8 @@ namespace qkiln::ort {
 /// ONNX's QuantizeLinear, with the result as a whole f32. With a positive scale it never reverses an order, so it
 /// commutes with minimum and maximum: that is what makes clamps and max pooling exact on the stored values.
 [[nodiscard]] inline float quantize(float real, Affine affine, DataType type) {
-  const float stored =
-      (std::isnan(real) ? 0 : std::nearbyint(real / affine.scale)) + static_cast<float>(affine.zero_point);
+  const float steps = real / affine.scale;
+  const float stored = (std::isnan(steps) ? 0 : std::rint(steps)) + static_cast<float>(affine.zero_point);
   return std::clamp(stored, lowest_of(type), highest_of(type));
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -141,22 +142,35 @@ struct Convolve {
   };
 
   WeightsDesc weights_desc{};      ///< Without the zero points.
+  Dims weights_shape{};            ///< As the model declares it.
   std::optional<Window> window{};  ///< A matrix product has none, and has its channels on the last axis.
   std::optional<Spread> spread{};  ///< Only a transposed convolution has one.
   InputHint hint{};
   DataType dst_type = DataType::u8;
+  Rescale rescale = Rescale::floating;
+  /// Whether the weights are any number of matrices, which each run reads as they are. `weights_desc` then has only
+  /// their type and order.
+  bool is_batched = false;
+  bool bias_may_wrap = true;  ///< As in ONNX's integer operators. A model in f32 has no such wrap.
   std::optional<Clamp> clamp{};
   std::optional<Table> table{};  ///< In place of `clamp`.
   std::optional<Residual> residual{};
   std::optional<PackedWeights> packed{};  ///< In place of the weights and their zero points, if those are constant.
 
   [[nodiscard]] PackedWeights pack(ConstBuffer data, std::vector<std::int32_t> zero_points, const InputHint& input,
-                                   const Engine& engine) const {
+                                   const Engine& engine, Executor* executor) const {
     WeightsDesc desc = weights_desc;
     desc.zero_points = std::move(zero_points);
-    return spread ? PackedWeights::transposed(desc, data, input, engine) : PackedWeights(desc, data, input, engine);
+    return spread ? PackedWeights::transposed(desc, data, input, engine, executor)
+                  : PackedWeights(desc, data, input, engine, executor);
   }
 };
+
+/// A larger bias could make a sum wrap. Nearly dead channels have such.
+inline constexpr std::int32_t most_integer_bias = 1 << 30;
+
+/// ONNX's DynamicQuantizeLinear, with its three outputs.
+struct QuantizeDynamically {};
 
 /// Quantizes, dequantizes, or does one after the other.
 struct Convert {
@@ -246,7 +260,10 @@ struct Split {
 };
 
 struct Transpose {
-  Dims order{};  ///< Empty reverses the axes.
+  enum class Rule : std::uint8_t { given, reverse, channels_to_front, channels_to_back };
+
+  Rule rule = Rule::given;
+  Dims order{};
 };
 
 struct Reshape {
@@ -260,14 +277,24 @@ struct Reshape {
 
 namespace qkiln::ort {
 
+/// The node of the model that an operation is named after.
+struct Origin {
+  std::string name{};
+  std::string op{};
+
+  auto operator<=>(const Origin&) const = default;
+};
+
 struct Operation {
-  using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
-                            op::Average, op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
-                            op::Slice, op::MoveBlocks, op::Concat, op::Split, op::Transpose, op::Reshape>;
+  using Kind =
+      std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool, op::Average,
+                   op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad, op::Slice, op::MoveBlocks,
+                   op::Concat, op::Split, op::Transpose, op::Reshape, op::QuantizeDynamically>;
 
   Kind kind{};
   std::vector<TensorId> inputs{};
   std::vector<TensorId> outputs{};
+  Origin origin{};
 };
 
 }  // namespace qkiln::ort

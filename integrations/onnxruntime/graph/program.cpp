@@ -7,15 +7,15 @@
 namespace qkiln::ort {
 namespace {
 
-void pack_constant_weights(const Graph& graph, Operation& operation, const Engine& engine) {
+void pack_constant_weights(const Graph& graph, Operation& operation, WeightStore& store, Executor* executor) {
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
-  if (convolve == nullptr) return;
+  if (convolve == nullptr || convolve->is_batched) return;
   TensorId& weights = operation.inputs[op::Convolve::weights];
   TensorId& zero_points = operation.inputs[op::Convolve::weight_zero_points];
   if (!graph.values[weights].constant || (zero_points != no_tensor && !graph.values[zero_points].constant)) return;
 
-  convolve->packed = convolve->pack(*graph.values[weights].constant, numbers_of<std::int32_t>(graph, zero_points),
-                                    convolve->hint, engine);
+  convolve->packed =
+      store.packed(*convolve, graph.values[weights], numbers_of<std::int32_t>(graph, zero_points), executor);
   weights = no_tensor;
   zero_points = no_tensor;
 }
@@ -31,13 +31,19 @@ void keep_if_constant(const Graph& graph, TensorId id, Program& program) {
 }  // namespace
 
 Program make_program(const Graph& graph, std::vector<Operation> operations, const std::vector<TensorId>& inputs,
-                     std::vector<TensorId> outputs, const Engine& engine) {
-  fold(graph, operations, outputs, engine);
-  Program program{.engine = engine, .outputs = std::move(outputs), .operations = std::move(operations)};
-  for (const TensorId id : inputs) program.inputs.push_back({.id = id, .type = graph.values[id].type.value()});
+                     std::vector<TensorId> outputs, WeightStore& store, Executor* executor) {
+  fold(graph, operations, outputs, store.engine());
+  Program program{.engine = store.engine(), .outputs = std::move(outputs), .operations = std::move(operations)};
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const Value& value = graph.values[inputs[index]];
+    if (value.constant || value.indices) continue;
+    program.inputs.push_back({.id = inputs[index], .type = value.type.value(), .index = index});
+  }
   for (Operation& operation : program.operations) {
-    pack_constant_weights(graph, operation, engine);
+    pack_constant_weights(graph, operation, store, executor);
     for (const TensorId id : operation.inputs) keep_if_constant(graph, id, program);
+    const std::optional<Dims>& declared = graph.values[operation.outputs[0]].shape;
+    if (graph.relies_on_ranks && declared) program.assumed_ranks[operation.outputs[0]] = declared->size();
   }
   for (const TensorId id : program.outputs) keep_if_constant(graph, id, program);
   return program;

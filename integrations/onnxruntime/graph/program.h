@@ -6,6 +6,7 @@
 
 #include "graph/graph.h"
 #include "graph/operations.h"
+#include "graph/weight_store.h"
 #include "qkiln/engine.h"
 
 namespace qkiln::ort {
@@ -21,6 +22,7 @@ struct Program {
   struct Input {
     TensorId id;
     DataType type;
+    std::size_t index;  ///< Among the inputs of a call, where constants may lie between them.
   };
 
   Engine engine;
@@ -28,10 +30,12 @@ struct Program {
   std::vector<TensorId> outputs{};
   std::vector<Operation> operations{};  ///< In the order in which they run.
   std::map<TensorId, Constant> constants{};
+  std::map<TensorId, std::size_t> assumed_ranks{};  ///< Which every plan must check.
 };
 
+/// The executor, which may be null, packs the weights.
 [[nodiscard]] Program make_program(const Graph& graph, std::vector<Operation> operations,
                                    const std::vector<TensorId>& inputs, std::vector<TensorId> outputs,
-                                   const Engine& engine);
+                                   WeightStore& store, Executor* executor);
 
 }  // namespace qkiln::ort

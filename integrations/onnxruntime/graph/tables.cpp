@@ -114,9 +114,8 @@ void tabulate(const Graph& graph, std::vector<Operation>& operations, const std:
     if (!stored.contains(result)) from_nearest[result] = derivation;
     // A lone clamp or conversion has a faster kernel.
     if (derivation.root == operation.inputs[0] && !std::holds_alternative<op::Combine>(operation.kind)) continue;
-    operation = {.kind = simplest_form(derivation.table, *graph.values[derivation.root].type),
-                 .inputs = {derivation.root},
-                 .outputs = {result}};
+    operation.kind = simplest_form(derivation.table, *graph.values[derivation.root].type);
+    operation.inputs = {derivation.root};
   }
   drop_unread(operations, outputs);
 }

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <numeric>
-
 #include "match/operators.h"
 
 namespace qkiln::ort {
@@ -21,16 +18,12 @@ void emit_average(Pattern& pattern, Average average, const Quantized& src, const
 
 void emit_pool(Pattern& pattern, const Quantized& src, const Ending& ending, DataType windowed_type) {
   const Node& node = pattern.node();
-  require(integer(node, "channels_last", 0) == 0, "its input is channels last");
   if (!node.attributes.contains("kernel_shape")) {
     emit_average(pattern, op::Mean{}, src, ending, pattern.type_8_bit(src.data));
     return;
   }
   const op::Average average{.window = read_pool_window(node),
                             .counts_padding = integer(node, "count_include_pad", 0) != 0};
-  const auto times = [](double product, std::int64_t size) { return product * static_cast<double>(size); };
-  require(std::accumulate(average.window.kernel.begin(), average.window.kernel.end(), 1.0, times) <= 0x1p23,
-          "its window is huge");
   emit_average(pattern, average, src, ending, windowed_type);
 }
 

@@ -86,15 +86,15 @@ class Chain {
       return scalar({*value.shape, {static_cast<float>(value.indices->front())}});
     if (pattern_.is_constant(id)) return scalar(pattern_.take_constant(id));
     require(value.producer.has_value(), "it depends on more than one tensor");
-    require(!value.is_output, "'" + value.name + "' is needed in f32");
+    require(!value.is_output, "'", value.name, "' is needed in f32");
     require(++nodes_ <= most_nodes, "its chain of element-wise nodes is too long");
     const Node& node = *pattern_.producer_of(id);
     pattern_.take(*value.producer);
     readers_.insert(value.consumers.begin(), value.consumers.end());
     if (pattern_.is_dequantized(id) || (node.op == "Cast" && node.input(0) == root_)) return read_root(node, value);
 
-    require(is_function(node.op), "its chain of element-wise nodes meets " + node.op + " in f32");
-    require(value.type.value_or(DataType::f32) == DataType::f32, "'" + value.name + "' is not f32");
+    require(is_function(node.op), "its chain of element-wise nodes meets ", node.op, " in f32");
+    require(value.type.value_or(DataType::f32) == DataType::f32, "'", value.name, "' is not f32");
     std::vector<Cases> inputs(node.inputs.size());
     std::ranges::transform(node.inputs, inputs.begin(), [&](TensorId input) { return cases_of(input); });
     return apply_node(node, inputs);
@@ -102,7 +102,7 @@ class Chain {
 
   [[nodiscard]] Cases read_root(const Node& node, const Value& result) const {
     require(node.input(0) == root_, "it depends on more than one tensor");
-    require(result.type == DataType::f32, "'" + result.name + "' is not f32");
+    require(result.type == DataType::f32, "'", result.name, "' is not f32");
     return dequantized(pattern_.type_8_bit(root_),
                        node.op == "Cast" ? Affine{} : pattern_.affine(pattern_.operands_of(node)));
   }

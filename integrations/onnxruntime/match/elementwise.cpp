@@ -119,7 +119,7 @@ void match_qlinear_combine(Pattern& pattern) {
 void match_scale_shift(Pattern& pattern) {
   const Node& node = pattern.node();
   const TensorId data = node.input(node.op != "BatchNormalization" && pattern.is_constant(node.input(0)) ? 1 : 0);
-  require(pattern.is_dequantized(data), "'" + pattern.value(data).name + "' does not come from a DequantizeLinear");
+  require(pattern.is_dequantized(data), "'", pattern.value(data).name, "' does not come from a DequantizeLinear");
   emit_scale_shift(pattern, data, take_channel_map(pattern, node, data));
 }
 

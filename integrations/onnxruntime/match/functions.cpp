@@ -124,7 +124,7 @@ const std::map<std::string_view, Formula>& formulas() {
 bool is_function(std::string_view op) { return formulas().contains(op); }
 
 Function function_of(const Node& node) {
-  require(is_function(node.op), "an f32 value of its chain belongs to " + node.op + ", which is not element-wise");
+  require(is_function(node.op), "an f32 value of its chain belongs to ", node.op, ", which is not element-wise");
   return std::bind_front(formulas().at(node.op), node);
 }
 

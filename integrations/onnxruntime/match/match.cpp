@@ -33,6 +33,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"DepthToSpace", match_move_blocks},
     {"DequantizeLinear", match_dequantize},
     {"Div", match_scale_shift},
+    {"DynamicQuantizeLinear", match_dynamic_quantize},
     {"Flatten", match_reshape},
     {"Gemm", match_gemm_or_matmul},
     {"GlobalAveragePool", match_average_pool},
@@ -62,10 +63,14 @@ constexpr auto operators = std::to_array<Operator>({
     {"Sub", match_scale_shift},
     {"Transpose", match_transpose},
     {"Unsqueeze", match_reshape},
+    {"com.microsoft.DynamicQuantizeMatMul", match_dynamic_quantize_matmul},
+    {"com.microsoft.MatMulIntegerToFloat", match_matmul_integer_to_float},
+    {"com.microsoft.NhwcMaxPool", match_max_pool},
     {"com.microsoft.QGemm", match_qgemm},
     {"com.microsoft.QLinearAdd", match_qlinear_combine},
     {"com.microsoft.QLinearAveragePool", match_qlinear_average_pool},
     {"com.microsoft.QLinearConcat", match_qlinear_concat},
+    {"com.microsoft.QLinearConv", match_qlinear_conv},
     {"com.microsoft.QLinearGlobalAveragePool", match_qlinear_average_pool},
     {"com.microsoft.QLinearLeakyRelu", match_qlinear_function},
     {"com.microsoft.QLinearMul", match_qlinear_combine},
@@ -73,36 +78,71 @@ constexpr auto operators = std::to_array<Operator>({
     {"com.microsoft.QLinearSoftmax", match_qlinear_softmax},
 });
 
+/// Why no form of the node is worth trying, if that is so. Most nodes of a model in f32 end here, at little cost.
+std::optional<std::string> obstacle(const Graph& graph, const Node& node) {
+  if (!node.forbidden.empty()) return node.forbidden;
+  if (!can_take(node.op)) return "qkiln has no such operator";
+  for (const TensorId id : {node.input(0), node.outputs.at(0)}) {
+    if (id == no_tensor || !graph.values[id].shape) continue;
+    if (std::ssize(*graph.values[id].shape) > MemoryDesc::max_rank) return "it has more than 8 axes";
+  }
+  const auto is_quantized = [&](TensorId id) {
+    if (id == no_tensor) return false;
+    const Value& value = graph.values[id];
+    const Node* producer = value.producer ? &graph.nodes[*value.producer] : nullptr;
+    return is_8_bit(value.type) ||
+           (producer && (producer->op == "DequantizeLinear" || (producer->is_taken && !value.stays_real)));
+  };
+  const bool converts = node.op.ends_with("QuantizeLinear") || node.op == "DequantizeLinear";
+  if (converts || graph.is_partition || std::ranges::any_of(node.inputs, is_quantized)) return std::nullopt;
+  return "none of its inputs is quantized";
+}
+
 Group match_group(Graph& graph, NodeId anchor) {
   const Node& node = graph.nodes[anchor];
   std::vector<Operator> forms;
   std::ranges::copy_if(operators, std::back_inserter(forms),
                        [&](const Operator& each) { return each.name == node.op; });
   if (is_function(node.op)) forms.push_back({node.op, match_chain});
-  require(!forms.empty(), "qkiln has no such operator");
-  for (const TensorId id : {node.input(0), node.outputs.at(0)}) {
-    require(id == no_tensor || std::ssize(graph.values[id].shape.value_or(Dims{})) <= MemoryDesc::max_rank,
-            "it has more than 8 axes");
-  }
   std::optional<std::string> first_reason;
   for (const Operator& form : forms) {
     try {
       Pattern pattern(graph, anchor);
       form.match(pattern);
+      if (is_channels_last(node)) pattern.make_channels_last();
       return std::move(pattern).group();
     } catch (const Declined& declined) {
       if (!first_reason) first_reason = declined.what();
     }
   }
-  throw Declined(*first_reason);
+  throw Declined(first_reason.value());
 }
 
 }  // namespace
 
+bool can_take(std::string_view op) { return is_function(op) || std::ranges::count(operators, op, &Operator::name) > 0; }
+
+bool is_integer_product(const Graph& graph, const Node& node) {
+  const auto has = [&](std::string_view word) { return node.op.find(word) != std::string::npos; };
+  if (!has("Conv") && !has("MatMul") && !has("Gemm") && !has("Attention") && !has("LSTM")) return false;
+  const auto is_stored = [&](TensorId id) { return id != no_tensor && is_8_bit(graph.values[id].type); };
+  const auto is_dequantized = [&](TensorId id) {
+    if (id == no_tensor || !graph.values[id].producer) return false;
+    return graph.nodes[*graph.values[id].producer].op == "DequantizeLinear";
+  };
+  return is_stored(node.input(0)) || is_stored(node.input(1)) ||
+         (is_dequantized(node.input(0)) && is_dequantized(node.input(1)));
+}
+
 Matches match(Graph& graph) {
+  for (Node& node : graph.nodes) node.is_taken = false;
   Matches matches;
   for (NodeId anchor = 0; anchor < graph.nodes.size(); ++anchor) {
     if (graph.nodes[anchor].is_taken) continue;
+    if (std::optional<std::string> reason = obstacle(graph, graph.nodes[anchor])) {
+      matches.declined[anchor] = std::move(*reason);
+      continue;
+    }
     try {
       matches.groups.push_back(match_group(graph, anchor));
       for (const NodeId id : matches.groups.back().nodes) {

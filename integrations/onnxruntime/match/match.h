@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "graph/graph.h"
@@ -25,6 +26,11 @@ struct Matches {
 
 /// Finds all that qkiln computes exactly. Adds to the graph the temporaries that the operations need.
 [[nodiscard]] Matches match(Graph& graph);
+
+/// Whether a node of this operator is ever taken.
+[[nodiscard]] bool can_take(std::string_view op);
+/// Whether a node is a convolution or a matrix product of quantized operands, in any form.
+[[nodiscard]] bool is_integer_product(const Graph& graph, const Node& node);
 
 void decline_all(Matches& matches, const std::string& reason);
 

@@ -9,15 +9,20 @@ namespace qkiln::ort {
 [[nodiscard]] op::Window read_window(const Node& node, const Dims& kernel);
 [[nodiscard]] op::Window read_pool_window(const Node& node);
 
-// convolutions.cpp
+// convolutions.cpp: those with fixed scales.
 void match_conv(Pattern& pattern);
 void match_conv_transpose(Pattern& pattern);
 void match_qlinear_conv(Pattern& pattern);
-void match_conv_integer(Pattern& pattern);
 void match_gemm_or_matmul(Pattern& pattern);
 void match_qlinear_matmul(Pattern& pattern);
-void match_matmul_integer(Pattern& pattern);
 void match_qgemm(Pattern& pattern);
+
+// dynamic.cpp: those whose source gets its scale as the model runs.
+void match_dynamic_quantize(Pattern& pattern);
+void match_dynamic_quantize_matmul(Pattern& pattern);
+void match_matmul_integer_to_float(Pattern& pattern);
+void match_conv_integer(Pattern& pattern);
+void match_matmul_integer(Pattern& pattern);
 
 // conversions.cpp
 void match_quantize(Pattern& pattern);

@@ -19,15 +19,18 @@ class Declined : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-inline void require(bool condition, std::string_view reason) {
-  if (!condition) throw Declined(std::string(reason));
+[[noreturn]] void decline(std::initializer_list<std::string_view> reason);
+
+/// The parts of the reason are joined only if it is needed.
+void require(bool condition, const auto&... reason) {
+  if (!condition) decline({reason...});
 }
 
 template <class T>
 [[nodiscard]] T attribute(const Node& node, std::string_view name, T otherwise) {
   const auto found = node.attributes.find(name);
   if (found == node.attributes.end()) return otherwise;
-  require(std::holds_alternative<T>(found->second), "its attribute " + std::string(name) + " cannot be read");
+  require(std::holds_alternative<T>(found->second), "its attribute ", name, " cannot be read");
   return std::get<T>(found->second);
 }
 
@@ -41,7 +44,7 @@ template <class T>
                        std::initializer_list<std::pair<std::string_view, T>> choices) {
   const auto word = attribute(node, name, std::string(choices.begin()->first));
   const auto* const found = std::ranges::find(choices, word, &std::pair<std::string_view, T>::first);
-  require(found != choices.end(), "its " + std::string(name) + " is " + word);
+  require(found != choices.end(), "its ", name, " is ", word);
   return found->second;
 }
 
@@ -91,7 +94,8 @@ class Pattern {
   [[nodiscard]] bool is_dequantized(TensorId real) const;
   /// Whether it is a constant, or one behind a DequantizeLinear.
   [[nodiscard]] bool is_constant(TensorId real) const;
-  /// Whether an f32 tensor is the result of a node that qkiln has taken.
+  [[nodiscard]] bool is_finite_constant(TensorId id) const;
+  /// Whether an f32 tensor is the result of a node that qkiln has taken, and its readers may be taken too.
   [[nodiscard]] bool is_computed_here(TensorId real) const;
   [[nodiscard]] NodeId only_reader_of(TensorId real) const;
   /// The one axis, counted from the end, along which a constant varies when it meets `data`; none if it is one number.
@@ -109,7 +113,9 @@ class Pattern {
 
   /// The operands of a QuantizeLinear or DequantizeLinear node, with `data` on its integer side.
   [[nodiscard]] Quantized operands_of(const Node& conversion) const;
-  void take(NodeId id) { group_.nodes.push_back(id); }
+  void take(NodeId id);
+  /// Keeps later groups from taking the f32 nodes that read a result.
+  void leave_readers_of(TensorId real) { graph_.values[real].stays_real = true; }
   /// Gives what `body` returns, or nothing if it is declined. The pattern is then as it was.
   template <class Body>
   auto attempt(const Body& body) -> std::optional<decltype(body())> {
@@ -134,7 +140,7 @@ class Pattern {
   /// Appends the effect of a Relu, Clip, Min or Max on `data` to `clamp`, whose bounds are stored as `dst` says.
   void take_clamp(const Node& clamping, TensorId data, Affine dst, DataType type, op::Clamp& clamp);
 
-  [[nodiscard]] TensorId temporary(DataType type);
+  [[nodiscard]] TensorId temporary(DataType type, std::optional<Dims> shape = {});
   /// Adds a list of f32 or s32 to the graph.
   [[nodiscard]] TensorId constant(DataType type, ConstBuffer numbers);
   void emit(Operation::Kind kind, std::vector<TensorId> inputs, std::vector<TensorId> outputs);
@@ -146,6 +152,8 @@ class Pattern {
   [[nodiscard]] TensorId stored_as(DataType type, TensorId data, Affine& affine);
   /// Clamps `result`, which is already in the ending's scale, into its place.
   void finish(TensorId result, const Ending& ending);
+  /// Makes what has been emitted, which leads from one image to another, take and give the channels last.
+  void make_channels_last();
 
   [[nodiscard]] NodeId anchor() const { return group_.anchor; }
   /// Each node once, though several operands may have led to it.
@@ -164,6 +172,8 @@ class Pattern {
 };
 
 [[nodiscard]] bool is_clamp(const Node& node);
+/// ONNX Runtime's optimizer leaves such nodes in the models that it saves.
+[[nodiscard]] bool is_channels_last(const Node& node);
 /// Kernels multiply by the ratio of two scales. A model whose ratio is beyond all reason is better left than failed.
 void check_ratio(float ratio);
 /// Likewise for a list of factors.

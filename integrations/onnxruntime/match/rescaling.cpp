@@ -10,8 +10,6 @@ namespace {
 
 /// Converters round the bias's scale in their own ways. Beyond this, the stored bias means another number.
 constexpr double bias_scale_tolerance = 1e-5;
-/// A larger bias could make a sum wrap, which the model's f32 does not. Nearly dead channels have such.
-constexpr double most_integer_bias = 0x1p30;
 
 /// The real result of each output channel is `(sum + integer bias) * unit + offset`.
 struct RealSums {
@@ -29,12 +27,14 @@ std::vector<double> constant_numbers(const Pattern& pattern, TensorId id) {
 std::vector<double> by_output(const Pattern& pattern, const WeightsDesc& desc, const Quantized& weights,
                               TensorId list) {
   const std::vector<double> numbers = constant_numbers(pattern, list);
-  const Dims& shape = *pattern.value(weights.data).shape;
+  if (numbers.size() == 1) return std::vector(desc.out_channels, numbers[0]);
+  const Dims shape = pattern.value(weights.data).shape.value_or(Dims{});
   const std::int64_t axis = weights.axis < 0 ? weights.axis + std::ssize(shape) : weights.axis;
   const std::int64_t group_outputs = desc.out_channels / desc.groups;
   const bool is_by_group = desc.order == WeightsOrder::iohw && axis == 0 && desc.in_channels == desc.groups;
-  const bool is_by_output = axis == (desc.order == WeightsOrder::oihw ? 0 : 1);
-  require(numbers.size() == 1 || ((is_by_group || is_by_output) && std::ssize(numbers) == shape[axis]),
+  const std::int64_t output_axis =
+      desc.order == WeightsOrder::hwio ? std::ssize(shape) - 1 : std::int64_t{desc.order == WeightsOrder::iohw};
+  require(shape.size() >= 2 && (is_by_group || axis == output_axis) && std::ssize(numbers) == shape[axis],
           "the scales of its weights vary over another axis than the output channels");
   std::vector<double> each(desc.out_channels);
   for (std::size_t output = 0; output < each.size(); ++output) {
@@ -69,7 +69,7 @@ TensorId take_bias(Pattern& pattern, TensorId real, RealSums& sums) {
     const bool joins = stored.scale != no_tensor && is_unit(for_channel(scales, channel), sums.units[channel]);
     require(pattern.is_constant(real) || (joins && value == 0),
             "its bias is not constant, and does not have the scale of its sums");
-    if (joins && std::abs(value) <= most_integer_bias) {
+    if (joins && std::abs(value) <= op::most_integer_bias) {
       integers[channel] = static_cast<std::int32_t>(value);
     } else {
       sums.offsets[channel] = value * for_channel(scales, channel);

@@ -172,7 +172,9 @@ void match_split(Pattern& pattern) {
 }
 
 void match_transpose(Pattern& pattern) {
-  match_selection(pattern, op::Transpose{attribute(pattern.node(), "perm", Dims{})}, pattern.node().outputs);
+  using Rule = op::Transpose::Rule;
+  const Dims order = attribute(pattern.node(), "perm", Dims{});
+  match_selection(pattern, op::Transpose{order.empty() ? Rule::reverse : Rule::given, order}, pattern.node().outputs);
 }
 
 void match_reshape(Pattern& pattern) {

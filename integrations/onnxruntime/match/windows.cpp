@@ -19,6 +19,9 @@ op::Window read_window(const Node& node, const Dims& kernel) {
   require(all_in_range(kernel, 1) && all_in_range(window.stride, 1) && all_in_range(window.dilation, 1) &&
               all_in_range(pads, 0),
           "its kernel, strides, dilations or pads are out of range");
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    require(all_in_range({kernel[axis] * window.dilation[axis]}, 1), "its dilated kernel is huge");
+  }
   const auto middle = pads.begin() + std::ssize(kernel);
   window.padding = {.begin = {pads.begin(), middle}, .end = {middle, pads.end()}};
   if (is_explicit) return window;
@@ -36,7 +39,10 @@ op::Window read_window(const Node& node, const Dims& kernel) {
 
 op::Window read_pool_window(const Node& node) {
   op::Window window = read_window(node, attribute(node, "kernel_shape", Dims{}));
+  double taps = 1;
   for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    taps *= static_cast<double>(window.kernel[axis]);
+    require(taps <= 0x1p23, "its window is huge");
     const std::int64_t pad = std::max(window.padding.begin[axis], window.padding.end[axis]);
     require(pad == 0 || (pad < window.kernel[axis] && window.dilation[axis] == 1),
             "a window may lie wholly in the padding");

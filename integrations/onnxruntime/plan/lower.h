@@ -9,6 +9,9 @@ namespace qkiln::ort {
 // lower_convolution.cpp
 void lower(Planner& planner, const op::Convolve& convolve, const Operation& operation);
 
+// lower_product.cpp: one that `is_batched`.
+void lower_batched(Planner& planner, const op::Convolve& product, const Operation& operation);
+
 // lower_elementwise.cpp
 void lower(Planner& planner, const op::Table& table, const Operation& operation);
 void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation);
@@ -30,8 +33,11 @@ void lower(Planner& planner, const op::Normalize& normalize, const Operation& op
 // lower_pad.cpp
 void lower(Planner& planner, const op::Pad& pad, const Operation& operation);
 
-// lower_movement.cpp
+// lower_conversion.cpp
 void lower(Planner& planner, const op::Convert& convert, const Operation& operation);
+void lower(Planner& planner, const op::QuantizeDynamically& quantize, const Operation& operation);
+
+// lower_movement.cpp
 void lower(Planner& planner, const op::Slice& slice, const Operation& operation);
 void lower(Planner& planner, const op::MoveBlocks& move, const Operation& operation);
 void lower(Planner& planner, const op::Concat& concat, const Operation& operation);

@@ -77,32 +77,33 @@ void add_combine(Planner& planner, const op::Combine& combine, const View& a, co
   const op::Clamp clamp = combine.clamp.value_or(op::Clamp::none(combine.dst_type));
   const float low = clamp.low[0] + static_cast<float>(shift);
   const float high = clamp.high[0] + static_cast<float>(shift);
-  planner.add_step({a, b.view, dst}, make_step([kernel, values = values_of(combine, shift), low,
-                                                high](const StepContext& context) mutable {
+  planner.add_step({a, b.view, dst}, make_step(kernel, [values = values_of(combine, shift), low, high](
+                                                           const Elementwise& own, const StepContext& context) mutable {
                      const std::span<const Operand> operands = context.operands;
                      values.clip_min = {&low, 1};
                      values.clip_max = {&high, 1};
-                     kernel.run({.a = operands[0].buffer, .b = operands[1].buffer, .dst = operands[2].buffer}, values,
-                                context.executor);
+                     own.run({.a = operands[0].buffer, .b = operands[1].buffer, .dst = operands[2].buffer}, values,
+                             context.executor);
                    }));
 }
 
 }  // namespace
 
 void lower(Planner& planner, const op::Combine& combine, const Operation& operation) {
-  op::Combine ordered = combine;
+  auto& facts = planner.memo<CombineFacts>(combine);
+  bool is_exchanged = false;
   TensorId a = operation.inputs[0];
   TensorId b = operation.inputs[1];
   const auto dims_of = [&](TensorId id) { return planner.tensor(id).view.dims; };
   const auto exchange = [&] {
     std::swap(a, b);
-    ordered = exchanged(ordered);
+    is_exchanged = !is_exchanged;
   };
   const Dims dims = broadcast_dims(dims_of(a), dims_of(b));
   if (is_scalar_in_rows(dims_of(a), dims_of(b))) exchange();
   // The kernel broadcasts only `b`.
-  if (dims_of(a) != dims && dims_of(b) == dims && is_commutative(ordered, planner.tensor(a).type(), planner.engine()))
-    exchange();
+  if (dims_of(a) != dims && dims_of(b) == dims && facts.is_commutative(planner.tensor(a).type())) exchange();
+  const op::Combine ordered = is_exchanged ? exchanged(combine) : combine;
 
   const auto is_row_major = [&](TensorId id) {
     return dims_of(id) != dims || planner.tensor(id).view.nearest_layout() == Layout::row_major;
@@ -112,7 +113,7 @@ void lower(Planner& planner, const op::Combine& combine, const Operation& operat
   const View dst = planner.place_result(operation.outputs[0], combine.dst_type, dims, layout);
   if (dst.is_empty()) return;
   SecondOperand second = second_operand(planner, b, dims, layout);
-  if (!needs_unsigned(ordered, planner.engine())) {
+  if (!facts.needs_unsigned(is_exchanged)) {
     add_combine(planner, ordered, first, second, dst, layout, 0);
     return;
   }

@@ -2,14 +2,13 @@
 #include <utility>
 
 #include "graph/combine.h"
+#include "plan/layer_values.h"
 #include "plan/lower.h"
 #include "plan/shapes.h"
 #include "qkiln/convolution.h"
 
 namespace qkiln::ort {
 namespace {
-
-using Input = op::Convolve::Input;
 
 /// All that `Convolution` is made from, beside the weights.
 struct Geometry {
@@ -18,28 +17,63 @@ struct Geometry {
   std::optional<ResidualDesc> residual{};
 };
 
+/// What the plans of one convolution share.
+class ConvolutionMemo {
+ public:
+  ConvolutionMemo(const op::Convolve& convolve, Engine engine)
+      : values(convolve), packed(convolve.packed), convolve_(convolve), engine_(std::move(engine)) {}
+
+  /// Weights that arrive as inputs are mostly the same in every run, and comparing costs less than packing.
+  void pack_if_changed(const StepContext& context, const ConvolutionDesc& desc) {
+    const Buffer buffer = context.operands[Input::weights].buffer;
+    const std::span weights(static_cast<const std::byte*>(buffer.data), buffer.bytes);
+    context.operands[Input::weight_zero_points].read(zero_points_);
+    if (packed && zero_points_ == packed->desc().zero_points && std::ranges::equal(weights, weights_)) return;
+
+    values.forget();
+    weights_.assign(weights.begin(), weights.end());
+    packed = convolve_.pack(weights, zero_points_, {.batch = desc.batch, .input = desc.input, .padding = desc.padding},
+                            engine_, context.executor);
+    ++generation;
+  }
+
+  LayerValues values;
+  std::optional<PackedWeights> packed;
+  std::uint64_t generation = 0;  ///< Counts the changes of `packed`.
+
+ private:
+  const op::Convolve& convolve_;
+  Engine engine_;
+  std::vector<std::byte> weights_;
+  std::vector<std::int32_t> zero_points_;
+};
+
 /// Its operands are the operation's inputs, and then the destination.
 class ConvolutionStep final : public Step {
  public:
-  ConvolutionStep(const op::Convolve& convolve, Geometry geometry, Engine engine, bool values_vary)
-      : convolve_(convolve), geometry_(std::move(geometry)), engine_(std::move(engine)), values_vary_(values_vary) {
-    if (convolve.packed) convolution_ = plan(*convolve.packed);
-  }
+  ConvolutionStep(const op::Convolve& convolve, Geometry geometry, ConvolutionMemo& memo, bool values_vary)
+      : convolve_(convolve), geometry_(std::move(geometry)), memo_(memo), values_vary_(values_vary) {}
 
   void run(const StepContext& context) override {
-    if (!convolve_.packed) pack_if_changed(context);
-    if (!quantization_) {
-      quantization_.emplace(*convolution_, read_values(context));
-    } else if (values_vary_) {
-      quantization_->update(read_values(context));
+    if (!convolve_.packed) memo_.pack_if_changed(context, geometry_.desc);
+    if (!convolution_ || generation_ != memo_.generation) {
+      convolution_ = plan(*memo_.packed);
+      generation_ = memo_.generation;
     }
+    const Quantization& quantization = memo_.values.quantization(*convolution_, context, values_vary_);
     const Buffer scratch = context.scratch->reserve(convolution_->scratch_bytes(context.executor->concurrency()));
     const ConvolutionBuffers buffers{
         .src = context.operands[Input::src].buffer, .dst = context.operands.back().buffer, .scratch = scratch};
-    geometry_.residual
-        ? convolution_->run_with_residual(buffers, read_residual(context), *quantization_, context.executor)
-        : convolution_->run(buffers, *quantization_, context.executor);
+    if (geometry_.residual) {
+      convolution_->run_with_residual(buffers, read_residual(context), quantization, context.executor);
+    } else if (convolve_.rescale == Rescale::dynamic) {
+      convolution_->run_dynamic(buffers, memo_.values.source(context), quantization, context.executor);
+    } else {
+      convolution_->run(buffers, quantization, context.executor);
+    }
   }
+
+  std::string kernel_name() const override { return convolution_->kernel_name(); }
 
  private:
   [[nodiscard]] Convolution plan(const PackedWeights& weights) const {
@@ -59,65 +93,13 @@ class ConvolutionStep final : public Step {
     return residual;
   }
 
-  /// Weights that arrive as inputs are mostly the same in every run, and comparing costs far less than packing.
-  void pack_if_changed(const StepContext& context) {
-    const Buffer buffer = context.operands[Input::weights].buffer;
-    const std::span weights(static_cast<const std::byte*>(buffer.data), buffer.bytes);
-    context.operands[Input::weight_zero_points].read(integers_);
-    if (convolution_ && integers_ == packed_zero_points_ && std::ranges::equal(weights, packed_weights_)) return;
-
-    quantization_.reset();
-    convolution_.reset();
-    packed_weights_.assign(weights.begin(), weights.end());
-    packed_zero_points_ = integers_;
-    const InputHint hint{
-        .batch = geometry_.desc.batch, .input = geometry_.desc.input, .padding = geometry_.desc.padding};
-    convolution_ = plan(convolve_.pack(weights, integers_, hint, engine_));
-  }
-
-  QuantizationValues read_values(const StepContext& context) {
-    const auto only = [&](Input input, auto& numbers, auto otherwise) {
-      context.operands[input].read(numbers);
-      return numbers.empty() ? otherwise : numbers[0];
-    };
-    const float src_scale = only(Input::src_scale, multipliers_, 1.0F);
-    const float dst_scale = only(Input::dst_scale, multipliers_, 1.0F);
-    context.operands[Input::weight_scales].read(multipliers_);
-    for (float& multiplier : multipliers_) multiplier = onnx_multiplier(src_scale, multiplier, dst_scale);
-    context.operands[Input::bias].read(bias_);
-    context.operands[Input::float_bias].read(float_bias_);
-
-    QuantizationValues values{.src_zero_point = only(Input::src_zero_point, integers_, 0),
-                              .dst_zero_point = only(Input::dst_zero_point, integers_, 0),
-                              .bias = bias_,
-                              .multipliers = multipliers_,
-                              .float_bias = float_bias_};
-    if (convolve_.table) values.table = convolve_.table->entries;
-    if (convolve_.clamp) {
-      values.clip_min = convolve_.clamp->low;
-      values.clip_max = convolve_.clamp->high;
-    }
-    return values;
-  }
-
   const op::Convolve& convolve_;
   Geometry geometry_;
-  Engine engine_;
+  ConvolutionMemo& memo_;
   bool values_vary_;
   std::optional<Convolution> convolution_;
-  std::optional<Quantization> quantization_;
-
-  std::vector<std::byte> packed_weights_;
-  std::vector<std::int32_t> packed_zero_points_;
-  // Kept so that reading values again allocates nothing.
-  std::vector<float> multipliers_, float_bias_;
-  std::vector<std::int32_t> bias_, integers_;
+  std::uint64_t generation_ = 0;
 };
-
-Activation activation_of(const op::Convolve& convolve) {
-  if (convolve.table) return Activation::table;
-  return convolve.clamp ? Activation::clip : Activation::none;
-}
 
 /// Completes the geometry of a convolution that has a window, and returns the dims of any one's result.
 Dims place_window(const op::Convolve& convolve, Dims dims, Geometry& geometry) {
@@ -127,7 +109,7 @@ Dims place_window(const op::Convolve& convolve, Dims dims, Geometry& geometry) {
     return dims;
   }
   const SpreadSweep swept = convolve.spread ? sweep(*convolve.window, *convolve.spread, dims, channels)
-                                            : SpreadSweep{sweep(*convolve.window, dims, channels)};
+                                            : SpreadSweep{sweep(*convolve.window, dims, channels, Shortfall::refused)};
   geometry.desc.batch = dims[0];
   geometry.desc.input = swept.input;
   geometry.desc.padding = swept.padding;
@@ -138,6 +120,10 @@ Dims place_window(const op::Convolve& convolve, Dims dims, Geometry& geometry) {
 }  // namespace
 
 void lower(Planner& planner, const op::Convolve& convolve, const Operation& operation) {
+  if (convolve.is_batched) {
+    lower_batched(planner, convolve, operation);
+    return;
+  }
   const WeightsDesc& weights = convolve.weights_desc;
   const Layout layout = convolve.window ? Layout::channels_last : Layout::row_major;
   const View src = planner.in_pixels(operation.inputs[Input::src], layout);
@@ -148,19 +134,21 @@ void lower(Planner& planner, const op::Convolve& convolve, const Operation& oper
   Geometry geometry{.desc = {.input = {pixels.count},
                              .src_type = src.type,
                              .dst_type = convolve.dst_type,
-                             .rescale = convolve.dst_type == DataType::s32 ? Rescale::none : Rescale::floating,
+                             .rescale = convolve.rescale,
                              .activation = activation_of(convolve),
                              .src_pixel_stride = pixels.stride}};
   const Dims dims = place_window(convolve, src.dims, geometry);
 
   const TensorId addend = operation.inputs[Input::addend];
   const std::optional<op::Residual>& residual = convolve.residual;
-  const bool fuses =
-      residual && planner.tensor(addend).view.dims == dims && !needs_unsigned(residual->sum, planner.engine());
-  std::vector<std::optional<View>> views{src};
-  for (std::size_t input = Input::src + 1; input < Input::addend; ++input)
-    views.push_back(planner.parameter(operation.inputs[input]));
-  const bool values_vary = planner.any_varies(std::span(views).subspan(1));
+  const bool fuses = residual && planner.tensor(addend).view.dims == dims &&
+                     !planner.memo<CombineFacts>(residual->sum).needs_unsigned();
+  auto [views, values_vary] =
+      LayerOperands(planner, convolve, operation, src, planner.parameter(operation.inputs[Input::weights]));
+  if (const std::optional<View>& given = views[Input::weights]) {
+    expect_shape(given->dims == convolve.weights_shape, given->dims,
+                 "the model declares another shape for these weights");
+  }
   views.push_back(fuses ? std::optional(planner.in_pixels(addend, layout)) : std::nullopt);
   if (fuses)
     geometry.residual = {.pixel_stride = views.back()->pixels(layout)->stride, .comes_first = residual->comes_first};
@@ -171,7 +159,8 @@ void lower(Planner& planner, const op::Convolve& convolve, const Operation& oper
     geometry.desc.dst_pixel_stride = dst.pixels(layout)->stride;
     views.emplace_back(dst);
     planner.add_step(std::move(views),
-                     std::make_unique<ConvolutionStep>(convolve, geometry, planner.engine(), values_vary));
+                     std::make_unique<ConvolutionStep>(convolve, std::move(geometry),
+                                                       planner.memo<ConvolutionMemo>(convolve), values_vary));
   }
   if (!residual || fuses) return;
   const auto operands =

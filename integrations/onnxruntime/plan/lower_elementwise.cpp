@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "plan/lower.h"
@@ -17,10 +18,22 @@ void add_unary(Planner& planner, ElementwiseKind kind, const PixelViews& views, 
                             .a_pixel_stride = views.pixels.stride,
                             .dst_pixel_stride = views.dst_stride},
                            planner.engine());
-  planner.add_step({views.src, views.dst}, make_step([kernel, values](const StepContext& context) {
-                     kernel.run({.a = context.operands[0].buffer, .dst = context.operands[1].buffer}, values,
-                                context.executor);
-                   }));
+  planner.add_step(
+      {views.src, views.dst}, make_step(kernel, [values](const Elementwise& own, const StepContext& context) {
+        own.run({.a = context.operands[0].buffer, .dst = context.operands[1].buffer}, values, context.executor);
+      }));
+}
+
+/// An input of one channel is repeated for each of a constant's, as ONNX broadcasts it.
+PixelViews with_channels(Planner& planner, const Operation& operation, DataType dst_type, std::int64_t axis,
+                         std::size_t channels) {
+  Dims dims = planner.tensor(operation.inputs[0]).view.dims;
+  std::int64_t& size = dims[resolve_axis(axis, dims)];
+  if (channels == 1 || std::cmp_equal(size, channels)) return planner.in_and_out(operation, dst_type, axis);
+  size = static_cast<std::int64_t>(channels);
+  const TensorId repeated = operation.outputs[0];
+  planner.define(repeated, {planner.converted(operation.inputs[0]).broadcast(dims)});
+  return planner.in_and_out({.inputs = {repeated}, .outputs = operation.outputs}, dst_type, axis);
 }
 
 }  // namespace
@@ -33,9 +46,10 @@ void lower(Planner& planner, const op::Table& table, const Operation& operation)
 
 void lower(Planner& planner, const op::Clamp& clamp, const Operation& operation) {
   const Tensor src = planner.tensor(operation.inputs[0]);
-  const Layout layout = clamp.is_per_channel() ? Layout::channels_last : src.view.nearest_layout();
-  add_unary(planner, ElementwiseKind::scale_shift, planner.in_and_out(operation, src.type(), layout),
-            {.clip_min = clamp.low, .clip_max = clamp.high});
+  const PixelViews views = clamp.is_per_channel()
+                               ? with_channels(planner, operation, src.type(), 1, clamp.low.size())
+                               : planner.in_and_out(operation, src.type(), src.view.nearest_layout());
+  add_unary(planner, ElementwiseKind::scale_shift, views, {.clip_min = clamp.low, .clip_max = clamp.high});
 }
 
 void lower(Planner& planner, const op::ScaleShift& scale_shift, const Operation& operation) {
@@ -48,8 +62,9 @@ void lower(Planner& planner, const op::ScaleShift& scale_shift, const Operation&
     values.clip_min = scale_shift.clamp->low;
     values.clip_max = scale_shift.clamp->high;
   }
+  const std::size_t channels = std::max({values.multipliers.size(), values.addends.size(), values.slopes.size()});
   add_unary(planner, ElementwiseKind::scale_shift,
-            planner.in_and_out(operation, scale_shift.dst_type, scale_shift.axis), values);
+            with_channels(planner, operation, scale_shift.dst_type, scale_shift.axis, channels), values);
 }
 
 /// A reorder can add what its destination holds, so `b` is copied there first.

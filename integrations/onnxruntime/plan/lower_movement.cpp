@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "plan/lower.h"
 #include "plan/shapes.h"
@@ -22,17 +21,6 @@ void define_reshaped(Planner& planner, TensorId id, const Tensor& src, const Dim
 
 }  // namespace
 
-void lower(Planner& planner, const op::Convert& convert, const Operation& operation) {
-  const View src = planner.converted(operation.inputs[op::Convert::src]);
-  Conversion conversion{.dst_type = convert.dst_type, .rounding = convert.rounding, .axis = {}, .values = {}};
-  for (std::size_t i = 0; i < conversion.values.size(); ++i) {
-    const std::optional<View> values = planner.parameter(operation.inputs[op::Convert::src_scale + i]);
-    if (values && product_of(values->dims) != 1) conversion.axis = resolve_axis(convert.axis, src.dims);
-    conversion.values[i] = values;
-  }
-  planner.define(operation.outputs[0], {.view = src, .pending = conversion});
-}
-
 void lower(Planner& planner, const op::Slice& slice, const Operation& operation) {
   Tensor src = planner.rearrangeable(operation.inputs[0]);
   for (std::size_t i = 0; i < slice.axes.size(); ++i) {
@@ -43,7 +31,10 @@ void lower(Planner& planner, const op::Slice& slice, const Operation& operation)
     const auto from_start = [&](std::int64_t index) { return index < 0 ? index + size : index; };
     const std::int64_t highest = step > 0 ? size : size - 1;
     const std::int64_t start = std::clamp<std::int64_t>(from_start(slice.starts[i]), 0, highest);
-    const std::int64_t end = std::clamp<std::int64_t>(from_start(slice.ends[i]), step > 0 ? 0 : -1, highest);
+    // ONNX Runtime reads the largest integer as "to the end", in either direction.
+    const bool is_open = step < 0 && (slice.ends[i] == INT32_MAX || slice.ends[i] == INT64_MAX);
+    const std::int64_t end =
+        is_open ? -1 : std::clamp<std::int64_t>(from_start(slice.ends[i]), step > 0 ? 0 : -1, highest);
     const std::int64_t count = std::max<std::int64_t>((end - start + step + (step > 0 ? -1 : 1)) / step, 0);
     src.view = src.view.slice(axis, count > 0 ? start : 0, count, step);
   }
@@ -116,11 +107,7 @@ void lower(Planner& planner, const op::Split& split, const Operation& operation)
 
 void lower(Planner& planner, const op::Transpose& transpose, const Operation& operation) {
   const Tensor src = planner.rearrangeable(operation.inputs[0]);
-  Dims order = transpose.order;
-  if (order.empty()) {
-    order.resize(src.view.dims.size());
-    std::iota(order.rbegin(), order.rend(), 0);
-  }
+  const Dims order = transposed_order(transpose, src.view.dims);
   planner.define(operation.outputs[0], {.view = src.view.transposed(order), .pending = src.pending});
 }
 

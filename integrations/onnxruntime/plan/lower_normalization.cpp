@@ -35,16 +35,16 @@ void lower(Planner& planner, const op::Normalize& normalize, const Operation& op
   const auto for_each_channel = [&](const std::vector<float>& list) {
     return list.size() == 1 ? std::vector<float>(views.pixels.channels, list[0]) : list;
   };
-  planner.add_step({views.src, views.dst},
-                   make_step([kernel, &normalize, gains = for_each_channel(normalize.gains),
-                              biases = for_each_channel(normalize.biases)](const StepContext& context) {
-                     kernel.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer},
-                                {.src = normalize.src,
-                                 .dst = normalize.dst,
-                                 .epsilon = normalize.epsilon,
-                                 .gains = gains,
-                                 .biases = biases},
-                                context.executor);
+  planner.add_step({views.src, views.dst}, make_step(kernel, [&normalize, gains = for_each_channel(normalize.gains),
+                                                              biases = for_each_channel(normalize.biases)](
+                                                                 const Normalization& own, const StepContext& context) {
+                     own.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer},
+                             {.src = normalize.src,
+                              .dst = normalize.dst,
+                              .epsilon = normalize.epsilon,
+                              .gains = gains,
+                              .biases = biases},
+                             context.executor);
                    }));
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstring>
 
 #include "plan/lower.h"
 
@@ -60,9 +59,7 @@ void lower(Planner& planner, const op::Pad& pad, const Operation& operation) {
   if (dst.is_empty()) return;
 
   if (pad.mode == op::Pad::Mode::constant) {
-    planner.add_step({dst}, make_step([value = pad.value](const StepContext& context) {
-                       std::memset(context.operands[0].buffer.data, value, context.operands[0].buffer.bytes);
-                     }));
+    planner.fill(dst, std::nullopt, pad.value);
   } else {
     expect_shape(!src.view.is_empty(), src.view.dims, "it has no elements for a Pad to repeat");
   }

@@ -13,7 +13,7 @@ namespace {
 void add_pooling(Planner& planner, PoolingKind kind, const op::Window& window, const PoolingValues& values,
                  const Operation& operation) {
   const View src = planner.in_pixels(operation.inputs[0], Layout::channels_last);
-  const Sweep swept = sweep(window, src.dims, src.dims[resolve_axis(1, src.dims)]);
+  const Sweep swept = sweep(window, src.dims, src.dims[resolve_axis(1, src.dims)], Shortfall::allowed);
   const View dst = planner.place_result(operation.outputs[0], src.type, swept.result, Layout::channels_last);
   if (dst.is_empty()) return;
   const PoolingDesc desc{.kind = kind,
@@ -38,7 +38,7 @@ void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation
 
 void lower(Planner& planner, const op::Average& average, const Operation& operation) {
   const Dims dims = planner.tensor(operation.inputs[0]).view.dims;
-  const Sweep swept = sweep(average.window, dims, 1);
+  const Sweep swept = sweep(average.window, dims, 1, Shortfall::allowed);
   const Dims zeros(swept.input.size(), 0);
   // ONNX Runtime sums such a window in integers.
   if (swept.input == average.window.kernel && swept.padding == Padding{.begin = zeros, .end = zeros}) {

@@ -8,11 +8,15 @@
 namespace qkiln::ort {
 namespace {
 
-constexpr std::size_t most_plans = 16;
+constexpr std::size_t most_plans = 128;
+/// A step takes about two kilobytes, so large networks keep fewer plans.
+constexpr std::size_t most_steps = 4096;
+constexpr std::size_t least_plans = 16;
 
-Plan make_plan(const Program& program, const Call& call) {
-  Planner planner(program, call);
+Plan make_plan(const Program& program, const Call& call, Memos& memos) {
+  Planner planner(program, call, memos);
   for (const Operation& operation : program.operations) {
+    planner.begin(operation);
     std::visit([&](const auto& kind) { lower(planner, kind, operation); }, operation.kind);
   }
   return std::move(planner).finish();
@@ -20,25 +24,31 @@ Plan make_plan(const Program& program, const Call& call) {
 
 }  // namespace
 
-void Partition::run(Call& call) {
+void Partition::run(Call& call, Profile* profile) {
   // Splicing moves a workspace without allocating. One whose run fails is dropped.
   std::list<Workspace> borrowed;
   if (const std::scoped_lock lock(mutex_); !idle_.empty()) borrowed.splice(borrowed.begin(), idle_, idle_.begin());
-  run_in(borrowed.empty() ? borrowed.emplace_back() : borrowed.front(), call);
+  plan_for(call, borrowed.empty() ? borrowed.emplace_back() : borrowed.front()).run(call, profile);
   const std::scoped_lock lock(mutex_);
   idle_.splice(idle_.begin(), borrowed);
 }
 
-void Partition::run_in(Workspace& workspace, Call& call) const {
-  std::list<Plan>& plans = workspace.plans;
-  const auto found = std::ranges::find_if(plans, [&](const Plan& plan) { return plan.fits(call); });
-  if (found != plans.end()) {
+Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
+  auto& [memos, plans, shapes] = workspace;
+  shapes.clear();
+  for (const Program::Input& input : program_.inputs) {
+    const std::span<const std::int64_t> dims = call.input_dims(input.index);
+    shapes.push_back(std::ssize(dims));
+    shapes.insert(shapes.end(), dims.begin(), dims.end());
+  }
+  if (const auto found = std::ranges::find(plans, shapes, &std::pair<Dims, Plan>::first); found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {
-    plans.push_front(make_plan(program_, call));
-    if (plans.size() > most_plans) plans.pop_back();
+    plans.emplace_front(shapes, make_plan(program_, call, memos));
+    const std::size_t room = most_steps / std::max<std::size_t>(program_.operations.size(), 1);
+    if (plans.size() > std::clamp(room, least_plans, most_plans)) plans.pop_back();
   }
-  plans.front().run(call, workspace.arena, workspace.scratch);
+  return plans.front().second;
 }
 
 }  // namespace qkiln::ort

@@ -1,23 +1,19 @@
 #include "plan/plan.h"
 
 #include <algorithm>
-#include <map>
+#include <chrono>
 
 namespace qkiln::ort {
 
-bool Plan::fits(const Call& call) const {
-  for (std::size_t i = 0; i < input_dims.size(); ++i) {
-    if (!std::ranges::equal(input_dims[i], call.input_dims(i))) return false;
-  }
-  return true;
-}
-
-void Plan::run(Call& call, Block& arena, Block& scratch) {
+void Plan::run(Call& call, Profile* profile) {
+  Block arena(call);
+  Block scratch(call);
   const auto* base = static_cast<const std::byte*>(arena.reserve(arena_bytes).data);
+  scratch.reserve(scratch_bytes);
   for (Storage& storage : storages) {
     if (storage.arena_offset) storage.data = base + *storage.arena_offset;
   }
-  for (std::size_t i = 0; i < input_dims.size(); ++i) storages[i].data = call.input(i);
+  for (std::size_t i = 0; i < inputs.size(); ++i) storages[i].data = call.input(inputs[i]);
   for (std::size_t i = 0; i < outputs.size(); ++i) storages[outputs[i].storage].data = call.output(i, outputs[i].dims);
 
   for (Entry& entry : entries) {
@@ -28,8 +24,14 @@ void Plan::run(Call& call, Block& arena, Block& scratch) {
       auto* start = static_cast<std::byte*>(const_cast<void*>(storages[view.storage].data));
       entry.operands[i].buffer.data = start + (view.lowest_offset() * size_of(view.type));
     }
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = profile != nullptr ? Clock::now() : Clock::time_point();
     entry.step->run({.operands = entry.operands, .executor = &call, .scratch = &scratch});
+    if (profile == nullptr) continue;
+    const Clock::duration time = Clock::now() - start;
+    profile->add_time(*entry.origin, entry.step->kernel_name(), time);
   }
+  scratch_bytes = scratch.bytes();
 }
 
 void Plan::place_intermediates() {
@@ -38,7 +40,7 @@ void Plan::place_intermediates() {
       if (view && storages[view->storage].arena_offset) body(view->storage);
     }
   };
-  std::map<StorageId, const Entry*> last_use;
+  std::vector<const Entry*> last_use(storages.size());
   for (const Entry& entry : entries) for_each_intermediate(entry, [&](StorageId id) { last_use[id] = &entry; });
 
   std::vector<StorageId> live;  // By ascending offset.

@@ -6,20 +6,12 @@
 #include <span>
 #include <vector>
 
+#include "plan/call.h"
+#include "plan/profile.h"
 #include "plan/step.h"
 #include "plan/view.h"
-#include "qkiln/executor.h"
 
 namespace qkiln::ort {
-
-/// The tensors and threads of one call into a partition.
-class Call : public Executor {
- public:
-  [[nodiscard]] virtual std::span<const std::int64_t> input_dims(std::size_t index) const = 0;
-  [[nodiscard]] virtual const void* input(std::size_t index) const = 0;
-  /// Makes the output, row-major.
-  [[nodiscard]] virtual void* output(std::size_t index, const Dims& dims) = 0;
-};
 
 /// A program, laid out for inputs of one set of shapes. One caller uses it at a time.
 struct Plan {
@@ -34,16 +26,18 @@ struct Plan {
     std::unique_ptr<Step> step;
     std::vector<std::optional<View>> views;
     std::vector<Operand> operands;  ///< The views, with addresses that each run sets.
+    const Origin* origin;
   };
 
-  std::vector<Dims> input_dims;
+  std::vector<std::size_t> inputs;  ///< The index of each among the call's.
   std::vector<View> outputs;
   std::vector<Storage> storages;
   std::vector<Entry> entries;
   std::size_t arena_bytes = 0;
+  std::size_t scratch_bytes = 0;  ///< The most that a step has asked for.
 
-  [[nodiscard]] bool fits(const Call& call) const;
-  void run(Call& call, Block& arena, Block& scratch);
+  /// The profile may be null.
+  void run(Call& call, Profile* profile);
   /// Gives each intermediate tensor the lowest place in the arena that is free while it lives. Few addresses then
   /// serve the whole network, and stay in cache.
   void place_intermediates();

@@ -1,68 +1,34 @@
 #include "plan/planner.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 namespace qkiln::ort {
 namespace {
 
-/// Its operands are the source, the destination and a conversion's four values.
-class ReorderStep final : public Step {
- public:
-  ReorderStep(Reorder reorder, bool values_vary) : reorder_(std::move(reorder)), values_vary_(values_vary) {}
-
-  void run(const StepContext& context) override {
-    if (!scales_) {
-      scales_.emplace(reorder_, read_values(context));
-    } else if (values_vary_) {
-      scales_->update(read_values(context));
-    }
-    reorder_.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, *scales_, context.executor);
-  }
-
- private:
-  ReorderValues read_values(const StepContext& context) {
-    context.operands[2].read(src_scales_);
-    context.operands[3].read(src_zero_points_);
-    context.operands[4].read(dst_scales_);
-    context.operands[5].read(dst_zero_points_);
-    return {.src_scales = src_scales_,
-            .src_zero_points = src_zero_points_,
-            .dst_scales = dst_scales_,
-            .dst_zero_points = dst_zero_points_};
-  }
-
-  Reorder reorder_;
-  bool values_vary_;
-  std::optional<ReorderScales> scales_;
-  std::vector<float> src_scales_, dst_scales_;
-  std::vector<std::int32_t> src_zero_points_, dst_zero_points_;
+/// Stands for a kernel in a step that needs none.
+struct Filling {
+  [[nodiscard]] static std::string kernel_name() { return "fill"; }
 };
 
-ReorderOptions options_for(const Conversion& conversion) {
-  const auto axes = [&](std::size_t index) -> std::optional<Axes> {
-    const std::optional<View>& values = conversion.values[index];
-    if (!values) return std::nullopt;
-    return product_of(values->dims) == 1 ? Axes::per_tensor() : Axes::of({conversion.axis.value()});
+/// The axis to walk along when a reorder has too many.
+std::size_t shortest_axis(const Dims& dims, std::optional<int> kept) {
+  const auto size_of_axis = [&](std::size_t axis) {
+    return std::cmp_equal(axis, kept.value_or(-1)) ? INT64_MAX : dims[axis];
   };
-  return {.src_scales = axes(0),
-          .src_zero_points = axes(1),
-          .dst_scales = axes(2),
-          .dst_zero_points = axes(3),
-          .rounding = conversion.rounding};
+  return std::ranges::min(std::views::iota(std::size_t{0}, dims.size()), {}, size_of_axis);
 }
 
 }  // namespace
 
-Planner::Planner(const Program& program, const Call& call) : program_(program) {
-  for (std::size_t i = 0; i < program.inputs.size(); ++i) {
-    const Dims& dims = plan_.input_dims.emplace_back(call.input_dims(i).begin(), call.input_dims(i).end());
-    define(program.inputs[i].id, {add_storage(program.inputs[i].type, dims, Layout::row_major)});
-  }
-  for (const auto& [id, constant] : program.constants) {
-    define(id, {add_storage(constant.type, constant.dims, Layout::row_major)});
-    plan_.storages.back().data = constant.bytes.data();
+Planner::Planner(const Program& program, const Call& call, Memos& memos) : program_(program), memos_(memos) {
+  for (const Program::Input& input : program.inputs) {
+    const std::span<const std::int64_t> dims = call.input_dims(input.index);
+    plan_.inputs.push_back(input.index);
+    define(input.id, {add_storage(input.type, {dims.begin(), dims.end()}, Layout::row_major)});
   }
   for (const Operation& operation : program.operations) {
     const auto* concat = std::get_if<op::Concat>(&operation.kind);
@@ -77,6 +43,21 @@ Planner::Planner(const Program& program, const Call& call) : program_(program) {
       slots_.emplace(operation.inputs[i], slot);
     }
   }
+}
+
+const Tensor& Planner::tensor(TensorId id) {
+  if (const auto found = tensors_.find(id); found != tensors_.end()) return found->second;
+  const Constant& constant = program_.constants.at(id);
+  const View view = add_storage(constant.type, constant.dims, Layout::row_major);
+  plan_.storages.back().data = constant.bytes.data();
+  return tensors_.emplace(id, Tensor{view}).first->second;
+}
+
+void Planner::define(TensorId id, Tensor tensor) {
+  const auto assumed = program_.assumed_ranks.find(id);
+  expect_shape(assumed == program_.assumed_ranks.end() || assumed->second == tensor.view.dims.size(), tensor.view.dims,
+               "the model declares another number of axes for it");
+  tensors_.insert_or_assign(id, std::move(tensor));
 }
 
 View Planner::converted(TensorId id) {
@@ -166,15 +147,21 @@ void Planner::add_step(std::vector<std::optional<View>> views, std::unique_ptr<S
   for (std::size_t i = 0; i < views.size(); ++i) {
     if (views[i]) operands[i] = {.type = views[i]->type, .buffer = {nullptr, views[i]->extent_bytes()}};
   }
-  plan_.entries.push_back({.step = std::move(step), .views = std::move(views), .operands = std::move(operands)});
+  plan_.entries.push_back(
+      {.step = std::move(step), .views = std::move(views), .operands = std::move(operands), .origin = origin_});
 }
 
 void Planner::add_reorder(const View& src, const View& dst, const ReorderOptions& options,
                           const ReorderValues& values) {
+  if (std::ssize(src.dims) > MemoryDesc::max_rank) {
+    const std::size_t axis = shortest_axis(src.dims, std::nullopt);
+    for (std::int64_t i = 0; i < src.dims[axis]; ++i) add_reorder(src.at(axis, i), dst.at(axis, i), options, values);
+    return;
+  }
   const Reorder reorder(src.memory_desc(), dst.memory_desc(), options, engine());
-  add_step({src, dst}, make_step([reorder, scales = ReorderScales(reorder, values)](const StepContext& context) {
-             reorder.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, scales,
-                         context.executor);
+  add_step({src, dst}, make_step(reorder, [scales = ReorderScales(reorder, values)](const Reorder& own,
+                                                                                    const StepContext& context) {
+             own.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, scales, context.executor);
            }));
 }
 
@@ -185,11 +172,24 @@ void Planner::copy(const Tensor& src, const View& dst) {
     copy({copy_of(src, dst.nearest_layout())}, dst);
     return;
   }
-  const auto values = src.pending ? src.pending->values : decltype(Conversion::values){};
-  Reorder reorder(src.view.memory_desc(), dst.memory_desc(), src.pending ? options_for(*src.pending) : ReorderOptions{},
-                  engine());
+  Conversion conversion = src.pending.value_or(Conversion{.dst_type = dst.type});
+  if (std::ssize(dst.dims) > MemoryDesc::max_rank) {
+    const std::size_t axis = shortest_axis(dst.dims, conversion.axis);
+    if (conversion.axis && std::cmp_less(axis, *conversion.axis)) --*conversion.axis;
+    for (std::int64_t i = 0; i < dst.dims[axis]; ++i) copy({src.view.at(axis, i), conversion}, dst.at(axis, i));
+    return;
+  }
+  const auto& values = conversion.values;
   add_step({src.view, dst, values[0], values[1], values[2], values[3]},
-           std::make_unique<ReorderStep>(std::move(reorder), any_varies(values)));
+           make_conversion_step(src.view, dst, conversion, any_varies(values), engine()));
+}
+
+void Planner::fill(const View& dst, const std::optional<View>& byte, std::int32_t otherwise) {
+  add_step({dst, byte}, make_step(Filling{}, [otherwise](Filling, const StepContext& context) {
+             const auto* const given = static_cast<const std::uint8_t*>(context.operands[1].buffer.data);
+             const Buffer all = context.operands[0].buffer;
+             std::memset(all.data, given != nullptr ? *given : otherwise, all.bytes);
+           }));
 }
 
 View Planner::copy_of(const Tensor& src, Layout layout) {
@@ -198,10 +198,28 @@ View Planner::copy_of(const Tensor& src, Layout layout) {
   return dst;
 }
 
+bool Planner::can_be_output(const View& view) const {
+  const Plan::Storage& storage = plan_.storages[view.storage];
+  const std::optional<Pixels> rows = view.pixels(Layout::row_major);
+  return storage.arena_offset && rows && rows->stride == rows->channels && view.extent_bytes() == storage.bytes;
+}
+
 Plan Planner::finish() && {
+  static const Origin of_constant{.name = "", .op = "Identity"};
+  std::map<TensorId, const Origin*> origins;
+  for (const Operation& operation : program_.operations) {
+    for (const TensorId id : operation.outputs) origins[id] = &operation.origin;
+  }
   for (const TensorId id : program_.outputs) {
-    plan_.outputs.push_back(add_storage(tensor(id).type(), tensor(id).view.dims, Layout::row_major));
-    copy(tensor(id), plan_.outputs.back());
+    const Tensor& result = tensor(id);
+    if (!result.pending && can_be_output(result.view)) {
+      plan_.storages[result.view.storage].arena_offset.reset();
+      plan_.outputs.push_back(result.view);
+      continue;
+    }
+    origin_ = origins.try_emplace(id, &of_constant).first->second;
+    plan_.outputs.push_back(add_storage(result.type(), result.view.dims, Layout::row_major));
+    copy(result, plan_.outputs.back());
   }
   plan_.place_intermediates();
   return std::move(plan_);

@@ -1,24 +1,17 @@
 #pragma once
 
-#include <array>
 #include <map>
 #include <memory>
 #include <optional>
+#include <typeindex>
 #include <vector>
 
 #include "graph/program.h"
+#include "plan/conversion.h"
 #include "plan/plan.h"
 #include "plan/view.h"
 
 namespace qkiln::ort {
-
-struct Conversion {
-  DataType dst_type;
-  Rounding rounding;
-  std::optional<int> axis;  ///< None if the values are per tensor.
-  /// The source's scale and zero point, then the destination's.
-  std::array<std::optional<View>, 4> values;
-};
 
 /// A tensor while it is planned. A conversion waits until the elements have to move anyway, into a concatenation or
 /// another layout, so that both happen in one reorder.
@@ -37,15 +30,28 @@ struct PixelViews {
   std::int64_t dst_stride;
 };
 
+/// What one caller has worked out about parts of a program, whatever the shapes, by the address of each part.
+using Memos = std::map<std::pair<const void*, std::type_index>, std::shared_ptr<void>>;
+
 /// Tracks where every tensor lies while operations are turned into steps.
 class Planner {
  public:
-  Planner(const Program& program, const Call& call);
+  Planner(const Program& program, const Call& call, Memos& memos);
+
+  /// The steps that follow are this operation's.
+  void begin(const Operation& operation) { origin_ = &operation.origin; }
+  /// The `Memo` that all of the caller's plans share for a part of the program. The first is made from that part.
+  template <class Memo, class Part>
+  [[nodiscard]] Memo& memo(const Part& part) {
+    std::shared_ptr<void>& known = memos_[{&part, typeid(Memo)}];
+    if (!known) known = std::make_shared<Memo>(part, engine());
+    return *static_cast<Memo*>(known.get());
+  }
 
   [[nodiscard]] const Engine& engine() const { return program_.engine; }
 
-  [[nodiscard]] const Tensor& tensor(TensorId id) const { return tensors_.at(id); }
-  void define(TensorId id, Tensor tensor) { tensors_.insert_or_assign(id, std::move(tensor)); }
+  [[nodiscard]] const Tensor& tensor(TensorId id);
+  void define(TensorId id, Tensor tensor);
   /// The tensor with no conversion pending.
   View converted(TensorId id);
   /// The same, in a form that has `pixels(layout)`.
@@ -74,15 +80,17 @@ class Planner {
   /// are.
   template <class Kernel, class Values>
   void add_kernel(const View& src, const View& dst, Kernel kernel, Values values) {
-    add_step({src, dst}, make_step([kernel = std::move(kernel), values](const StepContext& context) {
-               kernel.run({context.operands[0].buffer, context.operands[1].buffer}, values, context.executor);
+    add_step({src, dst}, make_step(std::move(kernel), [values](const Kernel& own, const StepContext& context) {
+               own.run({context.operands[0].buffer, context.operands[1].buffer}, values, context.executor);
              }));
   }
   void add_reorder(const View& src, const View& dst, const ReorderOptions& options, const ReorderValues& values);
   void copy(const Tensor& src, const View& dst);
+  /// Sets every byte of a dense view to the one in `byte`, or else to `otherwise`.
+  void fill(const View& dst, const std::optional<View>& byte, std::int32_t otherwise = 0);
   [[nodiscard]] View copy_of(const Tensor& src, Layout layout);
 
-  /// Copies out the program's results.
+  /// Puts the program's results in the outputs.
   [[nodiscard]] Plan finish() &&;
 
  private:
@@ -96,7 +104,12 @@ class Planner {
 
   View add_storage(DataType type, const Dims& dims, Layout layout);
 
+  /// Whether the view is all of an intermediate tensor, in the order of an output.
+  [[nodiscard]] bool can_be_output(const View& view) const;
+
   const Program& program_;
+  Memos& memos_;
+  const Origin* origin_ = nullptr;
   Plan plan_;
   std::map<TensorId, Tensor> tensors_;
   std::map<TensorId, Slot> slots_;

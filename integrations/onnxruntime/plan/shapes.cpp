@@ -57,7 +57,7 @@ Dims unsqueeze(const Dims& axes, const Dims& dims) {
 
 }  // namespace
 
-Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels) {
+Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels, Shortfall shortfall) {
   expect_shape(dims.size() == window.kernel.size() + 2, dims, "it does not have the spatial axes of the kernel");
   Sweep sweep{.input = {dims.begin() + 2, dims.end()}, .padding = window.padding, .result = {dims[0], result_channels}};
   if (window.same)
@@ -67,12 +67,15 @@ Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_chan
     const std::int64_t image_end = sweep.padding.begin[axis] + sweep.input[axis];
     const std::int64_t span = ((window.kernel[axis] - 1) * window.dilation[axis]) + 1;
     const std::int64_t slack = image_end + sweep.padding.end[axis] - span;
+    // ONNX Runtime divides towards zero, which gives an image that is a little too small one window.
+    const bool rounds_up = window.round_up || slack < 0;
     // Rounding up adds a window only if that starts inside the image.
-    const std::int64_t overhang = window.round_up ? (stride - (slack % stride)) % stride : 0;
+    const std::int64_t overhang = rounds_up ? (stride - (slack % stride)) % stride : 0;
     const std::int64_t added = slack + overhang < image_end ? overhang : 0;
-    expect_shape(slack + added >= 0, dims, "it is smaller than the kernel");
+    const std::int64_t count = ((slack + added) / stride) + 1;
+    expect_shape(count >= 0 && (slack >= 0 || shortfall == Shortfall::allowed), dims, "it is smaller than the kernel");
     sweep.padding.end[axis] += added;
-    sweep.result.push_back(((slack + added) / stride) + 1);
+    sweep.result.push_back(count);
   }
   return sweep;
 }
@@ -117,6 +120,18 @@ Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims) {
     default:
       return apply_shape(reshape.argument, dims, reshape.rule == Rule::reshape);
   }
+}
+
+Dims transposed_order(const op::Transpose& transpose, const Dims& dims) {
+  using Rule = op::Transpose::Rule;
+  if (transpose.rule == Rule::given) return transpose.order;
+  Dims order(dims.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (transpose.rule == Rule::reverse) return {order.rbegin(), order.rend()};
+  expect_shape(dims.size() > 2, dims, "it is not a batch of images");
+  std::rotate(order.begin() + 1, transpose.rule == Rule::channels_to_front ? order.end() - 1 : order.begin() + 2,
+              order.end());
+  return order;
 }
 
 Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts) {

@@ -16,8 +16,13 @@ struct Sweep {
   Dims result;  ///< [batch, channels, spatial...].
 };
 
-[[nodiscard]] Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels);
+/// Whether an image may be smaller than the window.
+enum class Shortfall : std::uint8_t { refused, allowed };
+
+[[nodiscard]] Sweep sweep(const op::Window& window, const Dims& dims, std::int64_t result_channels,
+                          Shortfall shortfall);
 [[nodiscard]] Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims);
+[[nodiscard]] Dims transposed_order(const op::Transpose& transpose, const Dims& dims);
 [[nodiscard]] Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts);
 [[nodiscard]] Dims broadcast_dims(const Dims& a, const Dims& b);
 

@@ -1,34 +1,17 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
 #include <memory>
 #include <span>
+#include <string>
+#include <utility>
 #include <vector>
 
 #include "graph/numbers.h"
-#include "qkiln/executor.h"
+#include "plan/call.h"
 #include "qkiln/types.h"
 
 namespace qkiln::ort {
-
-/// Memory that starts at a cache line and only grows. Growing loses the contents.
-class Block {
- public:
-  static constexpr std::size_t alignment = 64;
-
-  Buffer reserve(std::size_t bytes) {
-    const std::size_t lines = (bytes + alignment - 1) / alignment;
-    if (lines > lines_.size()) lines_ = std::vector<Line>(lines);
-    return {lines_.data(), bytes};
-  }
-
- private:
-  struct alignas(alignment) Line {
-    std::byte bytes[alignment];
-  };
-  std::vector<Line> lines_;
-};
 
 /// A tensor's bytes during one run. One that is left out has none.
 struct Operand {
@@ -56,17 +39,21 @@ class Step {
   virtual ~Step() = default;
 
   virtual void run(const StepContext& context) = 0;
+  /// That of the last run.
+  [[nodiscard]] virtual std::string kernel_name() const = 0;
 };
 
-/// A step that calls `function(context)`.
-template <std::invocable<const StepContext&> Function>
-[[nodiscard]] std::unique_ptr<Step> make_step(Function function) {
+/// A step that calls `function(kernel, context)`.
+template <class Kernel, std::invocable<const Kernel&, const StepContext&> Function>
+[[nodiscard]] std::unique_ptr<Step> make_step(Kernel kernel, Function function) {
   struct FunctionStep final : Step {
-    explicit FunctionStep(Function&& moved) : call(std::move(moved)) {}
-    void run(const StepContext& context) override { call(context); }
+    FunctionStep(Kernel&& own, Function&& moved) : kernel(std::move(own)), call(std::move(moved)) {}
+    void run(const StepContext& context) override { call(kernel, context); }
+    std::string kernel_name() const override { return kernel.kernel_name(); }
+    Kernel kernel;
     Function call;
   };
-  return std::make_unique<FunctionStep>(std::move(function));
+  return std::make_unique<FunctionStep>(std::move(kernel), std::move(function));
 }
 
 }  // namespace qkiln::ort

@@ -49,6 +49,10 @@ std::size_t View::extent_bytes() const {
   return (last + 1) * size_of(type);
 }
 
+std::int64_t View::position_of(const Dims& index) const {
+  return std::inner_product(index.begin(), index.end(), strides.begin(), offset - lowest_offset());
+}
+
 MemoryDesc View::memory_desc() const {
   return dims.empty() ? MemoryDesc({1}, type) : MemoryDesc::strided(dims, type, strides, offset - lowest_offset());
 }
@@ -63,6 +67,12 @@ View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::i
   part.dims[axis] = size;
   part.offset += begin * strides[axis];
   if (size > 1) part.strides[axis] *= step;
+  return part;
+}
+
+View View::at(std::size_t axis, std::int64_t index) const {
+  View part = slice(axis, index, 1);
+  for (Dims* list : {&part.dims, &part.strides}) list->erase(list->begin() + static_cast<std::ptrdiff_t>(axis));
   return part;
 }
 
@@ -115,15 +125,26 @@ std::optional<View> View::reshaped(const Dims& new_dims) const {
 }
 
 std::optional<Pixels> View::pixels(Layout layout) const {
-  const View ordered = transposed(order_of(layout, dims.size()));
   if (dims.empty()) return Pixels{.count = 1, .channels = 1, .stride = 1};
-  const std::int64_t channels = ordered.dims.back();
-  const std::int64_t count = product_of(std::span(ordered.dims).first(dims.size() - 1));
-  const std::optional<View> rows = ordered.reshaped({count, channels});
-  if (!rows || (channels > 1 && rows->strides[1] != 1)) return std::nullopt;
-  const std::int64_t stride = count > 1 ? rows->strides[0] : channels;
-  if (stride < channels) return std::nullopt;
-  return Pixels{.count = count, .channels = channels, .stride = stride};
+  const std::size_t channel_axis = layout == Layout::channels_last && dims.size() > 2 ? 1 : dims.size() - 1;
+  Pixels pixels{.count = 1, .channels = dims[channel_axis], .stride = dims[channel_axis]};
+  bool are_even = pixels.channels == 1 || strides[channel_axis] == 1;
+  for (std::size_t axis = dims.size(); axis-- > 0;) {
+    if (axis == channel_axis || dims[axis] == 1) continue;
+    if (pixels.count == 1) pixels.stride = strides[axis];
+    are_even = are_even && strides[axis] == pixels.stride * pixels.count;
+    pixels.count *= dims[axis];
+  }
+  if (is_empty()) return Pixels{.count = pixels.count, .channels = pixels.channels, .stride = pixels.channels};
+  return are_even && pixels.stride >= pixels.channels ? std::optional(pixels) : std::nullopt;
+}
+
+bool advance(Dims& index, const Dims& dims) {
+  for (std::size_t axis = dims.size(); axis-- > 0;) {
+    if (++index[axis] < dims[axis]) return true;
+    index[axis] = 0;
+  }
+  return false;
 }
 
 void expect_shape(bool condition, const Dims& dims, std::string_view problem) {
@@ -135,7 +156,7 @@ void expect_shape(bool condition, const Dims& dims, std::string_view problem) {
 
 std::size_t resolve_axis(std::int64_t axis, const Dims& dims) {
   const std::int64_t rank = std::ssize(dims);
-  expect_shape(axis >= -rank && axis < rank, dims, "it has no axis " + std::to_string(axis));
+  if (axis < -rank || axis >= rank) expect_shape(false, dims, "it has no axis " + std::to_string(axis));
   return axis < 0 ? axis + rank : axis;
 }
 

@@ -38,12 +38,15 @@ struct View {
   [[nodiscard]] std::int64_t lowest_offset() const;
   /// From there to the end of the last.
   [[nodiscard]] std::size_t extent_bytes() const;
-  /// For a buffer that starts there.
+  /// These two are for a buffer that starts there.
+  [[nodiscard]] std::int64_t position_of(const Dims& index) const;
   [[nodiscard]] MemoryDesc memory_desc() const;
   /// The layout that is nearer to this one, and `channels_last` if both are.
   [[nodiscard]] Layout nearest_layout() const;
 
   [[nodiscard]] View slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step = 1) const;
+  /// One index of an axis, without that axis.
+  [[nodiscard]] View at(std::size_t axis, std::int64_t index) const;
   [[nodiscard]] View transposed(const Dims& order) const;
   /// Repeats elements by NumPy's rule.
   [[nodiscard]] View broadcast(const Dims& new_dims) const;
@@ -54,6 +57,8 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+/// Steps to the next index in row-major order, and returns whether there is one.
+[[nodiscard]] bool advance(Dims& index, const Dims& dims);
 /// Fails the run, with `problem` and the shape that has it.
 void expect_shape(bool condition, const Dims& dims, std::string_view problem);
 /// Resolves an axis that may count from the end.

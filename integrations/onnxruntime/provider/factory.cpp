@@ -52,8 +52,8 @@ std::unique_ptr<OrtEpFactory> make_factory() {
   factory->GetVersion = [](const OrtEpFactory*) noexcept { return version().data(); };
   factory->GetSupportedDevices = choose_the_processor;
   factory->CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, std::size_t,
-                         const OrtSessionOptions*, const OrtLogger* logger, OrtEp** ep) noexcept {
-    return guarded([&] { *ep = std::make_unique<Provider>(logger).release(); });
+                         const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
+    return guarded([&] { *ep = std::make_unique<Provider>(options, logger).release(); });
   };
   factory->ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
   offer_no_devices_of_its_own(*factory);

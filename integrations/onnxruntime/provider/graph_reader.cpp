@@ -33,14 +33,7 @@ Value read_value(const Ort::ConstValueInfo& info) {
   if (!info.IsConstantInitializer() || (!value.type && !is_indices)) return value;
   Ort::ConstValue constant;
   Ort::ThrowOnError(info.GetInitializer(constant));
-  const Ort::TensorTypeAndShapeInfo actual = constant.GetTensorTypeAndShapeInfo();
-  value.shape = actual.GetShape();
-  if (is_indices) {
-    const auto* indices = constant.GetTensorData<std::int64_t>();
-    value.indices.emplace(indices, indices + actual.GetElementCount());
-  } else {
-    value.constant.emplace(constant.GetTensorRawData(), actual.GetElementCount() * size_of(*value.type));
-  }
+  read_constant(constant, value);
   return value;
 }
 
@@ -62,7 +55,37 @@ Attribute read_attribute(const Ort::ConstOpAttr& attribute) {
   }
 }
 
+std::string operator_of(const Ort::ConstNode& node) {
+  const std::string domain = node.GetDomain();
+  const std::string type = node.GetOperatorType();
+  // These two of ONNX Runtime's own differ from ONNX's only in taking more types.
+  const bool is_alias = domain == "com.microsoft" && (type == "QuantizeLinear" || type == "DequantizeLinear");
+  return domain.empty() || domain == "ai.onnx" || is_alias ? type : domain + "." + type;
+}
+
 }  // namespace
+
+void read_constant(const Ort::ConstValue& tensor, Value& value) {
+  const Ort::TensorTypeAndShapeInfo info = tensor.GetTensorTypeAndShapeInfo();
+  const bool is_indices = info.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
+  if (data_type_of(info.GetElementType()) != value.type || (!value.type && !is_indices)) {
+    throw Error(Status::invalid_argument,
+                "the initializer '" + value.name + "' is not of the type that the model declares");
+  }
+  value.shape = info.GetShape();
+  if (is_indices) {
+    const auto* indices = tensor.GetTensorData<std::int64_t>();
+    value.indices.emplace(indices, indices + info.GetElementCount());
+  } else {
+    value.constant.emplace(tensor.GetTensorRawData(), info.GetElementCount() * size_of(*value.type));
+  }
+}
+
+std::string GraphReader::owner(NodeId id) const {
+  const char* name = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().Node_GetEpName(originals_[id], &name));
+  return name != nullptr ? name : "";
+}
 
 GraphReader::GraphReader(const Ort::ConstGraph& source) : originals_(source.GetNodes()) {
   for (const Ort::ConstNode& node : originals_) read_node(node);
@@ -84,13 +107,14 @@ std::vector<TensorId> GraphReader::ids_of(const std::vector<Ort::ConstValueInfo>
 }
 
 void GraphReader::read_node(const Ort::ConstNode& source) {
-  const std::string domain = source.GetDomain();
   Node node{.name = source.GetName(),
-            .op = (domain.empty() || domain == "ai.onnx" ? "" : domain + ".") + source.GetOperatorType(),
+            .op = operator_of(source),
             .version = source.GetSinceVersion(),
             .inputs = ids_of(source.GetInputs()),
             .outputs = ids_of(source.GetOutputs()),
             .captures = ids_of(source.GetImplicitInputs())};
+  if (node.name.empty() && !node.outputs.empty() && node.outputs[0] != no_tensor)
+    node.name = graph_.values[node.outputs[0]].name;
   for (const Ort::ConstOpAttr& attribute : source.GetAttributes()) {
     node.attributes.emplace(attribute.GetName(), read_attribute(attribute));
   }

@@ -1,13 +1,16 @@
 #pragma once
 
-#include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/graph.h"
 #include "provider/ort_api.h"
 
 namespace qkiln::ort {
+
+/// Makes `value` a constant with the contents of a tensor, which must be of its type.
+void read_constant(const Ort::ConstValue& tensor, Value& value);
 
 /// Copies the structure of one of ONNX Runtime's graphs.
 class GraphReader {
@@ -16,6 +19,8 @@ class GraphReader {
 
   [[nodiscard]] Graph& graph() { return graph_; }
   [[nodiscard]] Ort::ConstNode original(NodeId id) const { return originals_[id]; }
+  /// The provider that has taken a node, if one has.
+  [[nodiscard]] std::string owner(NodeId id) const;
   [[nodiscard]] std::vector<TensorId> ids_of(const std::vector<Ort::ConstValueInfo>& infos);
 
  private:
@@ -23,7 +28,7 @@ class GraphReader {
 
   Graph graph_;
   std::vector<Ort::ConstNode> originals_;
-  std::map<std::string, TensorId> ids_;
+  std::unordered_map<std::string, TensorId> ids_;
 };
 
 }  // namespace qkiln::ort

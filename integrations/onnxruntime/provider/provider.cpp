@@ -1,25 +1,32 @@
 #include "provider/provider.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 #include <vector>
 
-#include "match/match.h"
+#include "provider/fused_node.h"
 #include "provider/graph_reader.h"
 
 namespace qkiln::ort {
 namespace {
 
-std::string describe(const Graph& graph, NodeId id) {
-  const Node& node = graph.nodes[id];
-  const bool has_output = !node.outputs.empty() && node.outputs[0] != no_tensor;
-  return node.op + " '" + (node.name.empty() && has_output ? graph.values[node.outputs[0]].name : node.name) + "'";
+Options read_options(const OrtSessionOptions* options) {
+  OrtKeyValuePairs* pairs = nullptr;
+  Ort::ThrowOnError(Ort::GetApi().GetSessionOptionsConfigEntries(options, &pairs));
+  const auto entries = Ort::KeyValuePairs(pairs).GetKeyValuePairs();
+  return Options({entries.begin(), entries.end()});
+}
+
+std::string describe_loss(const Graph& graph, const Matches& matches, const std::vector<NodeId>& products) {
+  return "integer convolutions or products that are left to ONNX Runtime, where results may vary with the processor: " +
+         std::to_string(products.size()) + ". The first is " + graph.nodes[products[0]].label() + ": " +
+         matches.declined.at(products[0]);
 }
 
 }  // namespace
 
-Provider::Provider(const OrtLogger* logger) : OrtEp{}, logger_(logger) {
+Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
+    : OrtEp{}, session_(std::make_shared<Session>(read_options(options), logger)) {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp*) noexcept { return provider_name; };
   GetCapability = [](OrtEp* ep, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
@@ -28,9 +35,11 @@ Provider::Provider(const OrtLogger* logger) : OrtEp{}, logger_(logger) {
   Compile = [](OrtEp* ep, const OrtGraph** graphs, const OrtNode** fused, std::size_t count, OrtNodeComputeInfo** infos,
                OrtNode**) noexcept {
     return guarded([&] {
+      const Provider& self = *static_cast<Provider*>(ep);
+      if (!self.refusal_.empty()) throw Error(Status::unsupported, self.refusal_);
       std::vector<std::unique_ptr<FusedNode>> nodes(count);
       for (std::size_t i = 0; i < count; ++i) {
-        nodes[i] = static_cast<Provider*>(ep)->compile(Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]));
+        nodes[i] = std::make_unique<FusedNode>(self.session_, Ort::ConstGraph(graphs[i]), Ort::ConstNode(fused[i]));
       }
       for (std::size_t i = 0; i < count; ++i) infos[i] = nodes[i].release();
     });
@@ -38,22 +47,40 @@ Provider::Provider(const OrtLogger* logger) : OrtEp{}, logger_(logger) {
   ReleaseNodeComputeInfos = [](OrtEp*, OrtNodeComputeInfo** infos, std::size_t count) noexcept {
     for (std::size_t i = 0; i < count; ++i) delete static_cast<FusedNode*>(infos[i]);
   };
-  log("version " + std::string(version()) + " on " + std::string(to_string(engine_.isa())) + ": " +
-      engine_.isa_reason());
+  const Engine& engine = session_->weights.engine();
+  session_->log("version " + std::string(version()) + " on " + std::string(to_string(engine.isa())) + ": " +
+                engine.isa_reason());
 }
 
-void Provider::claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* support) const {
+void Provider::claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* support) {
   GraphReader reader(source);
   Graph& graph = reader.graph();
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    Node& node = graph.nodes[id];
+    if (session_->options.leaves(node.op)) node.forbidden = "the option leave names that operator";
+    if (const std::string owner = reader.owner(id); !owner.empty()) node.forbidden = owner + " has taken that node";
+  }
   Matches matches = match(graph);
   // ONNX Runtime 1.24 gives a plug-in's partitions the same names in every graph of a model, and then refuses them.
   if (source.GetParentNode() != nullptr) decline_all(matches, "it is inside an If, Loop or Scan");
-  const std::vector<std::vector<NodeId>> partitions = form_partitions(graph, matches);
-  for (const auto& [id, reason] : matches.declined) log(describe(graph, id) + " is left to ONNX Runtime: " + reason);
-  log("takes " + std::to_string(graph.nodes.size() - matches.declined.size()) + " of " +
-      std::to_string(graph.nodes.size()) + " nodes; partitions: " + std::to_string(partitions.size()));
+  std::vector<std::vector<NodeId>> partitions = form_partitions(graph, matches);
+  // ONNX Runtime asks again after it has expanded functions, and the graph then holds the earlier partitions.
+  std::erase_if(matches.declined, [&](const auto& entry) { return reader.owner(entry.first) == provider_name; });
 
-  const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION, .drop_constant_initializers = true};
+  const std::vector<NodeId> products = report(graph, matches);
+  session_->log("takes " + std::to_string(graph.nodes.size() - matches.declined.size()) + " of " +
+                std::to_string(graph.nodes.size()) + " nodes; partitions: " + std::to_string(partitions.size()));
+  if (!products.empty() && session_->options.strict) {
+    // An error here would only be logged. One from compiling ends the session, so there must be something to compile.
+    refusal_ = "qkiln's strict mode refuses the model. It has " + describe_loss(graph, matches, products);
+    if (partitions.empty()) partitions.push_back({products[0]});
+  }
+  if (!products.empty() && !std::exchange(has_warned_, true)) {
+    session_->log("the model has " + describe_loss(graph, matches, products), ORT_LOGGING_LEVEL_WARNING);
+  }
+
+  const OrtNodeFusionOptions options{.ort_version_supported = ORT_API_VERSION,
+                                     .drop_constant_initializers = session_->options.drop_initializers};
   for (const std::vector<NodeId>& partition : partitions) {
     std::vector<const OrtNode*> nodes(partition.size());
     std::ranges::transform(partition, nodes.begin(), [&](NodeId id) -> const OrtNode* { return reader.original(id); });
@@ -61,27 +88,22 @@ void Provider::claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* suppo
   }
 }
 
-std::unique_ptr<FusedNode> Provider::compile(const Ort::ConstGraph& source, const Ort::ConstNode& fused) const {
-  GraphReader reader(source);
-  Graph& graph = reader.graph();
-  // A partition holds whole groups, so matching it alone finds them again.
-  graph.is_partition = true;
-  Matches matches = match(graph);
-  if (!matches.declined.empty()) {
-    const auto& [id, reason] = *matches.declined.begin();
-    throw Error(Status::internal, "qkiln claimed " + describe(graph, id) + " and cannot compile it: " + reason);
+std::vector<NodeId> Provider::report(const Graph& graph, const Matches& matches) const {
+  Profile* const profile = session_->profile.get();
+  for (const Group& group : matches.groups) {
+    for (const NodeId id : group.nodes) {
+      if (profile != nullptr) profile->forget_left({graph.nodes[id].name, graph.nodes[id].op});
+    }
   }
-  std::vector<Operation> operations;
-  for (Group& group : matches.groups) std::ranges::move(group.operations, std::back_inserter(operations));
-  const std::vector<TensorId> inputs = reader.ids_of(fused.GetInputs());
-  Program program = make_program(graph, std::move(operations), inputs, reader.ids_of(fused.GetOutputs()), engine_);
-  log("compiled " + std::to_string(graph.nodes.size()) +
-      " nodes; operations: " + std::to_string(program.operations.size()));
-  return std::make_unique<FusedNode>(std::move(program));
-}
-
-void Provider::log(const std::string& line) const {
-  ORT_CXX_LOG_NOEXCEPT(logger_, ORT_LOGGING_LEVEL_INFO, ("qkiln: " + line).c_str());
+  std::vector<NodeId> products;
+  for (const auto& [id, reason] : matches.declined) {
+    const Node& node = graph.nodes[id];
+    const bool is_product = is_integer_product(graph, node);
+    if (is_product) products.push_back(id);
+    session_->log(node.label() + " is left to ONNX Runtime: " + reason);
+    if (profile != nullptr) profile->add_left({node.name, node.op}, reason, is_product);
+  }
+  return products;
 }
 
 }  // namespace qkiln::ort

@@ -3,24 +3,25 @@
 #include <memory>
 #include <string>
 
-#include "provider/fused_node.h"
+#include "match/match.h"
 #include "provider/ort_api.h"
-#include "qkiln/engine.h"
+#include "provider/session.h"
 
 namespace qkiln::ort {
 
-/// The execution provider of one session. It has an engine of its own, made from the environment.
+/// The execution provider of one session.
 class Provider : public OrtEp {
  public:
-  explicit Provider(const OrtLogger* logger);
+  Provider(const OrtSessionOptions* options, const OrtLogger* logger);
 
  private:
-  void claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* support) const;
-  [[nodiscard]] std::unique_ptr<FusedNode> compile(const Ort::ConstGraph& source, const Ort::ConstNode& fused) const;
-  void log(const std::string& line) const;
+  void claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* support);
+  /// Tells the log and the profile what is left. Returns the integer convolutions and products among that.
+  std::vector<NodeId> report(const Graph& graph, const Matches& matches) const;
 
-  Ort::Logger logger_;
-  Engine engine_;
+  std::shared_ptr<Session> session_;
+  std::string refusal_;  ///< Why the strict mode refuses the model, if it does.
+  bool has_warned_ = false;
 };
 
 }  // namespace qkiln::ort

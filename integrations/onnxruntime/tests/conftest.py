@@ -49,23 +49,23 @@ class Harness:
     def __init__(self, folder, capture):
         self.folder, self.capture = folder, capture
 
-    def run(self, proto, feeds, optimize=True):
-        options = sessions.session_options()
+    def run(self, proto, feeds, optimize=True, options=None, **settings):
+        options = options or sessions.session_options()
         options.log_severity_level = 1
         options.enable_profiling = True
         options.profile_file_prefix = str(self.folder / "profile")
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = sessions.qkiln_session(proto.SerializeToString(), options)
+        session = sessions.qkiln_session(proto.SerializeToString(), options, settings)
         outputs = session.run(None, feeds)
         return Outcome(outputs, *sessions.end_profile(session), self.capture.readouterr().err)
 
     @staticmethod
-    def open(model, threads=1):
+    def open(model, threads=1, **settings):
         """A session that fails to open unless qkiln takes every node."""
         options = sessions.session_options(threads)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        return sessions.qkiln_session(model.proto().SerializeToString(), options)
+        return sessions.qkiln_session(model.proto().SerializeToString(), options, settings)
 
     @staticmethod
     def assert_exact(model, feeds, outputs):

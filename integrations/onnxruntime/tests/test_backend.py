@@ -22,9 +22,15 @@ ALWAYS_TAKEN = [
     "dequantizelinear_axis",
     "maxpool_2d_uint8",
     "clip_default_int8_inbounds",
+    "qlinearmatmul_2D",
+    "qlinearmatmul_3D",
+    "matmulinteger",
+    "dynamicquantizelinear",
+    "dynamicquantizelinear_max_adjusted",
+    "dynamicquantizelinear_min_adjusted",
 ]
-TAKEN_WITH_CONSTANTS = ["clip_default_int8_min", "clip_default_int8_max", "qlinearmatmul_2D"]
-NEVER_TAKEN = ["add_uint8", "qlinearmatmul_3D", "dynamicquantizelinear", "basic_conv_with_padding"]
+TAKEN_WITH_CONSTANTS = ["clip_default_int8_min", "clip_default_int8_max"]
+NEVER_TAKEN = ["add_uint8", "basic_conv_with_padding"]
 
 
 def run_case(harness, name, constants):

@@ -27,7 +27,10 @@ def unary(op, *inputs, **attributes):
 
 
 CASES = [
-    ("Conv", "does not come from a DequantizeLinear", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
+    ("Conv", "none of its inputs is quantized", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
+    ("Conv", "does not come from a DequantizeLinear", lambda m: m.node("Conv", m.raw_input(SHAPE, F32), m.dequantize(m.weights(WEIGHTS)))),
+    ("QLinearConv", "more than 2.22 products", lambda m: m.conv(m.input([1, 2**22 + 1, 1]), (1, 2**22 + 1, 1))),
+    ("MaxPool", "window is huge", unary("MaxPool", kernel_shape=[4000, 4000], pads=[1999] * 4)),
     ("Conv", "another axis", conv_with_scales_per_input_channel),
     ("QLinearConv", "not a positive", lambda m: m.conv(m.input(SHAPE), WEIGHTS, scale=-0.05)),
     ("QLinearConv", "1 to 3 spatial axes", lambda m: m.conv(m.input([1, 2, 3, 3, 3, 3]), (2, 2, 2, 2, 2, 2))),
@@ -67,8 +70,8 @@ def test_copies_alone_are_not_worth_a_partition(harness):
 def test_declined_operator_keeps_its_conversions_and_runs_in_integers(harness):
     model = Model()
     x = model.conv(model.input(SHAPE), WEIGHTS)
-    x = model.quantize(model.node("MatMul", model.dequantize(x), model.dequantize(x)), scale=0.5)
-    harness.check(model.output(model.conv(x, WEIGHTS, scale=0.3)), partitions=2, others=["QLinearMatMul"])
+    x = model.in_floats("Gather", x, [3, 0, 1, 1], axis=1)
+    harness.check(model.output(model.conv(x, WEIGHTS, scale=0.3)), partitions=2, others=["Gather"])
 
 
 def test_path_that_leaves_and_returns_splits_the_partition(harness):
@@ -101,14 +104,6 @@ def test_random_graph_with_declined_nodes(harness, seed):
     outcome = harness.run(model.proto(), feeds)
     assert set(outcome.others) == {"BitwiseXor"}
     harness.assert_exact(model, feeds, outcome.outputs)
-
-
-def test_dynamic_quantization_keeps_its_convolution_on_qkiln(harness):
-    model = Model()
-    x, _, zero_point = model.node("DynamicQuantizeLinear", model.raw_input(SHAPE, F32), outputs=3)
-    weights = model.weights(WEIGHTS, U8)
-    model.output(model.node("ConvInteger", x, weights.name, zero_point, model.affine(weights)[1], pads=[1] * 4))
-    harness.check(model, others=["DynamicQuantizeLinear"])
 
 
 def test_subgraph_is_left_and_reads_from_a_partition(harness):

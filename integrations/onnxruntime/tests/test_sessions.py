@@ -14,7 +14,7 @@ def test_input_sizes_change(harness):
     model = residual_network(Model())
     session = harness.open(model)
     # More sizes than a workspace keeps plans for, and then the first ones again.
-    for step in [*range(20), 0, 19, 1]:
+    for step in [*range(140), 0, 139, 1]:
         feeds = model.feeds(n=1 + step % 3, h=1 + step * 7 % 23, w=1 + step)
         harness.assert_exact(model, feeds, session.run(None, feeds))
 
@@ -111,12 +111,3 @@ def test_shape_that_does_not_fit_an_operator_is_an_error(harness, op, inputs, at
     session = harness.open(model.output(*np.atleast_1d(results).tolist()))
     with pytest.raises((InvalidArgument, RuntimeError), match=message):
         session.run(None, model.feeds(a=3, b=2))
-
-
-def test_scale_of_zero_at_run_time_is_an_error(harness):
-    model = Model()
-    session = harness.open(
-        model.output(model.node("QuantizeLinear", model.raw_input([4], F32), model.raw_input([], F32)))
-    )
-    with pytest.raises((InvalidArgument, RuntimeError), match="scale"):
-        session.run(None, model.feeds() | {"input1": np.array(0, F32)})

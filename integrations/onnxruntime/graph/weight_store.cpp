@@ -1,0 +1,36 @@
+#include "graph/weight_store.h"
+
+#include <tuple>
+
+namespace qkiln::ort {
+namespace {
+
+auto reading_of(const WeightsDesc& desc) {
+  return std::tie(desc.out_channels, desc.in_channels, desc.groups, desc.kernel, desc.stride, desc.dilation,
+                  desc.order);
+}
+
+}  // namespace
+
+PackedWeights WeightStore::packed(const op::Convolve& convolve, const Value& weights,
+                                  std::vector<std::int32_t> zero_points, Executor* executor) {
+  const bool is_transposed = convolve.spread.has_value();
+  {
+    const std::scoped_lock lock(mutex_);
+    for (auto [each, end] = entries_.equal_range(weights.name); each != end; ++each) {
+      const Entry& entry = each->second;
+      if (entry.is_transposed == is_transposed && entry.weights.desc().zero_points == zero_points &&
+          reading_of(entry.weights.desc()) == reading_of(convolve.weights_desc)) {
+        return entry.weights;
+      }
+    }
+  }
+  // Unlocked, since the executor's threads may be running other partitions that wait here.
+  PackedWeights result =
+      convolve.pack(weights.constant.value(), std::move(zero_points), convolve.hint, engine_, executor);
+  const std::scoped_lock lock(mutex_);
+  entries_.emplace(weights.name, Entry{is_transposed, result});
+  return result;
+}
+
+}  // namespace qkiln::ort

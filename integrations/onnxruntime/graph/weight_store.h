@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "graph/graph.h"
+#include "graph/operations.h"
+#include "qkiln/engine.h"
+
+namespace qkiln::ort {
+
+/// The packed weights of a session. Nodes that read one constant in the same way share them, in any partition.
+class WeightStore {
+ public:
+  explicit WeightStore(Engine engine) : engine_(std::move(engine)) {}
+
+  [[nodiscard]] const Engine& engine() const { return engine_; }
+  /// Any thread may call it.
+  [[nodiscard]] PackedWeights packed(const op::Convolve& convolve, const Value& weights,
+                                     std::vector<std::int32_t> zero_points, Executor* executor);
+
+ private:
+  struct Entry {
+    bool is_transposed;
+    PackedWeights weights;
+  };
+
+  Engine engine_;
+  std::mutex mutex_;
+  std::multimap<std::string, Entry> entries_;  ///< By the constant's name.
+};
+
+}  // namespace qkiln::ort
