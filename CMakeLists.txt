@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(qkiln VERSION 1.0.0 DESCRIPTION "Exact int8 convolution and reorders on generated x86-64 code" LANGUAGES C CXX)
+project(qkiln VERSION 1.1.0 DESCRIPTION "Exact int8 convolution and reorders on generated x86-64 code" LANGUAGES C CXX)
 
 option(QKILN_TOOLS "Build the qkiln command" ${PROJECT_IS_TOP_LEVEL})
 option(QKILN_TESTS "Build the tests" OFF)

@@ -1,16 +1,37 @@
 find_package(Threads REQUIRED)
 
+# All that is missing is named at once, since whoever builds through pip waits for each attempt.
+set(qkiln_missing)
 find_path(QKILN_XBYAK_INCLUDE_DIR xbyak/xbyak.h DOC "The folder that holds xbyak/xbyak.h")
 if(NOT QKILN_XBYAK_INCLUDE_DIR)
-  message(FATAL_ERROR "qkiln needs Xbyak: install libxbyak-dev, or name its prefix in CMAKE_PREFIX_PATH.")
+  string(APPEND qkiln_missing "qkiln needs Xbyak: install Debian's libxbyak-dev, or conda-forge's xbyak and name its "
+    "prefix in CMAKE_PREFIX_PATH.\n")
 endif()
 
 if(NOT TARGET CpuFeatures::cpu_features)
   find_package(CpuFeatures QUIET)
   if(NOT CpuFeatures_FOUND)
-    message(FATAL_ERROR
-      "qkiln needs cpu_features: install libcpu-features-dev, or name its prefix in CMAKE_PREFIX_PATH.")
+    string(APPEND qkiln_missing "qkiln needs cpu_features: install Debian's libcpu-features-dev, or conda-forge's "
+      "cpu_features and name its prefix in CMAKE_PREFIX_PATH.\n")
   endif()
+endif()
+
+# The plug-in needs ONNX Runtime's headers alone. They are looked for apart from CMAKE_PREFIX_PATH, so that naming a
+# conda environment here does not bring its other packages into the build.
+if(QKILN_ONNXRUNTIME)
+  set(QKILN_ONNXRUNTIME_ROOT "" CACHE PATH "Where ONNX Runtime 1.24 or later is installed")
+  find_path(onnxruntime_headers onnxruntime_ep_c_api.h NO_CACHE
+    HINTS ${QKILN_ONNXRUNTIME_ROOT} ENV QKILN_ONNXRUNTIME_ROOT ENV CONDA_PREFIX
+    PATH_SUFFIXES include/onnxruntime/core/session include/onnxruntime include onnxruntime/core/session onnxruntime)
+  if(NOT onnxruntime_headers)
+    string(APPEND qkiln_missing "qkiln's plug-in needs the headers of ONNX Runtime 1.24 or later, which PyPI's package "
+      "lacks: install conda-forge's onnxruntime-cpp, or unpack an archive from ONNX Runtime's releases, and name that "
+      "folder in the environment variable or CMake option QKILN_ONNXRUNTIME_ROOT.\n")
+  endif()
+endif()
+
+if(qkiln_missing)
+  message(FATAL_ERROR "${qkiln_missing}")
 endif()
 
 # Turns cpu_features' archive into one object whose symbols are hidden and renamed, and points qkiln_cpu_features' users

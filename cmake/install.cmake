@@ -10,10 +10,24 @@ install(TARGETS qkiln EXPORT qkilnTargets)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/qkiln TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 
-# Code from both dependencies ends up in the library, so their licences go with it.
-foreach(package IN ITEMS libxbyak-dev libcpu-features-dev)
-  install(FILES ${QKILN_XBYAK_INCLUDE_DIR}/../share/doc/${package}/copyright TYPE DOC RENAME ${package}.copyright OPTIONAL)
+# Code from the dependencies ends up in the binaries, so their licences go with them, in the file that Debian asks for.
+set(licences LICENSE licenses/xbyak.txt licenses/cpu_features.txt)
+set(owners qkiln Xbyak cpu_features)
+if(QKILN_TOOLS)
+  list(APPEND licences licenses/cli11.txt licenses/nlohmann_json.txt)
+  list(APPEND owners "CLI11, in the qkiln command" "nlohmann/json, in the qkiln command")
+endif()
+if(QKILN_ONNXRUNTIME)
+  list(APPEND licences licenses/onnxruntime.txt)
+  list(APPEND owners "ONNX Runtime's headers, in the plug-in")
+endif()
+set(copyright)
+foreach(owner licence IN ZIP_LISTS owners licences)
+  file(READ ${PROJECT_SOURCE_DIR}/${licence} text)
+  string(APPEND copyright "==== ${owner} ====\n\n${text}\n")
 endforeach()
+file(WRITE ${PROJECT_BINARY_DIR}/copyright "${copyright}")
+install(FILES ${PROJECT_BINARY_DIR}/copyright TYPE DOC)
 
 # A static library leaves its own dependencies for its user to link.
 set(qkiln_static_packages)

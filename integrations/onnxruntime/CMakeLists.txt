@@ -1,13 +1,3 @@
-# The plug-in needs ONNX Runtime's headers alone. They are looked for apart from CMAKE_PREFIX_PATH, so that naming a
-# conda environment here does not bring its other packages into the build.
-set(QKILN_ONNXRUNTIME_ROOT "" CACHE PATH "Where ONNX Runtime 1.24 or later is installed")
-find_path(onnxruntime_headers onnxruntime_ep_c_api.h NO_CACHE
-  HINTS ${QKILN_ONNXRUNTIME_ROOT} ENV CONDA_PREFIX
-  PATH_SUFFIXES include/onnxruntime/core/session include/onnxruntime include onnxruntime/core/session onnxruntime)
-if(NOT onnxruntime_headers)
-  message(FATAL_ERROR "QKILN_ONNXRUNTIME needs the headers of ONNX Runtime 1.24 or later. Run "
-    "scripts/setup-onnxruntime, or set QKILN_ONNXRUNTIME_ROOT to the folder that they are installed under.")
-endif()
 file(STRINGS ${onnxruntime_headers}/onnxruntime_c_api.h onnxruntime_api REGEX "^#define ORT_API_VERSION ")
 string(REGEX MATCH "[0-9]+" onnxruntime_api "${onnxruntime_api}")
 if(onnxruntime_api LESS 24)

@@ -1,18 +1,15 @@
 """Checks the plug-in on pretrained ImageNet classifiers, and times it against ONNX Runtime's own kernels.
 
 No convolution may be left to ONNX Runtime, and the logits must equal the exact reference's, byte for byte, under
-every QKILN_ISA and thread count. Exits with 1 if a check fails.
+every QKILN_ISA and thread count. Exits with 1 if a check fails. For other models, run `python -m onnxruntime_ep_qkiln`.
 """
 
 import argparse
-import os
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import onnx
 
@@ -38,18 +35,15 @@ Check = tuple[bool, str]
 
 
 def check_placement_and_classes(model: Path, photos: list[Photo], labels: Path | None) -> Iterator[Check]:
-    with tempfile.TemporaryDirectory() as folder:
-        options = sessions.session_options()
-        options.enable_profiling = True
-        options.profile_file_prefix = f"{folder}/profile"
-        session = sessions.qkiln_session(model, options)
-        scores = [session.run(None, read_photo(photo.path, session))[0] for photo in photos]
-        partitions, others = sessions.end_profile(session)
-    left = ", ".join(f"{count} {name}" for name, count in Counter(others).items()) or "nothing"
-    has_all = partitions > 0 and not any("Conv" in name for name in others)
-    yield has_all, f"partitions on qkiln: {partitions}; left to ONNX Runtime: {left}"
-    for photo, photo_scores in zip(photos, scores, strict=True):
-        [(name, _)] = top_classes(photo_scores, labels, 1)
+    session = sessions.qkiln_session(model, sessions.session_options())
+    feeds = [read_photo(photo.path, session) for photo in photos]
+    placement = sessions.find_placement(model, feeds[0], threads=1, settings={})
+    others = sum((Counter(group.operators) for group in placement.left), Counter[str]())
+    left = ", ".join(f"{count} {name}" for name, count in others.items()) or "nothing"
+    has_all = placement.partitions > 0 and not any("Conv" in name for name in others)
+    yield has_all, f"partitions on qkiln: {placement.partitions}; left to ONNX Runtime: {left}"
+    for photo, each in zip(photos, feeds, strict=True):
+        [(name, _)] = top_classes(session.run(None, each)[0], labels, 1)
         yield photo.expected in name, f"{photo.path.name}: {name}"
 
 
@@ -61,8 +55,7 @@ def check_logits(path: Path, photos: list[Photo]) -> Iterator[Check]:
     for isa in ISAS:
         differing = []
         for threads in THREADS:
-            with mock.patch.dict(os.environ, QKILN_ISA=isa):
-                session = sessions.qkiln_session(model.SerializeToString(), sessions.session_options(threads))
+            session = sessions.qkiln_session(model.SerializeToString(), sessions.session_options(threads), max_isa=isa)
             if [session.run(None, each)[0].tobytes() for each in feeds] != expected:
                 differing.append(threads)
         verdict = "differ from" if differing else "equal"
@@ -103,7 +96,7 @@ def main() -> None:
     )
     parser.add_argument("--labels", type=Path, help="the names of the classes, one a line")
     parser.add_argument("--threads", type=int, default=1, help="for the timing; default: %(default)s")
-    parser.add_argument("--rounds", type=int, default=40, help="turns of five timed runs; default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=40, help="turns of two timed runs; default: %(default)s")
     parser.add_argument("--plugin", type=Path, default=sessions.INSTALLED_PLUGIN, help="default: %(default)s")
     try:
         passed = check_all(parser.parse_args())

@@ -56,7 +56,7 @@ class Harness:
         options.profile_file_prefix = str(self.folder / "profile")
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        session = sessions.qkiln_session(proto.SerializeToString(), options, settings)
+        session = sessions.qkiln_session(proto.SerializeToString(), options, **settings)
         outputs = session.run(None, feeds)
         return Outcome(outputs, *sessions.end_profile(session), self.capture.readouterr().err)
 
@@ -65,7 +65,7 @@ class Harness:
         """A session that fails to open unless qkiln takes every node."""
         options = sessions.session_options(threads)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        return sessions.qkiln_session(model.proto().SerializeToString(), options, settings)
+        return sessions.qkiln_session(model.proto().SerializeToString(), options, **settings)
 
     @staticmethod
     def assert_exact(model, feeds, outputs):

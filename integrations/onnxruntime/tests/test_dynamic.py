@@ -47,7 +47,7 @@ def test_each_layer_is_one_step_and_the_floats_stay(harness, tmp_path, weight_ty
     proto, feeds = quantized(model, tmp_path, weight_type=weight_type, per_channel=per_channel), model.feeds(n=2, t=9)
     outcome = harness.run(proto, feeds)
     assert_same(outcome.outputs, exact_outputs(proto, feeds))
-    assert sorted(outcome.others) == ["FusedMatMul", "Gelu", "MatMul", "Softmax"] or sorted(outcome.others) == ["Gelu", "MatMul", "MatMul", "Softmax", "Transpose"]
+    assert sorted(outcome.others) == ["FusedMatMul", "Gelu", "MatMul", "Softmax"], "ONNX Runtime still fuses"
     assert (outcome.partitions, outcome.operations) == (3, 5 + 3), "five products share three quantizations"
 
 
@@ -58,14 +58,14 @@ def test_model_that_the_cpu_provider_has_fused_and_saved(harness, tmp_path):
     sessions.cpu_session(quantized(model, tmp_path).SerializeToString(), options)
     saved, feeds = onnx.load(tmp_path / "saved.onnx"), model.feeds(n=1, t=5)
     assert {"DynamicQuantizeMatMul", "MatMulIntegerToFloat"} <= {node.op_type for node in saved.graph.node}
-    outcome = harness.run(saved, feeds, strict="1")
+    outcome = harness.run(saved, feeds, strict=True)
     assert_same(outcome.outputs, exact_outputs(onnx.load(tmp_path / "dynamic.onnx"), feeds))
 
 
 def test_both_operands_quantized_as_the_model_runs(harness, tmp_path):
     model = encoder()
     proto = quantized(model, tmp_path, extra_options={"MatMulConstBOnly": False})
-    session = sessions.qkiln_session(proto.SerializeToString(), sessions.session_options(), {"strict": "1"})
+    session = sessions.qkiln_session(proto.SerializeToString(), sessions.session_options(), strict=True)
     for _ in range(3):
         feeds = model.feeds(n=2, t=9)
         assert_same(session.run(None, feeds), exact_outputs(proto, feeds))

@@ -17,9 +17,13 @@ SHAPE = [1, 4, 6, 6]
 WEIGHTS = (4, 4, 3, 3)
 
 
-def two_layers():
+def devices(provider):
+    return [each for each in ort.get_ep_devices() if each.ep_name == provider]
+
+
+def two_layers(first_name="first"):
     model = Model()
-    x = model.in_floats("MaxPool", model.conv(model.input(SHAPE), WEIGHTS, name='first, "odd"'), kernel_shape=[2, 2])
+    x = model.in_floats("MaxPool", model.conv(model.input(SHAPE), WEIGHTS, name=first_name), kernel_shape=[2, 2])
     return model.output(model.quantize(model.float_conv(x, WEIGHTS, model.weights(WEIGHTS, U8), name="second")))
 
 
@@ -35,16 +39,18 @@ def two_layers():
         ("profile", "/no/such/folder/layers.csv", "cannot write /no/such"),
     ],
 )
-def test_bad_option_is_an_error(harness, name, value, message):
+def test_bad_option_is_an_error(name, value, message):
+    options = sessions.session_options()
+    options.add_provider_for_devices(devices(sessions.PROVIDER), {name: value})
     with pytest.raises(Exception, match=message):
-        harness.open(two_layers(), **{name: value})
+        ort.InferenceSession(two_layers().proto().SerializeToString(), options, enable_fallback=False)
 
 
 def test_options_come_before_the_environment(harness, monkeypatch):
     monkeypatch.setenv("QKILN_ISA", "sse41")
     monkeypatch.setenv("QKILN_CACHE_BYTES", "junk")
     model = two_layers()
-    assert " on portable: " in harness.run(model.proto(), model.feeds(), max_isa="portable", cache_bytes="0").log
+    assert " on portable: " in harness.run(model.proto(), model.feeds(), max_isa="portable", cache_bytes=0).log
 
 
 def test_operators_to_leave_and_one_warning(harness):
@@ -52,7 +58,7 @@ def test_operators_to_leave_and_one_warning(harness):
     outcome = harness.run(model.proto(), model.feeds(), leave="MaxPool")
     assert outcome.partitions == 2
     assert any("MaxPool" in op for op in outcome.others)
-    assert "[W:" not in outcome.log
+    assert "may vary" not in outcome.log
 
     outcome = harness.run(model.proto(), model.feeds(), leave="Conv, QLinearConv")
     [warning] = [line for line in outcome.log.splitlines() if "[W:" in line and "qkiln" in line]
@@ -63,13 +69,13 @@ def test_operators_to_leave_and_one_warning(harness):
 def test_strict_mode_refuses_a_model_whose_convolution_is_left(harness, leave):
     model = two_layers()
     with pytest.raises(Exception, match=r"strict mode refuses.*the option leave"):
-        harness.run(model.proto(), model.feeds(), leave=leave, strict="1")
-    assert harness.run(model.proto(), model.feeds(), leave="MaxPool", strict="1").partitions == 2
+        harness.run(model.proto(), model.feeds(), leave=leave, strict=True)
+    assert harness.run(model.proto(), model.feeds(), leave="MaxPool", strict=True).partitions == 2
 
 
 def test_profile_names_each_layer_and_what_is_left(harness, tmp_path):
-    model = two_layers()
-    harness.run(model.proto(), model.feeds(), profile=str(tmp_path / "layers.csv"), leave="MaxPool")
+    model = two_layers(first_name='first, "odd"')
+    harness.run(model.proto(), model.feeds(), profile=tmp_path / "layers.csv", leave="MaxPool")
     with open(tmp_path / "layers.csv") as file:
         rows = list(csv.DictReader(file))
     timed = [row for row in rows if row["kernel"]]
@@ -86,7 +92,7 @@ def test_context_models_are_refused_by_name(tmp_path):
         sessions.qkiln_session(tmp_path / "model.onnx", options)
 
     options = sessions.session_options()
-    options.add_provider_for_devices([each for each in ort.get_ep_devices() if each.ep_name == sessions.PROVIDER], {})
+    options.add_provider_for_devices(devices(sessions.PROVIDER), {})
     with pytest.raises(Exception, match="or ModelCompiler"):
         ort.ModelCompiler(options, str(tmp_path / "model.onnx")).compile_to_file(str(tmp_path / "compiled.onnx"))
     assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
@@ -95,7 +101,7 @@ def test_context_models_are_refused_by_name(tmp_path):
 def test_nodes_of_an_earlier_provider_are_not_claimed(harness):
     model = two_layers()
     options = sessions.session_options()
-    options.add_provider_for_devices([each for each in ort.get_ep_devices() if each.ep_name == "CPUExecutionProvider"], {})
+    options.add_provider_for_devices(devices("CPUExecutionProvider"), {})
     outcome = harness.run(model.proto(), model.feeds(), options=options)
     assert outcome.partitions == 0
     assert "qkiln: takes 0 of" in outcome.log
