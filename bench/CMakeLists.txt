@@ -3,7 +3,7 @@ if(NOT TARGET qkiln_tool_problems)
 endif()
 
 find_package(benchmark REQUIRED)
-add_executable(qkiln_benchmarks benchmarks.cpp core_limit.cpp)
+add_executable(qkiln_benchmarks benchmarks.cpp core_limit.cpp packing.cpp)
 target_link_libraries(qkiln_benchmarks PRIVATE qkiln_tool_problems benchmark::benchmark)
 target_compile_definitions(qkiln_benchmarks PRIVATE QKILN_LISTS="${CMAKE_CURRENT_SOURCE_DIR}/lists")
 set_target_properties(qkiln_benchmarks PROPERTIES

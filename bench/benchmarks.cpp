@@ -8,6 +8,7 @@
 #include <span>
 
 #include "core_limit.h"
+#include "packing.h"
 #include "plain_copy.h"
 #include "problems/mobilenet_v2.h"
 #include "problems/timing.h"
@@ -38,7 +39,7 @@ class Suite {
   void add_list(const std::filesystem::path& path) {
     for (const ListRow& row : tools::read_shape_list(path).rows) {
       const std::string name = '/' + path.stem().string() + '/' + row.name;
-      constexpr std::array kinds{"convolution", "reorder", "operation"};
+      constexpr std::array kinds{"convolution", "reorder", "operation", "matmul"};
       const auto on_one_thread = [this, row](benchmark::State& state) { run(state, row, 1); };
       const auto on_threads = [this, row](benchmark::State& state) { run(state, row, state.range(0)); };
       const auto cold = [row](benchmark::State& state) { plan(state, row, Engine({.cache_bytes = 0})); };
@@ -47,6 +48,12 @@ class Suite {
       add("plan_cold" + name, cold)->UseManualTime();
       add("plan_warm" + name, warm)->UseManualTime();
       add("threads" + name, on_threads)->RangeMultiplier(2)->Range(1, max_threads_)->UseRealTime();
+      if (std::holds_alternative<tools::LayerShape>(row.shape) ||
+          std::holds_alternative<tools::ProductShape>(row.shape)) {
+        add("pack" + name, [this, row](benchmark::State& state) {
+          measure_packing(state, row, engine_);
+        })->UseManualTime();
+      }
     }
   }
 
@@ -78,7 +85,7 @@ class Suite {
 
     state.SetLabel(job->kernel_name());
     state.counters["bytes"] = Counter(cost.bytes, Counter::kIsIterationInvariantRate);
-    if (std::holds_alternative<tools::LayerShape>(row.shape)) {
+    if (cost.multiply_adds > 0) {
       state.counters["multiply_adds"] = Counter(cost.multiply_adds, Counter::kIsIterationInvariantRate);
       state.counters["percent_of_limit"] = 100 * cost.multiply_adds / each / core_limit_ / pool.concurrency();
     } else {

@@ -5,13 +5,13 @@ target_include_directories(qkiln_tool_files PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(qkiln_tool_files PUBLIC qkiln::qkiln)
 
 add_library(qkiln_tool_problems STATIC
-  problems/compare.cpp problems/job.cpp problems/mobilenet_v2.cpp problems/operation_workload.cpp
-  problems/problem.cpp problems/random.cpp problems/timing.cpp problems/workload.cpp)
+  problems/compare.cpp problems/job.cpp problems/matrix_jobs.cpp problems/mobilenet_v2.cpp
+  problems/operation_workload.cpp problems/problem.cpp problems/random.cpp problems/timing.cpp problems/workload.cpp)
 target_link_libraries(qkiln_tool_problems PUBLIC qkiln_tool_files)
 
 find_package(nlohmann_json 3.11 REQUIRED)
 add_library(qkiln_tool_check STATIC
-  check/case.cpp check/case_file.cpp check/case_reader.cpp check/json_value.cpp check/read_convolution.cpp
+  check/case.cpp check/case_file.cpp check/case_reader.cpp check/json_value.cpp check/read_layers.cpp
   check/read_operations.cpp check/sweep.cpp)
 target_link_libraries(qkiln_tool_check PUBLIC qkiln_tool_problems PRIVATE nlohmann_json::nlohmann_json)
 
@@ -21,7 +21,7 @@ target_link_libraries(qkiln_tool PRIVATE qkiln_tool_check CLI11::CLI11)
 
 # CLI11 and nlohmann/json take far longer to optimize fully than they ever run.
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(check/case_reader.cpp check/json_value.cpp check/read_convolution.cpp check/read_operations.cpp
+set_source_files_properties(check/case_reader.cpp check/json_value.cpp check/read_layers.cpp check/read_operations.cpp
   PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1> SKIP_PRECOMPILE_HEADERS ON)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -26,5 +26,5 @@ target_link_libraries(qkiln_peers PRIVATE qkiln_peers_driver
 # The peers need a newer C++ runtime than the system's, and find their own when they are loaded.
 target_link_options(qkiln_peers PRIVATE LINKER:--allow-shlib-undefined)
 # Otherwise the program would get a copy of PyTorch's `cpuinfo_isa`, not the variable itself.
-set_source_files_properties(adapters/cpuinfo.cpp PROPERTIES COMPILE_OPTIONS -fPIC)
+set_source_files_properties(adapters/cpuinfo.cpp PROPERTIES COMPILE_OPTIONS -fPIC SKIP_PRECOMPILE_HEADERS ON)
 set_target_properties(qkiln_peers PROPERTIES OUTPUT_NAME qkiln-peers RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -14,7 +14,7 @@ namespace {
 bool peers_take(const tools::ListRow& row) {
   const auto* layer = std::get_if<tools::LayerShape>(&row.shape);
   return layer != nullptr ? layer->form == tools::LayerForm::plain
-                          : std::holds_alternative<tools::ReorderShape>(row.shape);
+                          : !std::holds_alternative<tools::OperationShape>(row.shape);
 }
 
 int run(int argc, char** argv) {
@@ -25,7 +25,7 @@ int run(int argc, char** argv) {
   std::string filter;
   int rounds = 5;
   CLI::App app("Times qkiln and its peers on the backend that QKILN_ISA allows.", "qkiln-peers");
-  app.add_option("LIST", list, "A list of layers or reorders")->required();
+  app.add_option("LIST", list, "A list of layers, products or reorders")->required();
   app.add_option("--measure", measure, "What to time")->check(CLI::IsMember(races));
   app.add_option("--filter", filter, "Only rows whose name contains this");
   app.add_option("--rounds", rounds, "Turns that each rival gets")->check(CLI::PositiveNumber);
@@ -40,7 +40,7 @@ int run(int argc, char** argv) {
   for (const tools::ListRow& row : tools::read_shape_list(list).rows) {
     if (row.name.find(filter) == std::string::npos) continue;
     if (!peers_take(row)) {
-      std::cerr << row.name << " is left out: the peers run only plain layers and reorders\n";
+      std::cerr << row.name << " is left out: the peers run only plain layers, products and reorders\n";
       continue;
     }
     const auto race = [&] { return races.at(measure)(row, isa, rounds); };

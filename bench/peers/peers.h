@@ -29,6 +29,7 @@ class OneDnnJob : public PeerJob {
 // Each of these gives null, or throws, where the peer cannot do the work. The workload must outlive the job.
 std::unique_ptr<OneDnnJob> prepare_onednn(const tools::Problem& workload, const Dims& output_shape, int threads);
 std::unique_ptr<PeerJob> prepare_fbgemm(const tools::ConvolutionProblem& layer, const Dims& output_shape);
+std::unique_ptr<PeerJob> prepare_fbgemm(const tools::MatMulProblem& product, const Dims& output_shape);
 std::unique_ptr<PeerJob> prepare_xnnpack(const tools::ConvolutionProblem& layer, const Dims& output_shape);
 
 // Each of these must come before the first use of the peers that it limits.

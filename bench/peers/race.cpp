@@ -98,13 +98,13 @@ auto try_peer(const std::string& peer, const tools::ListRow& row, const Prepare&
 }
 
 /// Libraries round in their own ways, so one step is not counted: 1 for integers and halves, and for f32 one part in
-/// a million.
+/// a million of the value, or of 1 if that is more.
 double percent_wrong(const tools::Tensor& actual, const tools::Tensor& exact) {
   const std::int64_t count = exact.count();
   std::int64_t wrong = 0;
   for (std::int64_t index = 0; index < count; ++index) {
     const double value = exact.get(index);
-    const double step = exact.type == DataType::f32 ? std::abs(value) * 1e-6 : 1;
+    const double step = exact.type == DataType::f32 ? std::max(std::abs(value), 1.0) * 1e-6 : 1;
     wrong += std::abs(actual.get(index) - value) <= step ? 0 : 1;
   }
   return count == 0 ? 0 : 100 * static_cast<double>(wrong) / static_cast<double>(count);
@@ -125,6 +125,8 @@ std::vector<Result> race_speed(const tools::ListRow& row, Isa isa, int rounds) {
   if (const auto* layer = std::get_if<tools::ConvolutionProblem>(&ours.workload)) {
     enter("FBGEMM", [&] { return prepare_fbgemm(*layer, ours.job->output_shape()); });
     enter("XNNPACK", [&] { return prepare_xnnpack(*layer, ours.job->output_shape()); });
+  } else if (const auto* product = std::get_if<tools::MatMulProblem>(&ours.workload)) {
+    enter("FBGEMM", [&] { return prepare_fbgemm(*product, ours.job->output_shape()); });
   } else {
     race.add_call("memcpy", PlainCopy(ours.cost.bytes));
   }

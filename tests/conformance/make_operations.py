@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnxruntime
 from make_pool_and_add import ONNX_RUNTIME, TYPES, Array, Case, full_range, run_node
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
@@ -187,12 +188,57 @@ def convolutions(dtype: Any, middle: int) -> Iterator[Case]:
     yield case | {"expected": run_node("QLinearAdd", inputs, "com.microsoft")}
 
 
+def products(dtype: Any, middle: int) -> Iterator[Case]:
+    # ONNX Runtime's kernels are exact for operands of one type, with weights that are this small.
+    src, dst = full_range([2, 3, 11], dtype), (150.0, middle - 2)
+    common: Case = {"op": "matmul", "source": ONNX_RUNTIME, "src": src, "src_zero_point": middle + 7}
+    common["weight_zero_points"] = np.array([middle - 1], np.int32)
+    of_src, of_weights = operands((1, middle + 7), dtype), operands((1, middle - 1), dtype)
+    for name, shape in (("packed", [11, 5]), ("weights_per_call", [2, 11, 5])):
+        weights = (RANDOM.integers(-50, 50, shape) + middle).astype(dtype)
+        sums = evaluate("MatMulInteger", [src, weights, of_src[1], of_weights[1]])
+        case = common | {"name": f"{name}_sums", "source": EVALUATOR, "order": "nk"}
+        yield case | {"weights": np.swapaxes(weights, -1, -2), "expected": sums}
+        case = common | {"name": name, "weights": weights, "dst_zero_point": dst[1]}
+        case["rescale"] = {"mode": "float", "multipliers": np.array([1 / dst[0]], np.float32)}
+        yield case | {"expected": run_node("QLinearMatMul", [src, *of_src, weights, *of_weights, *operands(dst, dtype)])}
+
+
+def quantize_dynamically(src: Array) -> tuple[Array, Array, Array]:
+    node = helper.make_node("DynamicQuantizeLinear", ["src"], ["dst", "scale", "zero_point"])
+    inputs = [helper.make_tensor_value_info("src", onnx.TensorProto.FLOAT, src.shape)]
+    graph = helper.make_graph([node], "case", inputs, [helper.make_empty_tensor_value_info(n) for n in node.output])
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
+    dst, scale, zero_point = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"src": src})
+    return dst, scale.reshape(1), zero_point.astype(np.int32).reshape(1)
+
+
+def dynamic_layers() -> Iterator[Case]:
+    mixed = RANDOM.normal(0.5, 2, [1, 13]).astype(np.float32)
+    rows = {"mixed": mixed, "positive": np.abs(mixed) + 1, "negative": -np.abs(mixed), "zeros": 0 * np.abs(mixed)}
+    weights = RANDOM.integers(-60, 60, [13, 6]).astype(np.int8)
+    scales, bias = (RANDOM.uniform(0.01, 1, 6).astype(np.float32) for _ in range(2))
+    for name, pieces in [*((name, [row]) for name, row in rows.items()), ("per_row", list(rows.values()))]:
+        src = np.concatenate(pieces)
+        stored, src_scales, zero_points = map(np.concatenate, zip(*map(quantize_dynamically, pieces), strict=True))
+        case: Case = {"name": f"quantize_{name}", "op": "dynamic_quantize", "source": ONNX_RUNTIME, "src": src}
+        case |= {"per_row": len(pieces) > 1, "expected_scales": src_scales, "expected_zero_points": zero_points}
+        yield case | {"expected": stored}
+        # The nodes that ONNX Runtime's quantizer writes: MatMulInteger, Cast, Mul by the scales' product, and Add.
+        sums = (stored.astype(np.int32) - zero_points[:, None]) @ weights
+        case = {"name": f"product_{name}", "op": "matmul", "source": "formula", "src": stored, "weights": weights}
+        case |= {"src_scales": src_scales, "src_zero_points": zero_points, "float_bias": bias}
+        case["rescale"] = {"mode": "dynamic", "multipliers": scales}
+        yield case | {"expected": sums.astype(np.float32) * (src_scales[:, None] * scales) + bias}
+
+
 def refusals() -> Iterator[Case]:
     image = np.arange(4, dtype=np.uint8).reshape(1, 2, 2, 1)
     cases: dict[str, Case] = {
         "nearest_does_not_rescale": {"op": "resize", "mode": "floor", "src": image, "dst_scale": 2},
         "softmax_negative_scale": {"op": "normalize", "kind": "softmax", "src": image, "src_scale": -1},
         "operand_of_another_size": {"op": "elementwise", "kind": "add", "a": image, "b": image, "b_shape": "scalar"},
+        "product_of_another_depth": {"op": "matmul", "src": image[0], "weights": image[0, ..., 0]},
         "padding_cuts_everything": {"op": "conv_transpose", "src": image, "weights": image, "pad_end": [3, 0]},
     }
     for name, keys in cases.items():
@@ -215,13 +261,14 @@ def write(name: str, cases: list[Case]) -> None:
 
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    for make in (elementwise, averages, resizes, normalizations, convolutions):
+    for make in (elementwise, averages, resizes, normalizations, convolutions, products):
         cases = [
             case | {"name": f"{case['name']}_{name}"}
             for name, dtype in TYPES.items()
             for case in make(dtype, np.iinfo(dtype).min + 128)
         ]
         write(make.__name__, cases)
+    write("dynamic_layers", list(dynamic_layers()))
     write("refusals", list(refusals()))
 
 

@@ -16,8 +16,11 @@ std::optional<std::string> run_and_compare(const Case& test, Job& job, Executor*
   job.run(output, executor);
   if (test.refused) return "the library accepted it, but should have refused";
   if (auto difference = first_difference(output.dst, test.expected.dst, test.tolerance)) return difference;
-  if (const auto difference = first_difference(output.compensation, test.expected.compensation)) {
-    return "compensation: " + *difference;
+  for (const auto& [name, tensor] : {std::pair{"compensation", &Output::compensation},
+                                     {"scales", &Output::scales},
+                                     {"zero points", &Output::zero_points}}) {
+    if (const auto difference = first_difference(output.*tensor, test.expected.*tensor))
+      return name + (": " + *difference);
   }
   return std::nullopt;
 }

@@ -81,6 +81,8 @@ Case CaseReader::read() {
   const auto read_operation =
       read_choice<void (CaseReader::*)()>(object_.at("op"), {{"conv", &CaseReader::read_convolution},
                                                              {"conv_transpose", &CaseReader::read_convolution},
+                                                             {"matmul", &CaseReader::read_matmul},
+                                                             {"dynamic_quantize", &CaseReader::read_dynamic_quantize},
                                                              {"reorder", &CaseReader::read_reorder},
                                                              {"pool", &CaseReader::read_pooling},
                                                              {"add", &CaseReader::read_add},

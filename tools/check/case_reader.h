@@ -58,19 +58,26 @@ class CaseReader {
     return value ? list<T>(*value) : std::vector<T>{};
   }
 
-  // read_convolution.cpp
+  // read_layers.cpp
   /// Fills one field of every entry from a tensor that has one value for all of them, or one for each.
   template <class Entry>
   void read_field(const JsonValue& value, std::vector<Entry>& entries, std::int32_t Entry::* field) const;
   Rescale read_rescale(const JsonValue& rescale, OutputValues& values) const;
   Activation read_activation(const JsonValue& activation, DataType dst_type, OutputValues& values) const;
   [[nodiscard]] ResidualProblem read_residual(const JsonValue& residual) const;
+  /// Reads `expected`, and all that a convolution and a matrix product do with their sums.
+  template <class Desc>
+  void read_output_stage(Desc& desc, OutputValues& values);
+  /// The scales and zero points that come with the source, for the dynamic rescale.
+  [[nodiscard]] std::vector<Affine> read_src_affines() const;
   void read_convolution();
+  void read_matmul();
 
   // read_operations.cpp
   template <class T>
   void read_axis_values(const std::string& key, std::optional<AxisValues<T>>& result) const;
   void read_reorder();
+  void read_dynamic_quantize();
   void read_pooling();
   void read_add();
   void read_elementwise();

@@ -69,6 +69,17 @@ void CaseReader::read_reorder() {
   }
 }
 
+void CaseReader::read_dynamic_quantize() {
+  allow_keys({"src", "per_row", "expected_scales", "expected_zero_points"});
+  case_.problem = QuantizerProblem{
+      .src = tensor(object_.at("src"), DataType::f32),
+      .granularity = optional_flag(object_, "per_row") ? Granularity::per_row : Granularity::per_tensor};
+  read_expected(DataType::u8);
+  if (case_.refused) return;
+  case_.expected.scales = tensor(object_.at("expected_scales"), DataType::f32);
+  case_.expected.zero_points = tensor(object_.at("expected_zero_points"), DataType::s32);
+}
+
 void CaseReader::read_pooling() {
   using enum PoolingKind;
   allow_keys({"kind", "src", "window", "stride", "dilation", "pad_begin", "pad_end", "src_scale", "src_zero_point",

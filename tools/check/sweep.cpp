@@ -57,9 +57,8 @@ Affine random_affine(Random& random, DataType type) {
 }
 
 /// Picks ratios that spread the sums over the range of 8 bits, so that few outputs hide behind saturation.
-void choose_rescale(Random& random, ConvolutionProblem& problem) {
-  const std::int64_t channels = problem.weights_desc.out_channels;
-  const std::int64_t products = problem.weights.count() / channels;
+template <class Layer>
+void choose_rescale(Random& random, Layer& problem, std::int64_t channels, std::int64_t products) {
   const auto ratios = generate(random.one_in(3) ? 1 : channels,
                                [&] { return static_cast<float>(random_scale(random) / (200 * std::sqrt(products))); });
   OutputValues& values = problem.values;
@@ -79,7 +78,8 @@ void choose_rescale(Random& random, ConvolutionProblem& problem) {
   }
 }
 
-void choose_activation(Random& random, ConvolutionProblem& problem) {
+template <class Layer>
+void choose_activation(Random& random, Layer& problem, std::int64_t channels) {
   using enum Activation;
   const DataType type = problem.desc.dst_type;
   Activation kind = random.pick({none, none, relu, clip, leaky_relu, tanh, sigmoid, table});
@@ -88,7 +88,7 @@ void choose_activation(Random& random, ConvolutionProblem& problem) {
 
   OutputValues& values = problem.values;
   if (kind == clip) {
-    const std::int64_t count = random.one_in(2) ? 1 : problem.weights_desc.out_channels;
+    const std::int64_t count = random.one_in(2) ? 1 : channels;
     const int middle = type == u8 ? 128 : 0;
     values.clip_min = generate(count, [&] { return static_cast<float>(middle - random.between(0, 128)); });
     values.clip_max = generate(count, [&] { return static_cast<float>(middle + random.between(0, 127)); });
@@ -101,6 +101,20 @@ void choose_activation(Random& random, ConvolutionProblem& problem) {
     values.scalars.after_activation = {.scale = 1.0F / 128, .zero_point = random.value_of(type)};
   } else if (kind == table) {
     values.table = random.bits(type, {256}).bytes;
+  }
+}
+
+/// For a convolution or a matrix product that sums so many products for each of its channels.
+template <class Layer>
+void choose_output_stage(Random& random, Layer& problem, std::int64_t channels, std::int64_t products) {
+  const auto& desc = problem.desc;
+  OutputValues& values = problem.values;
+  if (!random.one_in(3)) values.scalars.src_zero_point = random.value_of(desc.src_type);
+  if (!random.one_in(4)) values.bias = generate(channels, [&] { return random.between32(-20000, 20000); });
+  if (desc.dst_type != s32) {
+    if (desc.dst_type != f32) values.scalars.dst_zero_point = random.value_of(desc.dst_type);
+    choose_rescale(random, problem, channels, products);
+    choose_activation(random, problem, channels);
   }
 }
 
@@ -143,16 +157,45 @@ void make_convolution(Random& random, Case& test) {
   src = random.bits(desc.src_type, enclose(desc.batch, desc.input, weights_desc.in_channels));
   weights = random.bits(weights_type, enclose(channels, window.size, weights_desc.in_channels / weights_desc.groups));
 
-  if (!random.one_in(3)) values.scalars.src_zero_point = random.value_of(desc.src_type);
-  if (!random.one_in(4)) values.bias = generate(channels, [&] { return random.between32(-20000, 20000); });
-  if (desc.dst_type != s32) {
-    if (desc.dst_type != f32) values.scalars.dst_zero_point = random.value_of(desc.dst_type);
-    choose_rescale(random, problem);
-    choose_activation(random, problem);
-  }
+  choose_output_stage(random, problem, channels, weights.count() / channels);
   test.name += "conv src " + join_dims(src.shape) + " weights " + join_dims(weights.shape) + " stride " +
                join_dims(window.stride) + " dilation " + join_dims(window.dilation) + " to " +
                std::string(to_string(desc.dst_type));
+}
+
+void make_matmul(Random& random, Case& test) {
+  auto& problem = test.problem.emplace<MatMulProblem>();
+  auto& [weights_desc, desc, src, weights, values, src_affines] = problem;
+  const Dims shape{random.pick({1, 1, 3}), random.between(1, 20), random.between(1, 90)};
+  const std::int64_t columns = random.between(1, 70);
+  weights_desc.order = random.pick({MatrixOrder::kn, MatrixOrder::nk});
+  Dims weights_shape = weights_desc.order == MatrixOrder::kn ? Dims{shape[2], columns} : Dims{columns, shape[2]};
+  if (random.one_in(3)) weights_shape.insert(weights_shape.begin(), shape[0]);
+  src = random.bits(random.pick({u8, s8}), shape);
+  weights = random.bits(random.pick({s8, s8, u8}), weights_shape);
+  problem.describe_operands();
+  weights_desc.zero_points =
+      generate(random.pick<std::int64_t>({0, 0, 1, columns}), [&] { return random.value_of(problem.weights.type); });
+  desc.dst_type = random.pick({u8, s8, s32, f32, f32, f32});
+  desc.rescale = Rescale::none;
+  choose_output_stage(random, problem, columns, weights_desc.depth);
+  if (desc.dst_type == f32 && !random.one_in(3)) {
+    desc.rescale = Rescale::dynamic;
+    desc.granularity = random.pick({Granularity::per_tensor, Granularity::per_row});
+    values.scalars.src_zero_point = 0;
+    src_affines = generate(desc.granularity == Granularity::per_row ? desc.batch * desc.rows : 1,
+                           [&] { return random_affine(random, problem.src.type); });
+  }
+  test.name += "matmul src " + join_dims(src.shape) + " weights " + join_dims(weights.shape) + " to " +
+               std::string(to_string(desc.dst_type));
+}
+
+void make_quantizer(Random& random, Case& test) {
+  const Dims shape{random.between(1, 9), random.between(1, 100)};
+  const double lowest = random.real(-8, 2);
+  test.problem = QuantizerProblem{.src = random.reals(f32, shape, {lowest, lowest + random.real(0, 10)}),
+                                  .granularity = random.pick({Granularity::per_tensor, Granularity::per_row})};
+  test.name += "dynamic_quantize " + join_dims(shape);
 }
 
 /// Any order of the axes, and sometimes a block.
@@ -290,7 +333,8 @@ Case sweep_case(std::uint64_t seed, const Engine& oracle) {
   Random random(seed);
   Case test{.name = "seed " + std::to_string(seed) + ", "};
   const auto make = random.pick({make_convolution, make_convolution, make_convolution, make_convolution, make_reorder,
-                                 make_reorder, make_pooling, make_add, make_other_operation, make_other_operation});
+                                 make_reorder, make_pooling, make_add, make_other_operation, make_other_operation,
+                                 make_matmul, make_matmul, make_quantizer});
   make(random, test);
   at_place(test.name, [&] {
     const auto job = prepare(test.problem, oracle);

@@ -32,6 +32,7 @@ const Schema layer_schema{.required = {"name", "repeat", "batch", "in_channels",
 const Schema operation_schema{
     .required = {"name", "op", "batch", "channels", "input"},
     .optional = {"repeat", "operand", "window", "stride", "pad_begin", "pad_end", "output", "src_type", "dst_type"}};
+const Schema product_schema{.required = {"name", "rows", "depth", "columns"}, .optional = {"repeat", "dst_type"}};
 const Schema reorder_schema{
     .required = {"name", "dims", "src_type", "src_layout", "dst_type", "dst_layout", "scale_axes"},
     .optional = {"rounding"}};
@@ -96,7 +97,7 @@ Header find_header(std::string_view text) {
     }
     Header best;
     for (const char delimiter : {',', ';', '\t', '|'}) {
-      for (const Schema* schema : {&layer_schema, &reorder_schema, &operation_schema}) {
+      for (const Schema* schema : {&layer_schema, &reorder_schema, &operation_schema, &product_schema}) {
         Header header{.schema = schema, .delimiter = delimiter, .line = line, .text_from_here = from_here};
         header.titles = split_line(content, delimiter);
         header.locate_columns();
@@ -105,9 +106,9 @@ Header find_header(std::string_view text) {
     }
     if (best.positions.size() >= 3) return best;
   }
-  throw InputError(
-      "line 1: no header here or in the next " + std::to_string(max_header_line - 1) +
-      " lines; expected columns such as name,repeat,batch,... or name,dims,src_type,... or name,op,batch,...");
+  throw InputError("line 1: no header here or in the next " + std::to_string(max_header_line - 1) +
+                   " lines; expected columns such as name,repeat,batch,... or name,dims,src_type,... or "
+                   "name,op,batch,... or name,rows,depth,...");
 }
 
 std::int64_t parse_bounded(std::string_view text, std::int64_t lowest) {
@@ -248,6 +249,17 @@ OperationShape read_operation(const Record& record) {
   return shape;
 }
 
+ProductShape read_product(const Record& record) {
+  const ProductShape shape{.rows = record.number("rows", 0),
+                           .depth = record.number("depth", 1),
+                           .columns = record.number("columns", 1),
+                           .dst_type = record.has("dst_type") ? record.type("dst_type") : DataType::u8};
+  if (shape.dst_type != DataType::u8 && shape.dst_type != DataType::f32) {
+    throw InputError("column dst_type: a product gives u8 or f32");
+  }
+  return shape;
+}
+
 ReorderShape read_reorder(const Record& record) {
   ReorderShape reorder;
   reorder.dims = record.dims("dims", 0);
@@ -277,22 +289,23 @@ ListRow read_row(const Header& header, const Cells& cells) {
   const Record record(header, cells);
   ListRow row;
   row.name = record.text("name");
+  if (header.schema == &layer_schema || record.has("repeat")) row.repeat = record.number("repeat", 0);
   if (header.schema == &layer_schema) {
-    row.repeat = record.number("repeat", 0);
     row.shape = read_layer(record);
   } else if (header.schema == &operation_schema) {
-    if (record.has("repeat")) row.repeat = record.number("repeat", 0);
     row.shape = read_operation(record);
+  } else if (header.schema == &product_schema) {
+    row.shape = read_product(record);
   } else {
     row.shape = read_reorder(record);
   }
   return row;
 }
 
-bool is_blank_or_comment(const Cells& cells) {
+bool is_blank_or_comment(const Header& header, const Cells& cells) {
   const auto filled = std::ranges::count_if(cells, [](const std::string& cell) { return !cell.empty(); });
   // A name may start with # too, but then the row has more cells.
-  return filled == 0 || (cells.front().starts_with('#') && filled < 6);
+  return filled == 0 || (cells.front().starts_with('#') && filled < (header.schema == &product_schema ? 4 : 6));
 }
 
 std::vector<std::string> unknown_titles(const Header& header) {
@@ -315,7 +328,7 @@ ShapeList parse_shape_list(std::string_view bytes) {
   CsvReader reader(header.text_from_here, header.delimiter, header.line);
   while (const auto cells = reader.next()) {
     // The header comes first, and again wherever two files were joined.
-    if (*cells == header.titles || is_blank_or_comment(*cells)) continue;
+    if (*cells == header.titles || is_blank_or_comment(header, *cells)) continue;
     at_place("line " + std::to_string(reader.line()), [&] {
       ListRow& row = list.rows.emplace_back(read_row(header, *cells));
       row.line = reader.line();

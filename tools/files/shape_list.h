@@ -85,10 +85,20 @@ struct OperationShape {
   bool operator==(const OperationShape&) const = default;
 };
 
+/// A matrix product. To f32 it has the dynamic rescale.
+struct ProductShape {
+  std::int64_t rows = 1;
+  std::int64_t depth = 0;
+  std::int64_t columns = 0;
+  DataType dst_type = DataType::u8;
+
+  bool operator==(const ProductShape&) const = default;
+};
+
 struct ListRow {
   std::string name{};
   std::int64_t repeat = 1;
-  std::variant<LayerShape, ReorderShape, OperationShape> shape{};
+  std::variant<LayerShape, ReorderShape, OperationShape, ProductShape> shape{};
   int line = 0;
 };
 

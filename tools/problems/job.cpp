@@ -4,34 +4,11 @@
 #include <numeric>
 #include <span>
 
+#include "problems/planned_job.h"
 #include "qkiln/error.h"
 
 namespace qkiln::tools {
 namespace {
-
-constexpr std::uint8_t junk = 0xA5;
-
-/// The part of a job that is the same for every operation. `make_plan` calls the plan's constructor and no more.
-template <class Plan>
-class PlannedJob : public Job {
- public:
-  explicit PlannedJob(std::function<Plan()> make_plan) : make_plan_(std::move(make_plan)), plan_(make_plan_()) {}
-
-  [[nodiscard]] const std::string& kernel_name() const final { return plan_.kernel_name(); }
-
-  [[nodiscard]] Microseconds time_planning() const final {
-    const auto start = std::chrono::steady_clock::now();
-    const Plan again = make_plan_();
-    return std::chrono::steady_clock::now() - start;
-  }
-
- protected:
-  [[nodiscard]] const Plan& plan() const { return plan_; }
-
- private:
-  std::function<Plan()> make_plan_;
-  Plan plan_;
-};
 
 PackedWeights pack(const ConvolutionProblem& problem, const Engine& engine) {
   const WeightsDesc& desc = problem.weights_desc;
@@ -64,7 +41,7 @@ class ConvolutionJob final : public PlannedJob<Convolution> {
       : PlannedJob([&problem, weights = pack(problem, engine)] { return plan_convolution(problem, weights); }),
         problem_(problem),
         quantization_(plan(), problem.values.view()),
-        scratch_(Tensor::filled(DataType::u8, {static_cast<std::int64_t>(plan().scratch_bytes(concurrency))}, junk)) {}
+        scratch_(make_scratch(plan(), concurrency)) {}
 
   [[nodiscard]] Dims output_shape() const override { return plan().output_shape(); }
   [[nodiscard]] Output make_output() const override {
@@ -244,6 +221,8 @@ struct JobMaker {
     return direct_job<Normalization>(problem.desc, engine, NormalizationBuffers{.src = problem.src.bytes},
                                      problem.view(), problem.desc.dst_type, problem.src.shape);
   }
+  Made operator()(const MatMulProblem& problem) const { return prepare_matmul(problem, engine, concurrency); }
+  Made operator()(const QuantizerProblem& problem) const { return prepare_quantizer(problem, engine); }
 
   const Engine& engine;
   int concurrency;

@@ -16,6 +16,8 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 struct Output {
   Tensor dst{};
   Tensor compensation{.type = DataType::s32};  ///< Empty, but for a reorder that asks for it.
+  Tensor scales{.type = DataType::f32};        ///< Empty, but for dynamic quantization.
+  Tensor zero_points{.type = DataType::s32};   ///< Likewise.
 };
 
 /// A problem that is packed, planned and prepared on one engine, so that running it is the library's `run` alone.

@@ -5,6 +5,15 @@
 
 namespace qkiln::tools {
 
+void MatMulProblem::describe_operands() {
+  weights_desc.type = weights.type;
+  weights_desc.depth = src.shape.back();
+  weights_desc.columns = weights.shape.end()[weights_desc.order == MatrixOrder::kn ? -1 : -2];
+  desc.src_type = src.type;
+  desc.batch = src.shape.size() > 2 ? src.shape.front() : 1;
+  desc.rows = weights_desc.expected_rows = src.shape.end()[-2];
+}
+
 void ElementwiseProblem::describe_a() {
   desc.src_type = a.type;
   desc.channels = a.shape.empty() ? 1 : a.shape.back();

@@ -10,6 +10,7 @@
 #include "qkiln/add.h"
 #include "qkiln/convolution.h"
 #include "qkiln/elementwise.h"
+#include "qkiln/matmul.h"
 #include "qkiln/normalization.h"
 #include "qkiln/pooling.h"
 #include "qkiln/reorder.h"
@@ -50,6 +51,23 @@ struct ConvolutionProblem {
   std::optional<ResidualProblem> residual{};
 
   [[nodiscard]] InputHint hint() const { return {.batch = desc.batch, .input = desc.input, .padding = desc.padding}; }
+};
+
+struct MatMulProblem {
+  MatrixDesc weights_desc{};
+  MatMulDesc desc{};
+  Tensor src{};      ///< [rows, depth], or [batch, rows, depth].
+  Tensor weights{};  ///< One matrix, which is packed, or one for each of the batch, which come with the call.
+  OutputValues values{};
+  std::vector<Affine> src_affines{};
+
+  /// Sets what the descriptors say of the operands. The weights' order must be set.
+  void describe_operands();
+};
+
+struct QuantizerProblem {
+  Tensor src{};  ///< The last axis is the columns.
+  Granularity granularity = Granularity::per_tensor;
 };
 
 /// One side of a reorder. Without a layout name, the strides and the offset count.
@@ -132,7 +150,7 @@ struct NormalizationProblem {
 };
 
 using Problem = std::variant<ConvolutionProblem, ReorderProblem, PoolingProblem, AddProblem, ElementwiseProblem,
-                             ResizeProblem, NormalizationProblem>;
+                             ResizeProblem, NormalizationProblem, MatMulProblem, QuantizerProblem>;
 
 /// The elements of `b`.
 std::int64_t operand_count(const ElementwiseDesc& desc);

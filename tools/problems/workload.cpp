@@ -42,6 +42,44 @@ ReorderProblem make_reorder(const ReorderShape& shape, Random& random) {
   return problem;
 }
 
+Tensor trained_weights(const Dims& shape, Random& random) {
+  Tensor weights = Tensor::filled(DataType::s8, shape);
+  for (std::uint8_t& weight : weights.bytes) {
+    weight = static_cast<std::uint8_t>(std::clamp(std::lround(random.normal(40)), -127L, 127L));
+  }
+  return weights;
+}
+
+OutputValues layer_values(std::int64_t channels, std::int64_t products, Random& random) {
+  checked_count(DataType::s32, {channels});
+  OutputValues values{.scalars = {.dst_zero_point = 120}};
+  for (std::int64_t channel = 0; channel < channels; ++channel) {
+    const double spread = 1 + static_cast<double>(channel % 7) / 7;
+    values.bias.push_back(random.between32(-1000, 1000));
+    values.multipliers.push_back(static_cast<float>(spread / (200 * std::sqrt(products))));
+  }
+  return values;
+}
+
+MatMulProblem make_product(const ProductShape& shape, Random& random) {
+  constexpr Affine source{.scale = 0.02F, .zero_point = 128};
+  checked_count(shape.dst_type, {shape.rows, shape.columns});
+  MatMulProblem problem{.desc = {.dst_type = shape.dst_type},
+                        .src = random.bits(DataType::u8, {shape.rows, shape.depth}),
+                        .weights = trained_weights({shape.depth, shape.columns}, random),
+                        .values = layer_values(shape.columns, shape.depth, random)};
+  problem.describe_operands();
+  if (shape.dst_type == DataType::u8) {
+    problem.values.scalars.src_zero_point = source.zero_point;
+    return problem;
+  }
+  problem.desc.rescale = Rescale::dynamic;
+  problem.src_affines = {source};
+  problem.values = {.multipliers = problem.values.multipliers,
+                    .float_bias = random.reals(DataType::f32, {shape.columns}, {-1, 1}).to_vector<float>()};
+  return problem;
+}
+
 }  // namespace
 
 ConvolutionProblem make_layer(const LayerShape& layer, Random& random) {
@@ -57,19 +95,10 @@ ConvolutionProblem make_layer(const LayerShape& layer, Random& random) {
 
   const Dims weights_shape = enclose(layer.out_channels, layer.kernel, layer.in_channels / layer.groups);
   const std::int64_t products = checked_count(DataType::s8, weights_shape) / layer.out_channels;
-  checked_count(DataType::s32, {layer.out_channels});
   problem.src = random.bits(layer.src_type, enclose(layer.batch, layer.input, layer.in_channels));
-  problem.weights = Tensor::filled(DataType::s8, weights_shape);
-  for (std::uint8_t& weight : problem.weights.bytes) {
-    weight = static_cast<std::uint8_t>(std::clamp(std::lround(random.normal(40)), -127L, 127L));
-  }
-
-  problem.values.scalars = {.src_zero_point = layer.src_zero_point, .dst_zero_point = 120};
-  for (std::int64_t channel = 0; channel < layer.out_channels; ++channel) {
-    const double spread = 1 + static_cast<double>(channel % 7) / 7;
-    problem.values.bias.push_back(random.between32(-1000, 1000));
-    problem.values.multipliers.push_back(static_cast<float>(spread / (200 * std::sqrt(products))));
-  }
+  problem.weights = trained_weights(weights_shape, random);
+  problem.values = layer_values(layer.out_channels, products, random);
+  problem.values.scalars.src_zero_point = layer.src_zero_point;
   if (layer.form == LayerForm::transposed) problem.output_padding = layer.output_padding;
   if (layer.form == LayerForm::residual) {
     const Problem plain = problem;
@@ -84,6 +113,7 @@ Problem make_workload(const ListRow& row) {
   Random random(1);
   if (const auto* layer = std::get_if<LayerShape>(&row.shape)) return make_layer(*layer, random);
   if (const auto* operation = std::get_if<OperationShape>(&row.shape)) return make_operation(*operation, random);
+  if (const auto* product = std::get_if<ProductShape>(&row.shape)) return make_product(*product, random);
   return make_reorder(std::get<ReorderShape>(row.shape), random);
 }
 
@@ -103,6 +133,10 @@ Cost cost_of(const Problem& workload, const Job& job) {
         layer->output_padding ? layer->src.count() / weights.in_channels : dst.count() / weights.out_channels;
     cost.multiply_adds = static_cast<double>(pixels * layer->weights.count());
     cost.bytes += static_cast<double>(layer->weights.count() + (layer->residual ? dst.count() : 0));
+  }
+  if (const auto* product = std::get_if<MatMulProblem>(&workload)) {
+    cost.multiply_adds = static_cast<double>(dst.count() * product->weights_desc.depth);
+    cost.bytes += static_cast<double>(product->weights.count());
   }
   return cost;
 }

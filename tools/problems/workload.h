@@ -19,7 +19,7 @@ Problem make_operation(const OperationShape& shape, Random& random);
 Problem make_workload(const ListRow& row);
 
 struct Cost {
-  double multiply_adds = 0;  ///< Padded taps count, and inserted zeros do not. 0 for all but layers.
+  double multiply_adds = 0;  ///< Padded taps count, and inserted zeros do not. 0 for all but layers and products.
   double bytes = 0;          ///< Source, weights and destination, once each.
 };
 

@@ -39,6 +39,14 @@ memory::desc channels_last(Dims shape, DataType type) {
 
 int mask_of(const std::vector<int>& axes) { return static_cast<int>(Axes::of(axes).mask()); }
 
+/// oneDNN adds the bias after the scale.
+std::vector<float> scaled_bias(const tools::OutputValues& values) {
+  std::vector<float> bias = values.multipliers;
+  for (std::size_t channel = 0; channel < bias.size(); ++channel)
+    bias[channel] *= static_cast<float>(values.bias[channel]);
+  return bias;
+}
+
 class Primitive final : public OneDnnJob {
  public:
   Primitive(const tools::ConvolutionProblem& layer, const Dims& output_shape)
@@ -54,12 +62,7 @@ class Primitive final : public OneDnnJob {
       weights = weights.reshape(dims);
     }
 
-    // oneDNN adds the bias after the scale.
-    std::vector<float> bias = layer.values.multipliers;
-    for (std::size_t channel = 0; channel < bias.size(); ++channel) {
-      bias[channel] *= static_cast<float>(layer.values.bias[channel]);
-    }
-    const memory::desc bias_desc = bind(DNNL_ARG_BIAS, bias);
+    const memory::desc bias_desc = bind(DNNL_ARG_BIAS, scaled_bias(layer.values));
     set_scales(DNNL_ARG_WEIGHTS, shape.groups > 1 ? 0b11 : 0b1, layer.values.multipliers);
     set_zero_point(DNNL_ARG_SRC, layer.values.scalars.src_zero_point);
     set_zero_point(DNNL_ARG_DST, layer.values.scalars.dst_zero_point);
@@ -72,11 +75,29 @@ class Primitive final : public OneDnnJob {
           engine_, dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, src, any_weights, bias_desc,
           dst, layer.weights_desc.stride, gaps, layer.desc.padding.begin, layer.desc.padding.end, attributes_);
     };
-    memory plain = wrap(weights, layer.weights);
-    memory packed(describe().weights_desc(), engine_);
-    dnnl::reorder(plain, packed).execute(stream_, plain, packed);
-    arguments_[DNNL_ARG_WEIGHTS] = packed;
+    pack(wrap(weights, layer.weights), describe().weights_desc());
     finish([=] { return dnnl::convolution_forward(describe()); }, wrap(src, layer.src), dst);
+  }
+
+  Primitive(const tools::MatMulProblem& product, const Dims& output_shape)
+      : dst_(tools::Tensor::filled(product.desc.dst_type, output_shape)) {
+    const memory::desc src(product.src.shape, Type::u8, Tag::ab);
+    const memory::desc dst(output_shape, to_onednn(dst_.type), Tag::ab);
+    const tools::OutputValues& values = product.values;
+    const bool is_dynamic = product.desc.rescale == Rescale::dynamic;
+    const memory::desc bias =
+        bind(DNNL_ARG_BIAS, is_dynamic ? values.float_bias : scaled_bias(values)).reshape({1, output_shape.back()});
+    set_scales(DNNL_ARG_WEIGHTS, 0b10, values.multipliers);
+    if (is_dynamic) set_scales(DNNL_ARG_SRC, 0, {product.src_affines[0].scale});
+    set_zero_point(DNNL_ARG_SRC, is_dynamic ? product.src_affines[0].zero_point : values.scalars.src_zero_point);
+    set_zero_point(DNNL_ARG_DST, values.scalars.dst_zero_point);
+
+    const memory::desc any_weights(product.weights.shape, Type::s8, Tag::any);
+    const auto describe = [=, this] {
+      return dnnl::matmul::primitive_desc(engine_, src, any_weights, bias, dst, attributes_);
+    };
+    pack(wrap({product.weights.shape, Type::s8, Tag::ab}, product.weights), describe().weights_desc());
+    finish([=] { return dnnl::matmul(describe()); }, wrap(src, product.src), dst);
   }
 
   Primitive(const tools::ReorderProblem& reorder, const Dims& output_shape)
@@ -108,6 +129,12 @@ class Primitive final : public OneDnnJob {
   /// oneDNN takes every buffer as writable, also those that it only reads.
   [[nodiscard]] memory wrap(const memory::desc& desc, const tools::Tensor& tensor) const {
     return {desc, engine_, const_cast<std::uint8_t*>(tensor.bytes.data())};
+  }
+
+  void pack(memory plain, const memory::desc& layout) {
+    memory packed(layout, engine_);
+    dnnl::reorder(plain, packed).execute(stream_, plain, packed);
+    arguments_[DNNL_ARG_WEIGHTS] = packed;
   }
 
   template <class T>
@@ -161,6 +188,9 @@ std::unique_ptr<OneDnnJob> prepare_onednn(const tools::Problem& workload, const 
   omp_set_num_threads(threads);
   if (const auto* layer = std::get_if<tools::ConvolutionProblem>(&workload)) {
     return std::make_unique<Primitive>(*layer, output_shape);
+  }
+  if (const auto* product = std::get_if<tools::MatMulProblem>(&workload)) {
+    return std::make_unique<Primitive>(*product, output_shape);
   }
   return std::make_unique<Primitive>(std::get<tools::ReorderProblem>(workload), output_shape);
 }

@@ -15,10 +15,11 @@ void CaseReader::read_field(const JsonValue& value, std::vector<Entry>& entries,
 
 Rescale CaseReader::read_rescale(const JsonValue& rescale, OutputValues& values) const {
   using enum Rescale;
-  const auto mode = read_choice<Rescale>(
-      rescale.at("mode"),
-      {{"float", floating}, {"double_rounding", double_rounding}, {"shift_multiply_shift", shift_multiply_shift}});
-  if (mode == floating) {
+  const auto mode = read_choice<Rescale>(rescale.at("mode"), {{"float", floating},
+                                                              {"double_rounding", double_rounding},
+                                                              {"shift_multiply_shift", shift_multiply_shift},
+                                                              {"dynamic", dynamic}});
+  if (mode == floating || mode == dynamic) {
     rescale.allow_keys({"mode", "multipliers"});
     values.multipliers = list<float>(rescale.at("multipliers"));
   } else if (mode == double_rounding) {
@@ -81,6 +82,31 @@ ResidualProblem CaseReader::read_residual(const JsonValue& residual) const {
   return problem;
 }
 
+template <class Desc>
+void CaseReader::read_output_stage(Desc& desc, OutputValues& values) {
+  case_.expected.dst = tensor(object_.at("expected"));
+  desc.dst_type = case_.expected.dst.type;
+  const auto rescale = object_.find("rescale");
+  desc.rescale = rescale ? read_rescale(*rescale, values) : Rescale::none;
+  if (const auto activation = object_.find("activation")) {
+    desc.activation = read_activation(*activation, desc.dst_type, values);
+  }
+
+  values.scalars.src_zero_point = optional_integer(object_, "src_zero_point");
+  values.scalars.dst_zero_point = optional_integer(object_, "dst_zero_point");
+  values.bias = optional_list<std::int32_t>("bias");
+  values.float_bias = optional_list<float>("float_bias");
+}
+
+std::vector<Affine> CaseReader::read_src_affines() const {
+  const auto scales = optional_list<float>("src_scales");
+  const auto zero_points = optional_list<std::int32_t>("src_zero_points");
+  if (zero_points.size() != scales.size()) object_.fail("src_scales and src_zero_points must have as many values");
+  std::vector<Affine> affines(scales.size());
+  for (std::size_t row = 0; row < scales.size(); ++row) affines[row] = {scales[row], zero_points[row]};
+  return affines;
+}
+
 void CaseReader::read_convolution() {
   const bool is_transposed = object_.at("op").string() == "conv_transpose";
   allow_keys({"src", "weights", "groups", "stride", "dilation", "pad_begin", "pad_end", "src_zero_point",
@@ -92,7 +118,6 @@ void CaseReader::read_convolution() {
   if (const auto given = object_.find("residual")) residual = read_residual(*given);
   src = image(object_.at("src"));
   weights = image(object_.at("weights"));
-  case_.expected.dst = tensor(object_.at("expected"));
 
   weights_desc.type = weights.type;
   weights_desc.out_channels = weights.shape.front();
@@ -107,17 +132,30 @@ void CaseReader::read_convolution() {
   desc.input = spatial_sizes(src);
   desc.padding = read_padding(object_);
   desc.src_type = src.type;
-  desc.dst_type = case_.expected.dst.type;
-  const auto rescale = object_.find("rescale");
-  desc.rescale = rescale ? read_rescale(*rescale, values) : Rescale::none;
-  if (const auto activation = object_.find("activation")) {
-    desc.activation = read_activation(*activation, desc.dst_type, values);
-  }
+  read_output_stage(desc, values);
+}
 
-  values.scalars.src_zero_point = optional_integer(object_, "src_zero_point");
-  values.scalars.dst_zero_point = optional_integer(object_, "dst_zero_point");
-  values.bias = optional_list<std::int32_t>("bias");
-  values.float_bias = optional_list<float>("float_bias");
+void CaseReader::read_matmul() {
+  allow_keys({"src", "weights", "order", "src_zero_point", "dst_zero_point", "bias", "weight_zero_points", "float_bias",
+              "rescale", "activation", "src_scales", "src_zero_points"});
+  const auto matrices = [&](const JsonValue& value) {
+    Tensor result = tensor(value);
+    if (result.shape.size() != 2 && result.shape.size() != 3) {
+      value.fail("the shape " + join_dims(result.shape) + " is neither a matrix nor a batch of matrices");
+    }
+    return result;
+  };
+  auto& problem = case_.problem.emplace<MatMulProblem>();
+  problem.src = matrices(object_.at("src"));
+  problem.weights = matrices(object_.at("weights"));
+  if (const auto order = object_.find("order")) {
+    problem.weights_desc.order = read_choice<MatrixOrder>(*order, {{"kn", MatrixOrder::kn}, {"nk", MatrixOrder::nk}});
+  }
+  problem.describe_operands();
+  problem.weights_desc.zero_points = optional_list<std::int32_t>("weight_zero_points");
+  problem.src_affines = read_src_affines();
+  if (problem.src_affines.size() > 1) problem.desc.granularity = Granularity::per_row;
+  read_output_stage(problem.desc, problem.values);
 }
 
 }  // namespace qkiln::tools
