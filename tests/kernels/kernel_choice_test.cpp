@@ -44,7 +44,7 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
-      {dense(64, 61, {16, 19}, {3, 3}), usual,
+      {dense(64, 61, {24, 27}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,

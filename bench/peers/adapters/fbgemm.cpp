@@ -124,8 +124,11 @@ class ProductJob final : public FbgemmJob {
  private:
   template <class T, class Stage>
   void multiply(T* dst, const Stage& output_stage) {
-    fbgemm::PackAMatrix<std::uint8_t> src(fbgemm::matrix_op_t::NoTranspose, static_cast<int>(product_.desc.rows),
-                                          depth_, src_.data(), depth_, packed_src_.data());
+    // The library has only this packer for floats. Without a buffer for the rows' sums, it makes its own.
+    using Packer = std::conditional_t<std::is_same_v<T, float>, fbgemm::PackAWithRowOffset<std::uint8_t>,
+                                      fbgemm::PackAMatrix<std::uint8_t>>;
+    Packer src(fbgemm::matrix_op_t::NoTranspose, static_cast<int>(product_.desc.rows), depth_, src_.data(), depth_,
+               packed_src_.data());
     // As in PyTorch, sums that become floats are kept in the destination.
     std::int32_t* const sums = std::is_same_v<T, float> ? reinterpret_cast<std::int32_t*>(dst) : sums_.data();
     fbgemm::fbgemmPacked(src, weights_, dst, sums, columns_, output_stage, /*thread_id=*/0, /*num_threads=*/1);
