@@ -12,6 +12,7 @@ import sessions
 
 def pytest_addoption(parser):
     parser.addoption("--plugin", type=Path, default=sessions.INSTALLED_PLUGIN)
+    parser.addoption("--manual", type=Path, default=Path(__file__).parent / "../../../docs/onnxruntime.md")
     parser.addoption("--cpp-example", type=Path, help="the program built from examples/run_model.cpp")
 
 

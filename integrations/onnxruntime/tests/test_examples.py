@@ -1,6 +1,7 @@
 """The programs in examples/, and the code in the manual."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +11,10 @@ import onnx
 import pytest
 from PIL import Image
 
+import sessions
 from models import F32, Model
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-MANUAL = Path(__file__).parents[3] / "docs" / "onnxruntime.md"
 
 
 @pytest.fixture
@@ -63,10 +64,12 @@ def test_cpp_example(request, harness, tmp_path, plugin, classifier):
 
 
 @pytest.mark.usefixtures("classifier")
-def test_python_in_the_manual(tmp_path, plugin):
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib" / "libqkiln_onnxruntime.so").symlink_to(plugin.resolve())
-    [code] = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
-    program = code.replace("sys.prefix", repr(str(tmp_path))) + "print(session.get_providers()[0])"
-    result = run(tmp_path, sys.executable, "-c", program)
-    assert result.stdout == "QkilnExecutionProvider\n", result.stderr
+def test_python_in_the_manual(request, tmp_path, plugin):
+    package = tmp_path / "onnxruntime_ep_qkiln"
+    shutil.copytree(Path(sessions.onnxruntime_ep_qkiln.__file__).parent, package)
+    shutil.copy(plugin, package)
+    programs = re.findall(r"```python\n(.*?)```", request.config.getoption("--manual").read_text(), re.DOTALL)
+    assert len(programs) == 2
+    for program in programs:
+        result = run(tmp_path, sys.executable, "-c", program + "print(session.get_providers()[0])")
+        assert result.stdout == "QkilnExecutionProvider\n", result.stderr

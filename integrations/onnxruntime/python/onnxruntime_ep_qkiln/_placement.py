@@ -104,10 +104,11 @@ def _layers(rows: list[dict[str, str]], share_of_all: float) -> list[Layer]:
 
 
 def _group_by_reason(shares: Mapping[_Node, float], rows: list[dict[str, str]]) -> list[Left]:
-    by_name = {row["node"]: row["left_because"] for row in rows}
+    # Without the names of tensors, nodes that are left for the same kind of reason fall together.
+    by_name = {row["node"]: re.sub(r"\B'.+?'\B", "one of its tensors", row["left_because"]) for row in rows}
     by_operator = defaultdict(set)
     for row in rows:
-        by_operator[row["operator"].rpartition(".")[2]].add(row["left_because"])
+        by_operator[row["operator"].rpartition(".")[2]].add(by_name[row["node"]])
 
     def reason(node: _Node) -> str:
         # ONNX Runtime optimizes after qkiln has chosen. It mostly names a fused node after one that it replaces, and

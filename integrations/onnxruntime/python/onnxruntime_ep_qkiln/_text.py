@@ -23,7 +23,7 @@ def lines(report: Report) -> Iterator[str]:
     yield "Outputs, against the CPU provider's"
     for output in report.outputs:
         yield f"  {output.name}: {_distance(output.from_cpu)}"
-        if output.from_precise_cpu not in (None, output.from_cpu):
+        if output.from_precise_cpu and output.from_precise_cpu != output.from_cpu:
             yield f"    with session.x64quantprecision, which stops it saturating: {_distance(output.from_precise_cpu)}"
     yield ""
     yield f"The same bits on every processor: {report.same_bits.answer}. {report.same_bits.reason}"
@@ -35,7 +35,7 @@ def _left(placement: Placement) -> Iterator[str]:
     for group in placement.left:
         yield f"  {group.share:6.1%}  {group.reason}"
         operators = ", ".join(f"{count} {operator}" for operator, count in group.operators.items())
-        yield f"          {operators}, such as {group.nodes[0]!r}"
+        yield f"          {operators}; the first is {group.nodes[0]!r}"
 
 
 def _layers(placement: Placement) -> Iterator[str]:
@@ -46,8 +46,8 @@ def _layers(placement: Placement) -> Iterator[str]:
         yield f"  {layer.share:6.1%}  {layer.operator} {layer.node:{width - len(layer.operator)}}  {layer.kernel}"
 
 
-def _distance(distance: Distance | None) -> str:
-    if distance is None or distance.is_equal:
+def _distance(distance: Distance) -> str:
+    if distance.is_equal:
         return "equal"
     if distance.differing_share is None:
         return "not equal"
