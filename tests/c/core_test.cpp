@@ -77,7 +77,8 @@ static_assert(sizeof(qkiln_engine_options) == 48 && sizeof(qkiln_weights_desc) =
               sizeof(qkiln_convolution_desc) == 160 && sizeof(qkiln_quantization_values) == 176 &&
               sizeof(qkiln_reorder_options) == 40 && sizeof(qkiln_reorder_values) == 80 &&
               sizeof(qkiln_pooling_desc) == 200 && sizeof(qkiln_pooling_values) == 24 && sizeof(qkiln_add_desc) == 56 &&
-              sizeof(qkiln_add_values) == 40);
+              sizeof(qkiln_add_values) == 40 && sizeof(qkiln_matrix_desc) == 64 && sizeof(qkiln_matmul_desc) == 88 &&
+              sizeof(qkiln_dynamic_quantizer_desc) == 48);
 
 TEST(CEngine, TakesItsOptions) {
   std::string log;

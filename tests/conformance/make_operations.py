@@ -201,7 +201,9 @@ def products(dtype: Any, middle: int) -> Iterator[Case]:
         yield case | {"weights": np.swapaxes(weights, -1, -2), "expected": sums}
         case = common | {"name": name, "weights": weights, "dst_zero_point": dst[1]}
         case["rescale"] = {"mode": "float", "multipliers": np.array([1 / dst[0]], np.float32)}
-        yield case | {"expected": run_node("QLinearMatMul", [src, *of_src, weights, *of_weights, *operands(dst, dtype)])}
+        yield case | {
+            "expected": run_node("QLinearMatMul", [src, *of_src, weights, *of_weights, *operands(dst, dtype)])
+        }
 
 
 def quantize_dynamically(src: Array) -> tuple[Array, Array, Array]:

@@ -31,7 +31,7 @@ void match_quantize(Pattern& pattern) {
     match_clamp(pattern);
     return;
   }
-  require(!ends_quantized_group(pattern, real), "it belongs to the node before it");
+  require(!ends_quantized_group(pattern, real), "it belongs to the node before it, which is left");
   const Quantized dst = pattern.operands_of(pattern.node());
   pattern.check_scales(dst.scale);
   pattern.emit(op::Convert{.dst_type = pattern.type_8_bit(dst.data), .axis = dst.axis},
@@ -41,7 +41,7 @@ void match_quantize(Pattern& pattern) {
 void match_dequantize(Pattern& pattern) {
   // ONNX Runtime runs a node in integers only if it also has the conversions around it.
   const TensorId real = pattern.node().outputs.at(0);
-  require(pattern.value(real).consumers.empty(), "it belongs to the node after it");
+  require(pattern.value(real).consumers.empty(), "it belongs to the node after it, which is left");
   const Quantized src = pattern.operands_of(pattern.node());
   pattern.type_8_bit(src.data);
   pattern.check_scales(src.scale);

@@ -36,7 +36,7 @@ class Outcome:
 
     @property
     def reasons(self):
-        return re.findall(r"qkiln: (.* left to .*)", self.log)
+        return re.findall(r"qkiln: (.* is left to .*)", self.log)
 
     @property
     def operations(self):

@@ -28,7 +28,11 @@ def unary(op, *inputs, **attributes):
 
 CASES = [
     ("Conv", "none of its inputs is quantized", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
-    ("Conv", "does not come from a DequantizeLinear", lambda m: m.node("Conv", m.raw_input(SHAPE, F32), m.dequantize(m.weights(WEIGHTS)))),
+    (
+        "Conv",
+        "does not come from a DequantizeLinear",
+        lambda m: m.node("Conv", m.raw_input(SHAPE, F32), m.dequantize(m.weights(WEIGHTS))),
+    ),
     ("QLinearConv", "more than 2.22 products", lambda m: m.conv(m.input([1, 2**22 + 1, 1]), (1, 2**22 + 1, 1))),
     ("MaxPool", "window is huge", unary("MaxPool", kernel_shape=[4000, 4000], pads=[1999] * 4)),
     ("Conv", "another axis", conv_with_scales_per_input_channel),

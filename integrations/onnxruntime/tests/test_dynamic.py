@@ -23,7 +23,9 @@ def quantized(model, folder, **options):
 
 
 def exact_outputs(proto, feeds):
-    return sessions.cpu_session(reference.unsigned(proto).SerializeToString(), sessions.session_options()).run(None, feeds)
+    return sessions.cpu_session(reference.unsigned(proto).SerializeToString(), sessions.session_options()).run(
+        None, feeds
+    )
 
 
 def linear(model, x, inputs, outputs):

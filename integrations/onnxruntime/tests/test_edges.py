@@ -45,7 +45,9 @@ def test_conversions_with_any_scale_that_the_graph_computes(harness, scale, per_
     shape = [4] if per_axis else []
     scales, zero_point = model.raw_input(shape, F32), model.constant(np.full(shape, 9), U8)
     x, stored = model.raw_input(SHAPE, F32), model.raw_input(SHAPE, U8)
-    model.output(model.node("QuantizeLinear", x, scales, zero_point), model.node("DequantizeLinear", stored, scales, zero_point))
+    model.output(
+        model.node("QuantizeLinear", x, scales, zero_point), model.node("DequantizeLinear", stored, scales, zero_point)
+    )
     session = harness.open(model)
     for first in (0.1, scale, 0.2):
         feeds = model.feeds() | {scales: np.array([first, 1, 2, 3] if per_axis else first, F32)}
@@ -127,7 +129,11 @@ def with_stale_shapes(model):
 
 def test_stale_size_does_not_make_an_average_global(harness):
     model = Model(opset=18)
-    model.output(model.in_floats("AveragePool", model.conv(model.input([1, 4, 9, 9]), WEIGHTS), kernel_shape=[7, 7], strides=[7, 7]))
+    model.output(
+        model.in_floats(
+            "AveragePool", model.conv(model.input([1, 4, 9, 9]), WEIGHTS), kernel_shape=[7, 7], strides=[7, 7]
+        )
+    )
     feeds = {"input0": model.values([1, 4, 16, 16], U8)}
     proto = with_stale_shapes(model)
     [y] = harness.run(proto, feeds).outputs
@@ -139,7 +145,11 @@ def test_stale_size_does_not_make_an_average_global(harness):
 def test_stale_channels_still_broadcast(harness):
     model = Model()
     real = model.dequantize(model.in_floats("Relu", model.input(SHAPE)))
-    model.output(model.quantize(model.node("Mul", real, model.constant([[[1]], [[2]], [[4]], [[8]]], F32)), scale=0.376, zero_point=0))
+    model.output(
+        model.quantize(
+            model.node("Mul", real, model.constant([[[1]], [[2]], [[4]], [[8]]], F32)), scale=0.376, zero_point=0
+        )
+    )
     proto, feeds = with_stale_shapes(model), {"input0": model.values([1, 1, 6, 6], U8) & 0xF8 | 3}
     outcome = harness.run(proto, feeds)
     assert outcome.others == []
@@ -174,7 +184,9 @@ def test_input_of_more_axes_than_a_reorder_takes(harness):
 def test_resize_and_softmax_of_very_long_rows(harness):
     model = Model()
     x = model.input([1, 1, "t"])
-    model.output(model.node("Resize", x.name, "", model.constant([1, 1, 2], F32)), model.node("Softmax", model.dequantize(x)))
+    model.output(
+        model.node("Resize", x.name, "", model.constant([1, 1, 2], F32)), model.node("Softmax", model.dequantize(x))
+    )
     feeds = model.feeds(t=2**23 + 2)
     resized, probabilities = harness.open(model).run(None, feeds)
     assert resized.shape == (1, 1, 2**24 + 4)

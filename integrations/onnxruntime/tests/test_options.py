@@ -81,7 +81,9 @@ def test_profile_names_each_layer_and_what_is_left(harness, tmp_path):
     timed = [row for row in rows if row["kernel"]]
     assert {row["node"] for row in timed} == {'first, "odd"', "second"}
     assert all(int(row["nanoseconds"]) > 0 and row["calls"] != "0" for row in timed)
-    assert [row["left_because"] for row in rows if row["operator"] == "MaxPool"] == ["the option leave names that operator"]
+    assert [row["left_because"] for row in rows if row["operator"] == "MaxPool"] == [
+        "the option leave names that operator"
+    ]
 
 
 def test_context_models_are_refused_by_name(tmp_path):

@@ -82,10 +82,13 @@ def test_report_names_the_slowest_layer_and_accounts_for_all_the_time(command, n
     found = report(command, network("Sin", name), "--size", "h=96", "--size", "input0:3=80")
     assert found["inputs"] == {"input0": [1, 8, 96, 80]}
     assert min(found["qkiln_ms"], found["cpu_ms"]) > 0
-    layers, [left] = found["placement"]["layers"], found["placement"]["left"]
+    layers, left = found["placement"]["layers"], found["placement"]["left"]
     assert (layers[0]["node"], layers[0]["operator"]) == (name, "QLinearConv")
-    assert (left["nodes"], left["operators"]) == (["last"], {"Sin": 1})
-    assert sum(each["share"] for each in (*layers, left)) == pytest.approx(1)
+    assert {group["reason"]: group["operators"] for group in left} == {
+        "qkiln has no such operator": {"Sin": 1},
+        "it belongs to the node after it, which is left": {"DequantizeLinear": 1},
+    }
+    assert sum(each["share"] for each in layers + left) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def _layers(rows: list[dict[str, str]], share_of_all: float) -> list[Layer]:
 
 def _group_by_reason(shares: Mapping[_Node, float], rows: list[dict[str, str]]) -> list[Left]:
     # Without the names of tensors, nodes that are left for the same kind of reason fall together.
-    by_name = {row["node"]: re.sub(r"\B'.+?'\B", "one of its tensors", row["left_because"]) for row in rows}
+    by_name = {row["node"]: re.sub(r"\B'.+?'\B", "'...'", row["left_because"]) for row in rows}
     by_operator = defaultdict(set)
     for row in rows:
         by_operator[row["operator"].rpartition(".")[2]].add(by_name[row["node"]])
