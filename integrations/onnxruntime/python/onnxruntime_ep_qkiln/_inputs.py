@@ -31,7 +31,7 @@ def read_inputs(path: Path, session: ort.InferenceSession) -> Feeds:
 
 def generate_inputs(session: ort.InferenceSession, sizes: Mapping[str, int]) -> Feeds:
     """An axis is known by its name in the model, or else as INPUT:POSITION."""
-    axes = {
+    axes: dict[str, list[Any]] = {
         each.name: [f"{each.name}:{axis}" if size is None else size for axis, size in enumerate(each.shape)]
         for each in session.get_inputs()
     }
@@ -42,7 +42,7 @@ def generate_inputs(session: ort.InferenceSession, sizes: Mapping[str, int]) -> 
     chosen = defaults | dict(sizes)
     generator = np.random.default_rng(0)
     return {
-        each.name: _generate(generator, _dtype(each), [chosen.get(size, size) for size in axes[each.name]])
+        each.name: _generate(generator, _dtype(each), [int(chosen.get(size, size)) for size in axes[each.name]])
         for each in session.get_inputs()
     }
 
