@@ -168,12 +168,16 @@ void Assembler::consume(Scalar remaining, int step, const Body& body) {
   add(remaining, step);
 }
 
-void Assembler::repeat_until_negative(Scalar value, const Body& body) {
+void Assembler::repeat_until_negative(Scalar value, int turns, const std::function<void(int)>& body) {
   xbyak::Label again;
+  xbyak::Label done;
   x86().L(again);
-  body();
-  x86().test(Encoder::of(value), Encoder::of(value));
-  x86().jns(again);
+  for (int turn = 0; turn < turns; ++turn) {
+    body(turn);
+    x86().test(Encoder::of(value), Encoder::of(value));
+    turn + 1 < turns ? x86().js(done) : x86().jns(again);
+  }
+  x86().L(done);
 }
 
 void Assembler::if_equal(Scalar value, int to, const Body& body) {

@@ -37,6 +37,8 @@ struct ProductTuning {
   int listed_channels = 8;
   /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
   int least_loop_steps = 16;
+  /// The same for listed steps, by the vectors of sums in a tile.
+  int most_unrolled_listed_sums = 3;
   /// Up to so many pixels take a single pass over the weights. Each height adds to the code.
   int most_exact_pixels = 7;
   /// How far ahead weights are fetched, which the hardware does not do across pages.
@@ -113,8 +115,9 @@ struct WinogradTuning {
   double locate_cycles = 2;
   /// What transforming a vector at one position costs, in moves.
   double transform_moves = 2.2;
-  /// Transformed weights are up to eight times as large. Where they outgrow L2, each byte that they add must save the
-  /// time of so many products, which keeps large filters on small images from doubling a network's memory.
+  /// Transformed weights are up to eight times as large. Beyond the first bytes that they add, each must save the time
+  /// of so many products, which keeps large filters on small images from doubling a network's memory.
+  Index free_added_bytes = Index{768} * 1024;
   double products_per_added_byte = 7;
 };
 

@@ -56,8 +56,8 @@ struct MatMulDesc {
   DataType dst_type = DataType::u8;  ///< u8, s8, s16, s32 or f32.
   Rescale rescale = Rescale::floating;
   Activation activation = Activation::none;
-  Granularity granularity =
-      Granularity::per_tensor;  ///< Of the source's scale and zero point, with `Rescale::dynamic`.
+  /// Of the source's scale and zero point, with `Rescale::dynamic`.
+  Granularity granularity = Granularity::per_tensor;
   /// The leading dimensions: elements from one row to the next. 0 means no gaps. Gaps are never written.
   std::int64_t src_row_stride = 0;
   std::int64_t dst_row_stride = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "kernels/product/regular_steps.h"
 #include "kernels/regions.h"
@@ -11,10 +12,10 @@ namespace {
 
 using product::Arithmetic;
 
-Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Target& target) {
+Format regular_format(Arithmetic arithmetic, const Filter& filter, Index region_pixels, const isa::Target& target) {
   Format format{{.arithmetic = arithmetic}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());
-  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs);
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, region_pixels);
   format.steps = real(format.steps_per_run());
   return format;
 }
@@ -52,30 +53,36 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
   const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
-  // Weights that do not stay in L2 arrive again for each region.
+  // The share of the weights that does not stay in L2 arrives again for each region.
   const double tap_bytes = vectors * format.steps * target.vector_bytes;
-  const bool stay = tap_bytes * census.distinct_taps * real(panels) <= real(target.of_l2(tuning.l2_share));
+  const double bytes = tap_bytes * census.distinct_taps * real(panels);
+  const double staying = real(target.of_l2(tuning.l2_share));
+  const double fetches = std::lerp(census.taps, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
   const double products = (format.steps + tuning.run_steps) * step_cycles(target, format.operands());
   return {.rows = pixels,
           .panels = panels,
           .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),
           .cycles_per_row = staging + pixel_traffic(filter, target),
-          .cycles_per_panel = (stay ? census.distinct_taps : census.taps) * tap_bytes * cycles.cold_byte};
+          .cycles_per_panel = fetches * tap_bytes * cycles.cold_byte};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const double all_products = real(filter.window.taps()) * real(filter.window.output_pixels());
-  if (Census(filter.window).products > (1 - target.tuning.cropped.least_padding) * all_products) {
+  const Census census(filter.window);
+  if (census.products > (1 - target.tuning.cropped.least_padding) * all_products) {
     return {.refusal = "few taps lie in the padding"};
   }
   Offer<Format> best;
   const auto consider = [&](const Format& format) {
     best.consider(format, estimate(format, filter, weights.expected_batch(), target));
   };
+  const auto region_pixels =
+      static_cast<Index>(std::ceil(real(weights.expected_batch() * filter.window.output_pixels()) / census.regions));
   const bool is_fused = target.dot == isa::Dot::fused;
-  consider(regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words, filter, target));
+  consider(regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words, filter,
+                          region_pixels, target));
   if (is_fused) return best;
   for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
     const product::Format listed = product::listed_format(arithmetic, filter.group_inputs, target);

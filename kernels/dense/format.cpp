@@ -9,14 +9,16 @@ using product::Arithmetic;
 
 /// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
 /// are joined into one run instead.
-Format regular_format(Arithmetic arithmetic, const Filter& filter, const isa::Target& target) {
+Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
+  const Filter& filter = weights.filter();
   Format format{{.arithmetic = arithmetic}};
   const Index row_bytes = filter.window[2].kernel * filter.group_inputs * element_bytes(format.operands());
   const Index rows = filter.window[0].kernel * filter.window[1].kernel;
   const bool joined = row_bytes < 2 * product::step_bytes;
   format.runs = joined ? 1 : rows;
   format.run_bytes = joined ? rows * row_bytes : row_bytes;
-  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs);
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
+                                                     weights.expected_batch() * filter.window.output_pixels());
   format.steps = real(format.runs * format.steps_per_run());
   return format;
 }
@@ -74,18 +76,18 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     best.consider(format, estimate(format, filter, weights.expected_batch(), target));
   };
   if (target.dot == isa::Dot::fused) {
-    consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, filter, target));
+    consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, weights, target));
   } else {
     consider(listed_format(Arithmetic::listed, weights, target));
     consider(listed_format(Arithmetic::mirrored, weights, target));
-    consider(regular_format(Arithmetic::words, filter, target));
+    consider(regular_format(Arithmetic::words, weights, target));
   }
   return best;
 }
 
 Format format_for_any_values(const WeightReader& weights, const isa::Target& target) {
   const Arithmetic on_bytes = weights.is_centred() ? Arithmetic::bytes : Arithmetic::shifted;
-  return regular_format(target.dot == isa::Dot::fused ? on_bytes : Arithmetic::words, weights.filter(), target);
+  return regular_format(target.dot == isa::Dot::fused ? on_bytes : Arithmetic::words, weights, target);
 }
 
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {

@@ -7,9 +7,8 @@
 //                next tile. It takes any filter, and skips sweeps that lie wholly in the padding.
 //     rolling    Each column passes once, with all its sweeps. When an output has had its last, it is stored, and its
 //                registers begin another. All the outputs that a column meets must fit in registers.
-//     cropped    For atrous filters and tiny images, where outputs share few cells and many lie in the padding. It has
-//     no
-//                table: a streak of kernels/regions.h takes only the cells of a list.
+//     cropped    For atrous filters and tiny images, where outputs share few cells and many lie in the padding. It
+//                has no table: a streak of kernels/regions.h takes only the cells of a list.
 
 #include "kernels/depthwise/multiply.h"
 

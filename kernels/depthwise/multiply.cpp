@@ -7,7 +7,7 @@ using isa::Scalar;
 using Arguments = MultiplyArguments;
 
 PixelAt Band::cell_pixels(const Sweep& sweep, const Address& entry, Scalar pointer) const {
-  return [this, entry, pointer, pitch = sweep.rows > 1 ? spec.table_pitch : Index{sizeof(Entry)}](int pixel) {
+  return [this, entry, pointer, pitch = sweep.rows > 1 ? spec.table_pitch : entry_bytes](int pixel) {
     emit.load(pointer, entry + pixel * pitch);
     return at(pointer);
   };
@@ -18,7 +18,7 @@ void Band::fetch_ahead(const Address& entry, Index columns) const {
   const auto channel = emit.scalar(first_channel);
   for (const int row : spec.rows_ahead) {
     for (Index column = 0; row > 0 && column < columns; ++column) {
-      const auto pixel = emit.scalar(entry + row * spec.table_pitch + column * Index{sizeof(Entry)});
+      const auto pixel = emit.scalar(entry + row * spec.table_pitch + column * entry_bytes);
       emit.prefetch({.base = pixel, .index = channel});
     }
   }

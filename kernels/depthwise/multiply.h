@@ -25,6 +25,7 @@ struct MultiplySpec {
 
 /// The address of a pixel, or of the padding.
 using Entry = std::uintptr_t;
+inline constexpr Index entry_bytes = sizeof(Entry);
 
 /// A cell of all the outputs of a streak.
 struct ListedCell {

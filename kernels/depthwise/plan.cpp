@@ -52,11 +52,11 @@ void plan_table(Plan& plan, const isa::Target& target) {
   const int tile = spec.tile_pixels =
       spec.schedule == Schedule::tiles ? choose_tile(tuning, widest, columns.longest_strand()) : 1;
   const Index rows = format.rows();
-  const Index pixel_bytes = std::min<Index>(filter.inputs() + Index{sizeof(Entry)}, cache_line);
+  const Index pixel_bytes = std::min<Index>(filter.inputs() + entry_bytes, cache_line);
   const Index most_columns =
       std::max<Index>(target.of_l1(tuning.l1_share) / (rows * columns.stride * pixel_bytes), widest) / tile * tile;
   const Index most_lines =
-      std::clamp<Index>(target.l1_bytes / (filter.window.taps() * Index{sizeof(Entry)}), 1, tuning.most_box_lines);
+      std::clamp<Index>(target.l1_bytes / (filter.window.taps() * entry_bytes), 1, tuning.most_box_lines);
   plan.boxes = TileGrid<4>(
       {problem.batch * columns.spacing, lines.window.output, columns.longest_strand(), planes.window.output},
       {1, even_block(lines.window.output, most_lines), even_block(columns.longest_strand(), most_columns, tile), 1});
@@ -65,7 +65,7 @@ void plan_table(Plan& plan, const isa::Target& target) {
   // It has a line to fetch ahead, and entries for the cells that a rolling loop makes in vain.
   plan.table_rows = planes.window.kernel * lines.entries_for(most_lines + 1);
   plan.table_columns = columns.entries_for(most_columns) + format.cell_pixels();
-  spec.table_pitch = plan.table_columns * Index{sizeof(Entry)};
+  spec.table_pitch = plan.table_columns * entry_bytes;
   plan.scratch_bytes = (plan.table_rows + 2) * spec.table_pitch + rows * Index{sizeof(std::int32_t)};
 
   spec.stride = columns.stride;

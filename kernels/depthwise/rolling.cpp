@@ -18,8 +18,6 @@ namespace {
 using isa::Scalar;
 using Arguments = MultiplyArguments;
 
-constexpr Index entry_bytes = sizeof(Entry);
-
 class RollingGenerator {
  public:
   explicit RollingGenerator(const Band& band)

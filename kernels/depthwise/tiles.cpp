@@ -11,8 +11,6 @@ using isa::Op;
 using isa::Scalar;
 using Arguments = MultiplyArguments;
 
-constexpr Index entry_bytes = sizeof(Entry);
-
 class TileGenerator {
  public:
   explicit TileGenerator(const Band& band)

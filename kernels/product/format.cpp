@@ -17,15 +17,16 @@ int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, 
   return std::min((target.registers - std::max(for_step, spare)) / vectors, target.tuning.product.most_tile_pixels);
 }
 
-int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs) {
+int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs, Index all_pixels) {
   const isa::ProductTuning& tuning = target.tuning.product;
   const auto pixels = [&](Index vectors) {
     return tile_pixels(target, operands, static_cast<int>(vectors), OutputStage::spare_registers(target, {}));
   };
+  const bool are_few = all_pixels > 0 && all_pixels <= tuning.most_exact_pixels;
   // For each pixel and step. A core does as many loads as multiplies in a cycle.
   const auto panel_cost = [&](Index vectors) {
     if (vectors == 0) return 0.0;
-    const double loads = 1 + real(vectors) / pixels(vectors);
+    const double loads = 1 + real(vectors) / real(are_few ? all_pixels : pixels(vectors));
     return std::max(real(vectors), loads) + loads * tuning.hidden_load_share;
   };
   const Index total = ceil_div(outputs, target.lanes());
@@ -34,7 +35,8 @@ int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index 
   };
   int best = 1;
   for (int vectors = 2; vectors <= std::min<Index>(total, tuning.most_panel_vectors); ++vectors) {
-    if (pixels(vectors) >= tuning.least_tile_pixels && cost(vectors) < cost(best)) best = vectors;
+    if (pixels(vectors) >= (are_few ? all_pixels : tuning.least_tile_pixels) && cost(vectors) < cost(best))
+      best = vectors;
   }
   return best;
 }

@@ -77,8 +77,10 @@ struct Format {
 /// The most pixels whose sums fit in registers, beside a step's operands and `spare` for the output stage.
 [[nodiscard]] int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare);
 
-/// The width of panel that needs the fewest loads for this many output channels.
-[[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs);
+/// The width of panel that needs the fewest loads for this many output channels. If the pixels that meet the weights
+/// together are few, one tile holds them all.
+[[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs,
+                                     Index all_pixels = INT64_MAX);
 
 /// Whether, at this pitch, a tile's pixels fall into a few sets of the cache.
 [[nodiscard]] inline bool crowds_cache(const isa::Target& target, Index pitch) {

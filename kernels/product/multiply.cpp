@@ -131,20 +131,19 @@ class MultiplyGenerator {
     const isa::DotProduct dot(emit_, format_.operands());
     const auto list = emit_.copy_of(weights);
     const auto source = emit_.scalar();
-    const auto read_next = [&] {
-      emit_.load_i32(source, at(list));
-      emit_.add(list, int32_bytes);
-    };
-    read_next();
+    emit_.load_i32(source, at(list));
     emit_.add(weights, source);
-    read_next();
-    emit_.repeat_until_negative(source, [&] {
-      // Adding once is faster than an index in every broadcast.
-      emit_.add(source, src);
-      emit_step(sums, dot, at(source), at(weights));
-      prefetch(sums, at(weights));
+    emit_.load_i32(source, at(list, int32_bytes));
+    // A low tile has so little to multiply that the loop's own instructions would set the pace.
+    const int turns = sums.pixels() * sums.vectors() <= emit_.target().tuning.product.most_unrolled_listed_sums ? 2 : 1;
+    emit_.repeat_until_negative(source, turns, [&](int turn) {
+      // For several pixels, adding once is faster than an index in every broadcast.
+      if (sums.pixels() > 1) emit_.add(source, src);
+      emit_step(sums, dot, sums.pixels() > 1 ? at(source) : Address{.base = src, .index = source}, at(weights));
+      if (turn * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights));
       emit_.add(weights, step_pitch(sums));
-      read_next();
+      emit_.load_i32(source, at(list, (turn + 2) * int32_bytes));
+      if (turn + 1 == turns) emit_.add(list, turns * int32_bytes);
     });
   }
 

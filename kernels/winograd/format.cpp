@@ -27,10 +27,10 @@ Format make_format(const Filter& filter, PatchSize patch, const isa::Target& tar
 
 /// In cycles, to be weighed against those of one run.
 double price_of_growth(const Format& format, const Filter& filter, const isa::Target& target) {
-  if (format.stays_in_l2(filter.groups, target)) return 0;
+  const isa::WinogradTuning& tuning = target.tuning.winograd;
   const Index added = format.offset_of(filter.groups, 0, 0, target) - filter.outputs() * filter.depth();
   const double product = target.tuning.cycles.word_step / (2 * target.lanes());
-  return real(added) * target.tuning.winograd.products_per_added_byte * product;
+  return real(std::max<Index>(added - tuning.free_added_bytes, 0)) * tuning.products_per_added_byte * product;
 }
 
 /// One row of G times three lists of values, `pitch` apart. Those from `count` on are 0, and are not read.

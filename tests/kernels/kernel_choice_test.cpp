@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "kernels/product/multiply.h"
 #include "support/backends.h"
 #include "support/checks.h"
 #include "support/convolution_case.h"
@@ -44,7 +45,7 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
-      {dense(64, 61, {24, 27}, {3, 3}), usual,
+      {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
@@ -150,6 +151,21 @@ TEST(KernelChoice, LargeWinogradIsExactUpToTheLimitOfItsSumsAndStopsThere) {
       EXPECT_EQ(kernel_of(problem, all_instruction_sets().front()),
                 channels == most_channels ? "winograd_4x4" : "winograd_2x2");
       EXPECT_TRUE(problem.matches_portable(std::span(all_placements).first(1)));
+    }
+  }
+}
+
+TEST(KernelChoice, OneTileHoldsUpToSevenPixels) {
+  using namespace kernels::product;
+  for (const NamedTarget& named : all_instruction_sets()) {
+    const isa::Target& target = named.target;
+    const int spare = kernels::OutputStage::spare_registers(target, {});
+    for (const isa::Operands operands : {isa::Operands::bytes, isa::Operands::words}) {
+      EXPECT_EQ(best_panel_vectors(target, operands, 1024, 1), target.tuning.product.most_panel_vectors) << named.name;
+      for (int pixels = 1; pixels <= 7; ++pixels) {
+        const int vectors = best_panel_vectors(target, operands, 1024, pixels);
+        EXPECT_GE(tile_pixels(target, operands, vectors, spare), pixels) << named.name;
+      }
     }
   }
 }
