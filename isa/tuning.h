@@ -39,6 +39,9 @@ struct ProductTuning {
   int least_loop_steps = 16;
   /// The same for listed steps, by the vectors of sums in a tile.
   int most_unrolled_listed_sums = 3;
+  /// What the last, low tile of a pass wastes, in pixels. Listed steps have more to pay for each tile.
+  double last_tile_waste = 0.7;
+  double listed_last_tile_waste = 2.5;
   /// Up to so many pixels take a single pass over the weights. Each height adds to the code.
   int most_exact_pixels = 7;
   /// How far ahead weights are fetched, which the hardware does not do across pages.
@@ -65,9 +68,6 @@ struct CroppedTuning {
   double least_padding = 0.1;
   /// Starting a run and adding its compensation, in dot steps.
   double run_steps = 2.5;
-  /// What the last, low tile of a region wastes, in pixels. Listed steps have more to pay for each tile.
-  double region_pixels = 0.7;
-  double listed_region_pixels = 2;
   /// The share of L2 for a box's sheets, and for the panels that pass over them.
   double l2_share = 0.5;
   /// More tiles in a box gain nothing, and take scratch.

@@ -49,14 +49,13 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double waste = format.is_listed() ? tuning.listed_region_pixels : tuning.region_pixels;
-  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
+  const double taps = (real(batch) * census.products + wasted_pixels(target, format) * census.taps) / real(pixels);
   const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
   // The share of the weights that does not stay in L2 arrives again for each region.
   const double tap_bytes = vectors * format.steps * target.vector_bytes;
   const double bytes = tap_bytes * census.distinct_taps * real(panels);
-  const double staying = real(target.of_l2(tuning.l2_share));
+  const double staying = real(target.l2_bytes);
   const double fetches = std::lerp(census.taps, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
   const double products = (format.steps + tuning.run_steps) * step_cycles(target, format.operands());
   return {.rows = pixels,

@@ -61,12 +61,14 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
   const double staging = staging_cycles(format, filter, target);
-  return {.rows = batch * filter.window.output_pixels(),
-          .panels = panels,
-          .cycles_each = vectors * (format.steps * step_cycles(target, format.operands()) + cycles.output) +
-                         staging * real(filter.groups - 1) / real(panels),
-          .cycles_per_row = staging + pixel_traffic(filter, target),
-          .cycles_per_panel = vectors * format.steps * target.vector_bytes * cycles.cold_byte};
+  const double step = step_cycles(target, format.operands());
+  const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
+  return {
+      .rows = batch * filter.window.output_pixels(),
+      .panels = panels,
+      .cycles_each = vectors * (format.steps * step + cycles.output) + staging * real(filter.groups - 1) / real(panels),
+      .cycles_per_row = staging + pixel_traffic(filter, target),
+      .cycles_per_panel = vectors * format.steps * step_once};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {

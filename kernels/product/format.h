@@ -82,6 +82,10 @@ struct Format {
 [[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs,
                                      Index all_pixels = INT64_MAX);
 
+[[nodiscard]] inline double wasted_pixels(const isa::Target& target, const Format& format) {
+  return format.is_listed() ? target.tuning.product.listed_last_tile_waste : target.tuning.product.last_tile_waste;
+}
+
 /// Whether, at this pitch, a tile's pixels fall into a few sets of the cache.
 [[nodiscard]] inline bool crowds_cache(const isa::Target& target, Index pitch) {
   return pitch % target.tuning.crowded_pitch == 0;
