@@ -1,3 +1,16 @@
+# qkiln_compile_objects(TARGET RELEASE_OPTION...) compiles an object library as a part of qkiln.
+function(qkiln_compile_objects target)
+  set_property(GLOBAL APPEND PROPERTY qkiln_layer_objects $<TARGET_OBJECTS:${target}>)
+  target_compile_definitions(${target} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
+  # Generated code has no unwinding tables, so debuggers and profilers reach its callers through frame pointers.
+  target_compile_options(${target} PRIVATE -fno-omit-frame-pointer)
+  if(CMAKE_BUILD_TYPE STREQUAL Release)
+    target_compile_options(${target} PRIVATE ${ARGN} -ffunction-sections)
+  endif()
+  set_target_properties(${target} PROPERTIES
+    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+endfunction()
+
 # qkiln_add_layer(NAME [USES LAYER...] SOURCES FILE... [HOT FILE...]) builds one folder as the object library qkiln_NAME.
 # HOT files have the loops that a run or a packing spends time in. A release optimizes the others for size.
 # A layer's include path holds a link to its own folder alone, so it can include only the layers that it uses.
@@ -8,27 +21,24 @@ function(qkiln_add_layer name)
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
   list(TRANSFORM layer_USES PREPEND qkiln_)
 
-  add_library(qkiln_${name} OBJECT ${layer_SOURCES} ${layer_HOT})
+  add_library(qkiln_${name} OBJECT ${layer_SOURCES})
   target_include_directories(qkiln_${name} PUBLIC ${view} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(qkiln_${name} PUBLIC ${layer_USES})
-  target_compile_definitions(qkiln_${name} PRIVATE $<$<BOOL:${BUILD_SHARED_LIBS}>:QKILN_BUILDING_SHARED>)
-  # Generated code has no unwinding tables, so debuggers and profilers reach its callers through frame pointers.
-  target_compile_options(qkiln_${name} PRIVATE -fno-omit-frame-pointer)
-  if(CMAKE_BUILD_TYPE STREQUAL Release)
-    target_compile_options(qkiln_${name} PRIVATE -Os -ffunction-sections)
-    set_source_files_properties(${layer_HOT} PROPERTIES
-      COMPILE_OPTIONS "-O2;-ftree-vectorize" SKIP_PRECOMPILE_HEADERS ON)
+  qkiln_compile_objects(qkiln_${name} -Os)
+  # A target of their own, since files with options of their own cannot join a unity build.
+  if(layer_HOT)
+    add_library(qkiln_${name}_hot OBJECT ${layer_HOT})
+    target_link_libraries(qkiln_${name}_hot PRIVATE qkiln_${name})
+    qkiln_compile_objects(qkiln_${name}_hot -O2 -ftree-vectorize)
   endif()
-  set_target_properties(qkiln_${name} PROPERTIES
-    POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 endfunction()
 
 set(qkiln_layers base isa kernels reorder engine)
-set(qkiln_objects ${qkiln_embedded_objects})
 foreach(layer IN LISTS qkiln_layers)
   add_subdirectory(${layer})
-  list(APPEND qkiln_objects $<TARGET_OBJECTS:qkiln_${layer}>)
 endforeach()
+get_property(qkiln_objects GLOBAL PROPERTY qkiln_layer_objects)
+list(APPEND qkiln_objects ${qkiln_embedded_objects})
 
 target_include_directories(qkiln_isa SYSTEM PUBLIC ${QKILN_XBYAK_INCLUDE_DIR})
 target_link_libraries(qkiln_isa PRIVATE qkiln_cpu_features)

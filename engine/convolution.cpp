@@ -6,11 +6,6 @@
 #include "engine/validation/convolution.h"
 
 namespace qkiln {
-namespace {
-
-constexpr const char* subject = "convolution: ";
-
-}  // namespace
 
 using detail::Access;
 
@@ -63,20 +58,22 @@ struct Convolution::State {
       : valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
         output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
                                           valid.problem.filter.outputs())),
-        layer(subject, Access::pointer(weights), valid.problem,
+        layer(engine::convolution_subject, Access::pointer(weights), valid.problem,
               [&] { return engine::describe(weights.desc(), desc, form); }),
         work(valid.dst.count == 0 ? Work{} : layer.kernel().work()) {}
 
   void check(const Extras& extras) const {
     const kernels::OutputSpec& output = valid.problem.output;
     require((extras.residual == nullptr) == (output.residual == kernels::ResidualRole::none),
-            {subject, extras.residual == nullptr ? "it was planned with a residual, but none is given"
-                                                 : "a residual is given, but it was planned without one"});
+            {engine::convolution_subject, extras.residual == nullptr
+                                              ? "it was planned with a residual, but none is given"
+                                              : "a residual is given, but it was planned without one"});
     require(extras.src.has_value() == (output.rescale == Rescale::dynamic),
-            {subject, extras.src ? "run_dynamic needs a plan with rescale dynamic"
-                                 : "it was planned with rescale dynamic, which needs run_dynamic"});
+            {engine::convolution_subject, extras.src ? "run_dynamic needs a plan with rescale dynamic"
+                                                     : "it was planned with rescale dynamic, which needs run_dynamic"});
     if (extras.src)
-      engine::require_zero_point(subject, "src.zero_point", extras.src->zero_point, valid.problem.src_type);
+      engine::require_zero_point(engine::convolution_subject, "src.zero_point", extras.src->zero_point,
+                                 valid.problem.src_type);
   }
 
   void run(const ConvolutionBuffers& buffers, const Extras& extras, const Quantization& quantization,
@@ -92,8 +89,9 @@ struct Convolution::State {
     const engine::Tensor dst{"dst", buffers.dst, valid.dst};
     const engine::Tensor addend{"residual", residual != nullptr ? residual->buffer : ConstBuffer(), valid.residual,
                                 engine::InPlace::allowed};
-    engine::require_tensors(subject, {src, addend}, dst);
-    engine::require_tensors(subject, {src, dst, addend}, layer.scratch(buffers.scratch, work, workers));
+    engine::require_tensors(engine::convolution_subject, {src, addend}, dst);
+    engine::require_tensors(engine::convolution_subject, {src, dst, addend},
+                            layer.scratch(buffers.scratch, work, workers));
     if (residual != nullptr) at_boundary([&] { engine::validate(*residual, valid.problem.output.type, call); });
     layer.share_out(work, workers, call,
                     [&](const kernels::ConvolutionCall& own, const Share& share) { layer.kernel().run(own, share); });

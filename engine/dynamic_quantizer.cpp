@@ -10,7 +10,7 @@
 namespace qkiln {
 namespace {
 
-constexpr const char* subject = "dynamic quantizer: ";
+constexpr const char* quantizer_subject = "dynamic quantizer: ";
 constexpr Index float_bytes = sizeof(float);
 /// Both passes are bound by loads.
 constexpr double cycles_per_element = 0.15;
@@ -37,11 +37,11 @@ class SharedRange {
 
 struct ValidQuantizer {
   explicit ValidQuantizer(const DynamicQuantizerDesc& desc)
-      : is_per_row(engine::is_per_row(subject, desc.granularity)), rows(desc.rows), columns(desc.columns) {
-    engine::require_at_least(subject, "rows", rows, 0);
-    engine::require_at_least(subject, "columns", columns, 1);
-    src = engine::pixel_rows(subject, "src_row_stride", 1, rows, columns, desc.src_row_stride, DataType::f32);
-    dst = engine::pixel_rows(subject, "dst_row_stride", 1, rows, columns, desc.dst_row_stride, DataType::u8);
+      : is_per_row(engine::is_per_row(quantizer_subject, desc.granularity)), rows(desc.rows), columns(desc.columns) {
+    engine::require_at_least(quantizer_subject, "rows", rows, 0);
+    engine::require_at_least(quantizer_subject, "columns", columns, 1);
+    src = engine::pixel_rows(quantizer_subject, "src_row_stride", 1, rows, columns, desc.src_row_stride, DataType::f32);
+    dst = engine::pixel_rows(quantizer_subject, "dst_row_stride", 1, rows, columns, desc.dst_row_stride, DataType::u8);
     affines = engine::Rows::single((is_per_row ? rows : 1) * Index{sizeof(Affine)});
     if (!is_per_row && src.pitch == src.length && dst.pitch == dst.length && rows > 0)
       columns *= std::exchange(rows, 1);
@@ -103,9 +103,9 @@ struct DynamicQuantizer::State : ValidQuantizer {
     const engine::Tensor output{"dst", buffers.dst, dst};
     const Index needed = is_per_row ? rows : 1;
     require(std::ssize(buffers.affines) >= needed,
-            {subject, "affines has room for ", buffers.affines.size(), ", but needs ", needed});
-    engine::require_tensors(subject, {input}, output);
-    engine::require_tensors(subject, {input, output}, {"affines", buffers.affines, affines});
+            {quantizer_subject, "affines has room for ", buffers.affines.size(), ", but needs ", needed});
+    engine::require_tensors(quantizer_subject, {input}, output);
+    engine::require_tensors(quantizer_subject, {input, output}, {"affines", buffers.affines, affines});
 
     const Affine whole = is_per_row ? Affine{} : affine_of_tensor(buffers, workers);
     const reorder::QuantizerKernel& kernel = operation.kernel();

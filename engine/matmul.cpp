@@ -12,8 +12,6 @@ using detail::Access;
 
 namespace {
 
-constexpr const char* subject = engine::matmul_subject;
-
 /// No generated kernel has an empty loop, or offsets beyond 32 bits.
 Engine engine_for(const MatrixDesc& desc, const Engine& engine) {
   return desc.depth > 0 && desc.depth <= engine::most_products ? engine : engine::without_generated_code(engine);
@@ -26,7 +24,7 @@ struct MatrixWeights : engine::OwnedWeights {
     kernels::WeightsView view = engine::validate(desc);
     const engine::KernelFactory& factory = *Access::state(engine).factory;
     if (data) {
-      engine::require_buffer(subject, "weights", *data, engine::rows_of(desc).bytes());
+      engine::require_buffer(engine::matmul_subject, "weights", *data, engine::rows_of(desc).bytes());
       view.data = static_cast<const std::uint8_t*>(data->data);
       view.executor = executor;
     }
@@ -60,22 +58,26 @@ struct MatMul::State {
   State(const std::shared_ptr<const MatrixWeights>& weights, const MatMulDesc& desc)
       : is_packed(Access::checked(weights).is_packed),
         valid(engine::validate(desc, weights->desc, is_packed)),
-        layer(subject, weights, valid.problem, [&] { return engine::describe(weights->desc, desc); }),
+        layer(engine::matmul_subject, weights, valid.problem, [&] { return engine::describe(weights->desc, desc); }),
         work(in_batch(layer.kernel().work(), valid.products)) {}
 
   void check(const MatMulBuffers& buffers, const engine::Workers& workers) const {
-    require(!is_packed || buffers.weights.bytes == 0, {subject, "weights is given, but the plan has packed ones"});
+    require(!is_packed || buffers.weights.bytes == 0,
+            {engine::matmul_subject, "weights is given, but the plan has packed ones"});
     require(std::ssize(buffers.src_affines) == valid.affines,
-            {subject, "src_affines has ", buffers.src_affines.size(), " values, but this plan takes ", valid.affines});
+            {engine::matmul_subject, "src_affines has ", buffers.src_affines.size(), " values, but this plan takes ",
+             valid.affines});
     const engine::Tensor src{"src", buffers.src, valid.src.all};
     const engine::Tensor weights{"weights", buffers.weights, valid.weights.all};
     const engine::Tensor affines{"src_affines", buffers.src_affines,
                                  engine::Rows::single(valid.affines * Index{sizeof(Affine)})};
     const engine::Tensor dst{"dst", buffers.dst, valid.dst.all};
-    engine::require_tensors(subject, {src, weights, affines}, dst);
-    engine::require_tensors(subject, {src, weights, affines, dst}, layer.scratch(buffers.scratch, work, workers));
+    engine::require_tensors(engine::matmul_subject, {src, weights, affines}, dst);
+    engine::require_tensors(engine::matmul_subject, {src, weights, affines, dst},
+                            layer.scratch(buffers.scratch, work, workers));
     for (const Affine affine : buffers.src_affines) {
-      engine::require_zero_point(subject, "a zero point of src_affines", affine.zero_point, valid.problem.src_type);
+      engine::require_zero_point(engine::matmul_subject, "a zero point of src_affines", affine.zero_point,
+                                 valid.problem.src_type);
     }
   }
 

@@ -12,24 +12,24 @@
 namespace qkiln {
 namespace {
 
-constexpr const char* subject = "normalization: ";
+constexpr const char* normalization_subject = "normalization: ";
 
 struct ValidNormalization {
   explicit ValidNormalization(const NormalizationDesc& desc)
       : kind(kernels::normalization::to_string(desc.kind)), problem(desc) {
-    engine::require_byte_type(subject, "src_type", desc.src_type);
+    engine::require_byte_type(normalization_subject, "src_type", desc.src_type);
     require(is_byte(desc.dst_type) || desc.dst_type == DataType::f32,
-            {subject, "dst_type is ", desc.dst_type, ", but must be u8, s8 or f32"});
-    engine::require_at_least(subject, "pixels", desc.pixels, 0);
-    engine::require_at_least(subject, "channels", desc.channels, 1);
+            {normalization_subject, "dst_type is ", desc.dst_type, ", but must be u8, s8 or f32"});
+    engine::require_at_least(normalization_subject, "pixels", desc.pixels, 0);
+    engine::require_at_least(normalization_subject, "channels", desc.channels, 1);
     // It keeps a softmax's sum in 64 bits.
     constexpr Index most_channels = Index{1} << 32;
     if (desc.channels > most_channels)
-      fail(Status::unsupported, {subject, "channels is ", desc.channels, "; the limit is 2^32"});
-    src = engine::pixel_rows(subject, "src_pixel_stride", 1, desc.pixels, desc.channels, desc.src_pixel_stride,
-                             desc.src_type);
-    dst = engine::pixel_rows(subject, "dst_pixel_stride", 1, desc.pixels, desc.channels, desc.dst_pixel_stride,
-                             desc.dst_type);
+      fail(Status::unsupported, {normalization_subject, "channels is ", desc.channels, "; the limit is 2^32"});
+    src = engine::pixel_rows(normalization_subject, "src_pixel_stride", 1, desc.pixels, desc.channels,
+                             desc.src_pixel_stride, desc.src_type);
+    dst = engine::pixel_rows(normalization_subject, "dst_pixel_stride", 1, desc.pixels, desc.channels,
+                             desc.dst_pixel_stride, desc.dst_type);
     problem.pixels = std::max<Index>(desc.pixels, 1);
     problem.src_pixel_stride = src.pitch;
     problem.dst_pixel_stride = dst.pitch / size_of(desc.dst_type);
@@ -38,23 +38,24 @@ struct ValidNormalization {
   [[nodiscard]] kernels::NormalizationCall call_for(const NormalizationBuffers& buffers,
                                                     const NormalizationValues& values) const {
     const engine::Tensor output{"dst", buffers.dst, dst};
-    engine::require_tensors(subject, {{"src", buffers.src, src, engine::InPlace::allowed}}, output);
-    engine::require_rescale(subject, values.src, problem.src_type, values.dst, problem.dst_type);
+    engine::require_tensors(normalization_subject, {{"src", buffers.src, src, engine::InPlace::allowed}}, output);
+    engine::require_rescale(normalization_subject, values.src, problem.src_type, values.dst, problem.dst_type);
     require(values.src.scale > 0 && values.src.scale <= engine::most_factor,
-            {subject, "src.scale is ", values.src.scale, ", but must be positive and at most 2^100"});
+            {normalization_subject, "src.scale is ", values.src.scale, ", but must be positive and at most 2^100"});
     require(is_byte(problem.dst_type) || values.dst.scale == 1,
-            {subject, "dst.scale is ", values.dst.scale, ", but f32 takes none"});
-    engine::require_finite(subject, "1 / dst.scale", 1 / values.dst.scale);
+            {normalization_subject, "dst.scale is ", values.dst.scale, ", but f32 takes none"});
+    engine::require_finite(normalization_subject, "1 / dst.scale", 1 / values.dst.scale);
     require(std::isfinite(values.epsilon) && values.epsilon >= 0,
-            {subject, "epsilon is ", values.epsilon, ", but must be finite and not negative"});
+            {normalization_subject, "epsilon is ", values.epsilon, ", but must be finite and not negative"});
     for (const auto& [name, list] : {std::pair("gains", values.gains), std::pair("biases", values.biases)}) {
       if (list.empty()) continue;
       require(problem.kind == NormalizationKind::layer_norm,
-              {subject, name, " is given, but ", kind, " does not use it"});
+              {normalization_subject, name, " is given, but ", kind, " does not use it"});
       require(std::cmp_equal(list.size(), problem.channels),
-              {subject, name, " has ", list.size(), " values, but needs ", problem.channels});
-      engine::require_all_within(subject, name, list, engine::most_factor);
-      engine::require_apart(subject, {name, list, engine::Rows::single(std::ssize(std::as_bytes(list)))}, output);
+              {normalization_subject, name, " has ", list.size(), " values, but needs ", problem.channels});
+      engine::require_all_within(normalization_subject, name, list, engine::most_factor);
+      engine::require_apart(normalization_subject, {name, list, engine::Rows::single(std::ssize(std::as_bytes(list)))},
+                            output);
     }
     return {.src = static_cast<const std::byte*>(buffers.src.data),
             .dst = static_cast<std::byte*>(buffers.dst.data),

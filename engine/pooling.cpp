@@ -11,7 +11,7 @@
 namespace qkiln {
 namespace {
 
-constexpr const char* subject = "pooling: ";
+constexpr const char* pooling_subject = "pooling: ";
 constexpr auto kind_names = std::to_array<std::string_view>(
     {"max", "average", "global_average", "rescaled_average", "rescaled_average_with_padding"});
 
@@ -29,7 +29,7 @@ std::uint64_t sum_of_quotients(std::uint64_t count, std::uint64_t step, std::uin
 void require_tap_in_every_window(const kernels::WindowAxis& axis) {
   const auto check = [&](Index output) {
     require(axis.taps_inside(output).size() > 0,
-            {subject, "padding leaves the window of output ", output, " with no tap inside the image"});
+            {pooling_subject, "padding leaves the window of output ", output, " with no tap inside the image"});
   };
   check(0);
   check(axis.output - 1);
@@ -50,28 +50,30 @@ void require_tap_in_every_window(const kernels::WindowAxis& axis) {
 kernels::Window validated_window(const PoolingDesc& desc) {
   const bool global = desc.kind == PoolingKind::global_average;
   require(!global || (desc.window.empty() && desc.stride.empty() && desc.dilation.empty() && desc.padding == Padding{}),
-          {subject, "global_average takes no window, stride, dilation or padding"});
+          {pooling_subject, "global_average takes no window, stride, dilation or padding"});
   const Dims& sizes = global ? desc.input : desc.window;
-  kernels::Window window = engine::make_window(subject, global ? "input" : "window", sizes, desc.stride, desc.dilation);
-  engine::place_window(subject, window, sizes.size(), desc.input, desc.padding);
+  kernels::Window window =
+      engine::make_window(pooling_subject, global ? "input" : "window", sizes, desc.stride, desc.dilation);
+  engine::place_window(pooling_subject, window, sizes.size(), desc.input, desc.padding);
   for (const kernels::WindowAxis& axis : window) require_tap_in_every_window(axis);
   // It keeps every sum in 32 bits.
   constexpr Index most_taps = Index{1} << 23;
   if (desc.kind != PoolingKind::max && !global && window.taps() > most_taps) {
-    fail(Status::unsupported, {subject, "the window of an average has ", window.taps(), " taps; the limit is 2^23"});
+    fail(Status::unsupported,
+         {pooling_subject, "the window of an average has ", window.taps(), " taps; the limit is 2^23"});
   }
   return window;
 }
 
 struct ValidPooling {
   explicit ValidPooling(const PoolingDesc& desc) : kind(name_in(kind_names, desc.kind, "pooling: kind")) {
-    engine::require_byte_type(subject, "type", desc.type);
-    engine::require_at_least(subject, "batch", desc.batch, 0);
-    engine::require_at_least(subject, "channels", desc.channels, 1);
+    engine::require_byte_type(pooling_subject, "type", desc.type);
+    engine::require_at_least(pooling_subject, "batch", desc.batch, 0);
+    engine::require_at_least(pooling_subject, "channels", desc.channels, 1);
     const kernels::Window window = validated_window(desc);
-    src = engine::pixel_rows(subject, "src_pixel_stride", desc.batch, window.input_pixels(), desc.channels,
+    src = engine::pixel_rows(pooling_subject, "src_pixel_stride", desc.batch, window.input_pixels(), desc.channels,
                              desc.src_pixel_stride, desc.type);
-    dst = engine::pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), desc.channels,
+    dst = engine::pixel_rows(pooling_subject, "dst_pixel_stride", desc.batch, window.output_pixels(), desc.channels,
                              desc.dst_pixel_stride, desc.type);
     problem = {.kind = desc.kind,
                .type = desc.type,
@@ -111,24 +113,25 @@ struct Pooling::State : ValidPooling {
   }
 
   [[nodiscard]] float multiplier(const PoolingValues& values) const {
-    engine::require_rescale(subject, values.src, problem.type, values.dst, problem.type);
+    engine::require_rescale(pooling_subject, values.src, problem.type, values.dst, problem.type);
     if (kernels::sums_reals(problem.kind)) {
       constexpr float most_scale = 0x1p90F;
-      require(std::abs(values.src.scale) <= most_scale, {subject, "src.scale is beyond 2^90, so a sum could overflow"});
+      require(std::abs(values.src.scale) <= most_scale,
+              {pooling_subject, "src.scale is beyond 2^90, so a sum could overflow"});
       return 1;
     }
     if (problem.kind != PoolingKind::global_average) {
       require(values.src.scale == values.dst.scale && values.src.zero_point == values.dst.zero_point,
-              {subject, "src and dst differ in scale or zero point, but ", kind, " does not rescale"});
+              {pooling_subject, "src and dst differ in scale or zero point, but ", kind, " does not rescale"});
       return 1;
     }
     const float ratio = values.src.scale / (values.dst.scale * static_cast<float>(problem.window.taps()));
-    engine::require_finite(subject, "src.scale / dst.scale", ratio);
+    engine::require_finite(pooling_subject, "src.scale / dst.scale", ratio);
     return ratio;
   }
 
   void run(const PoolingBuffers& buffers, const PoolingValues& values, const engine::Workers& workers) const {
-    engine::require_tensors(subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
+    engine::require_tensors(pooling_subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
     const kernels::PoolingCall call{.src = static_cast<const std::byte*>(buffers.src.data),
                                     .dst = static_cast<std::byte*>(buffers.dst.data),
                                     .values = values,

@@ -12,7 +12,6 @@
 namespace qkiln {
 namespace {
 
-constexpr const char* subject = "reorder: ";
 constexpr auto rounding_names = std::to_array<std::string_view>(
     {"divide_even", "reciprocal_even", "reciprocal_zero_point_first", "divide_away", "reciprocal_fused"});
 
@@ -38,8 +37,9 @@ Rounding parse_rounding(std::string_view name) { return parse_in<Rounding>(round
 Axes Axes::of(const std::vector<int>& axes) {
   std::uint32_t mask = 0;
   for (const int axis : axes) {
-    engine::require_within(subject, "an axis in a list of axes", axis, 0, MemoryDesc::max_rank - 1);
-    require(mask >> axis == 0, {subject, "axis ", axis, " is out of order: a list of axes must ascend"});
+    engine::require_within(engine::reorder_subject, "an axis in a list of axes", axis, 0, MemoryDesc::max_rank - 1);
+    require(mask >> axis == 0,
+            {engine::reorder_subject, "axis ", axis, " is out of order: a list of axes must ascend"});
     mask |= 1U << axis;
   }
   return Axes(mask);
@@ -69,25 +69,29 @@ struct Reorder::State {
   void check(const ReorderBuffers& buffers) const {
     const auto src_bytes = static_cast<Index>(problem.src.size_bytes());
     const auto dst_bytes = static_cast<Index>(problem.dst.size_bytes());
-    engine::require_buffer(subject, "src", buffers.src, src_bytes);
-    engine::require_buffer(subject, "dst", buffers.dst, dst_bytes);
-    engine::require_buffer(subject, "compensation", buffers.compensation, compensation_bytes);
+    engine::require_buffer(engine::reorder_subject, "src", buffers.src, src_bytes);
+    engine::require_buffer(engine::reorder_subject, "dst", buffers.dst, dst_bytes);
+    engine::require_buffer(engine::reorder_subject, "compensation", buffers.compensation, compensation_bytes);
     if (src_footprint.may_overlap(buffers.src.data, dst_footprint, buffers.dst.data)) {
-      require(in_place_is_safe &&
-                  first_element(buffers.src.data, problem.src) == first_element(buffers.dst.data, problem.dst),
-              {subject, "src and dst overlap, but are not one tensor with one layout and element size"});
+      require(
+          in_place_is_safe &&
+              first_element(buffers.src.data, problem.src) == first_element(buffers.dst.data, problem.dst),
+          {engine::reorder_subject, "src and dst overlap, but are not one tensor with one layout and element size"});
     }
     const engine::Tensor sums{"compensation", buffers.compensation, engine::Rows::single(compensation_bytes)};
-    engine::require_apart(subject, {"src", buffers.src, engine::Rows::single(src_bytes)}, sums);
-    engine::require_apart(subject, {"dst", buffers.dst, engine::Rows::single(dst_bytes)}, sums);
+    engine::require_apart(engine::reorder_subject, {"src", buffers.src, engine::Rows::single(src_bytes)}, sums);
+    engine::require_apart(engine::reorder_subject, {"dst", buffers.dst, engine::Rows::single(dst_bytes)}, sums);
   }
 
   void run(const ReorderBuffers& buffers, const ReorderScales& scales, const engine::Workers& workers) const {
     const auto& given = Access::pointer(scales);
-    require(given != nullptr || !problem.is_scaled(), {subject, "scales is empty, but the options call for values"});
+    require(given != nullptr || !problem.is_scaled(),
+            {engine::reorder_subject, "scales is empty, but the options call for values"});
     require(given == nullptr || (given->isa == isa && engine::take_same_values(given->problem, problem)),
-            {subject, "scales was made for another backend, other types, other options or another number of values"});
-    require(given == nullptr || given->is_filled, {subject, "scales has no values yet; call update first"});
+            {engine::reorder_subject,
+             "scales was made for another backend, other types, other options or another number of values"});
+    require(given == nullptr || given->is_filled,
+            {engine::reorder_subject, "scales has no values yet; call update first"});
     check(buffers);
     const reorder::Call call{.src = static_cast<const std::byte*>(buffers.src.data),
                              .dst = static_cast<std::byte*>(buffers.dst.data),

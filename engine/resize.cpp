@@ -11,7 +11,7 @@
 namespace qkiln {
 namespace {
 
-constexpr const char* subject = "resize: ";
+constexpr const char* resize_subject = "resize: ";
 constexpr auto mode_names =
     std::to_array<std::string_view>({"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "linear"});
 constexpr auto coordinates_names =
@@ -51,14 +51,15 @@ kernels::Sample sample_at(double position, ResizeMode mode) {
 kernels::ResizeAxis make_axis(const ResizeDesc& desc, std::size_t axis) {
   constexpr Index most_size = Index{1} << 30;
   for (const auto& [name, size] : {std::pair("input", desc.input[axis]), std::pair("output", desc.output[axis])}) {
-    engine::require_at_least(subject, name, size, 1);
-    if (size > most_size) fail(Status::unsupported, {subject, name, " is ", size, " pixels long; the limit is 2^30"});
+    engine::require_at_least(resize_subject, name, size, 1);
+    if (size > most_size)
+      fail(Status::unsupported, {resize_subject, name, " is ", size, " pixels long; the limit is 2^30"});
   }
   const auto inputs = static_cast<float>(desc.input[axis]);
   const auto outputs = static_cast<float>(desc.output[axis]);
   const float scale = desc.scales.empty() ? outputs / inputs : desc.scales[axis];
   require(scale >= 0x1p-30F && scale <= 0x1p30F,
-          {subject, "one of scales is ", scale, ", but must lie in 2^-30 to 2^30"});
+          {resize_subject, "one of scales is ", scale, ", but must lie in 2^-30 to 2^30"});
 
   kernels::ResizeAxis result{.input = desc.input[axis], .samples = std::vector<kernels::Sample>(desc.output[axis])};
   for (Index output = 0; output < result.output(); ++output) {
@@ -77,23 +78,23 @@ struct ValidResize {
                 .type = desc.type,
                 .batch = std::max<Index>(desc.batch, 1),
                 .channels = desc.channels} {
-    engine::require_byte_type(subject, "type", desc.type);
-    engine::require_at_least(subject, "batch", desc.batch, 0);
-    engine::require_at_least(subject, "channels", desc.channels, 1);
+    engine::require_byte_type(resize_subject, "type", desc.type);
+    engine::require_at_least(resize_subject, "batch", desc.batch, 0);
+    engine::require_at_least(resize_subject, "channels", desc.channels, 1);
     const std::size_t rank = desc.input.size();
     auto& axes = problem.axes;
-    require(rank >= 1 && rank <= axes.size(), {subject, "input has ", rank, " spatial axes, not 1 to 3"});
+    require(rank >= 1 && rank <= axes.size(), {resize_subject, "input has ", rank, " spatial axes, not 1 to 3"});
     require(desc.output.size() == rank,
-            {subject, "output has ", desc.output.size(), " values for ", rank, " spatial axes"});
+            {resize_subject, "output has ", desc.output.size(), " values for ", rank, " spatial axes"});
     require(desc.scales.empty() || desc.scales.size() == rank,
-            {subject, "scales has ", desc.scales.size(), " values for ", rank, " spatial axes"});
+            {resize_subject, "scales has ", desc.scales.size(), " values for ", rank, " spatial axes"});
     for (std::size_t axis = 0; axis < rank; ++axis) axes[axes.size() - rank + axis] = make_axis(desc, axis);
 
-    const Checked checked(subject, "the size of an image");
-    src = engine::pixel_rows(subject, "src_pixel_stride", desc.batch,
+    const Checked checked(resize_subject, "the size of an image");
+    src = engine::pixel_rows(resize_subject, "src_pixel_stride", desc.batch,
                              checked.size({axes[0].input, axes[1].input, axes[2].input}), desc.channels,
                              desc.src_pixel_stride, desc.type);
-    dst = engine::pixel_rows(subject, "dst_pixel_stride", desc.batch,
+    dst = engine::pixel_rows(resize_subject, "dst_pixel_stride", desc.batch,
                              checked.size({axes[0].output(), axes[1].output(), axes[2].output()}), desc.channels,
                              desc.dst_pixel_stride, desc.type);
     problem.src_pitch = src.pitch;
@@ -121,17 +122,17 @@ struct Resize::State : ValidResize {
   }
 
   [[nodiscard]] float ratio(const ResizeValues& values) const {
-    engine::require_rescale(subject, values.src, problem.type, values.dst, problem.type);
+    engine::require_rescale(resize_subject, values.src, problem.type, values.dst, problem.type);
     require(
         problem.is_linear || (values.src.scale == values.dst.scale && values.src.zero_point == values.dst.zero_point),
-        {subject, "src and dst differ in scale or zero point, but only linear rescales"});
+        {resize_subject, "src and dst differ in scale or zero point, but only linear rescales"});
     const float result = values.src.scale / values.dst.scale;
-    require(std::abs(result) <= engine::most_factor, {subject, "src.scale is more than 2^100 times dst.scale"});
+    require(std::abs(result) <= engine::most_factor, {resize_subject, "src.scale is more than 2^100 times dst.scale"});
     return result;
   }
 
   void run(const ResizeBuffers& buffers, const ResizeValues& values, const engine::Workers& workers) const {
-    engine::require_tensors(subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
+    engine::require_tensors(resize_subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst});
     operation.run(kernels::ResizeCall{.src = static_cast<const std::byte*>(buffers.src.data),
                                       .dst = static_cast<std::byte*>(buffers.dst.data),
                                       .src_zero_point = values.src.zero_point,

@@ -26,8 +26,7 @@ Choice choose_family(const WeightReader& weights, const isa::Target& target) {
   const std::array candidates{Candidate("dense", dense), Candidate("cropped", cropped::choose_format(weights, target)),
                               Candidate("depthwise", depthwise::choose_format(weights, target)),
                               Candidate("winograd", winograd::choose_format(weights, target))};
-  const Candidate& best =
-      getenv("F") ? candidates[atoi(getenv("F"))] : *std::ranges::min_element(candidates, {}, &Candidate::cycles);
+  const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cycles);
   Choice choice{.format = *best.format, .cycles = best.cycles};
   for (const Candidate& other : candidates) {
     if (&other == &best) continue;

@@ -47,9 +47,9 @@ SumPlan plan_nest(Nest nest, DataType type, Index most_length, std::vector<Nest>
   return plan;
 }
 
-class Driver final : public qkiln::Kernel<Call> {
+class SumDriver final : public qkiln::Kernel<Call> {
  public:
-  Driver(const Problem& problem, std::vector<SumPlan> plans, const isa::Target& target)
+  SumDriver(const Problem& problem, std::vector<SumPlan> plans, const isa::Target& target)
       : Kernel(target.name, "compensation", work_of(problem, target)),
         factor_(problem.options.compensation->factor),
         plans_(std::move(plans)) {}
@@ -130,7 +130,7 @@ std::vector<SumPlan> plan_sums(const Problem& problem, const isa::Target& target
 
 std::unique_ptr<qkiln::Kernel<Call>> make_compensation(const Problem& problem, std::vector<SumPlan> plans,
                                                        const isa::Target& target) {
-  return std::make_unique<Driver>(problem, std::move(plans), target);
+  return std::make_unique<SumDriver>(problem, std::move(plans), target);
 }
 
 isa::Assembly generate(const SumSpec& spec, const isa::Target& target) {

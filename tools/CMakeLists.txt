@@ -20,10 +20,8 @@ add_executable(qkiln_tool cli/bench.cpp cli/check.cpp cli/info.cpp cli/main.cpp 
 target_link_libraries(qkiln_tool PRIVATE qkiln_tool_check CLI11::CLI11)
 
 # CLI11 and nlohmann/json take far longer to optimize fully than they ever run.
-set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(check/case_reader.cpp check/json_value.cpp check/read_layers.cpp check/read_operations.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O1> SKIP_PRECOMPILE_HEADERS ON)
-
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+target_compile_options(qkiln_tool_check PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_target_properties(qkiln_tool PROPERTIES OUTPUT_NAME qkiln RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(BUILD_SHARED_LIBS)

@@ -4,7 +4,7 @@ add_library(qkiln_peers_driver OBJECT main.cpp race.cpp)
 target_include_directories(qkiln_peers_driver PUBLIC . ..)
 target_link_libraries(qkiln_peers_driver PUBLIC qkiln_tool_problems PRIVATE CLI11::CLI11)
 # CLI11 takes far longer to optimize fully than it ever runs.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 set(QKILN_PEERS_DIR "" CACHE PATH "Where scripts/compare-peers installed the peers; empty to build without them")
 if(NOT QKILN_PEERS_DIR)
@@ -26,5 +26,5 @@ target_link_libraries(qkiln_peers PRIVATE qkiln_peers_driver
 # The peers need a newer C++ runtime than the system's, and find their own when they are loaded.
 target_link_options(qkiln_peers PRIVATE LINKER:--allow-shlib-undefined)
 # Otherwise the program would get a copy of PyTorch's `cpuinfo_isa`, not the variable itself.
-set_source_files_properties(adapters/cpuinfo.cpp PROPERTIES COMPILE_OPTIONS -fPIC SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(adapters/cpuinfo.cpp PROPERTIES COMPILE_OPTIONS -fPIC)
 set_target_properties(qkiln_peers PROPERTIES OUTPUT_NAME qkiln-peers RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "engine/portable/elements.h"
 #include "engine/portable/factory.h"
 
@@ -11,8 +13,9 @@ class PlainQuantizer final : public reorder::QuantizerKernel {
   void widen(reorder::RealRange& range, const std::byte* src, Index count) const override {
     for (Index index = 0; index < count; ++index) {
       const float value = load_float(DataType::f32, src + index * sizeof(float));
-      if (value < range.min) range.min = value;
-      if (value > range.max) range.max = value;
+      // In this order of operands, a NaN leaves the range as it is.
+      range.min = std::min(range.min, value);
+      range.max = std::max(range.max, value);
     }
   }
 

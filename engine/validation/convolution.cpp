@@ -11,14 +11,13 @@
 namespace qkiln::engine {
 namespace {
 
-constexpr const char* subject = "convolution: ";
-
 /// Along O, I and the spatial axes.
 Dims memory_strides(const WeightsDesc& desc, Dims sizes) {
   if (!desc.memory_strides.empty()) {
     require(desc.memory_strides.size() == sizes.size(),
-            {subject, "memory_strides has ", desc.memory_strides.size(), " values for ", sizes.size(), " axes"});
-    for (const Index stride : desc.memory_strides) require_at_least(subject, "memory_strides", stride, 0);
+            {convolution_subject, "memory_strides has ", desc.memory_strides.size(), " values for ", sizes.size(),
+             " axes"});
+    for (const Index stride : desc.memory_strides) require_at_least(convolution_subject, "memory_strides", stride, 0);
     return desc.memory_strides;
   }
   static constexpr auto orders = std::to_array<std::string_view>({"oihw", "ohwi", "hwio", "iohw"});
@@ -44,13 +43,13 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
   const Index longest = Index{1} << (42 / rank);
   const auto check = [&](const char* name, const Dims& sizes, Index least) {
     require(sizes.empty() || sizes.size() == rank,
-            {subject, name, " has ", sizes.size(), " values for ", rank, " spatial axes"});
-    for (const Index size : sizes) require_at_least(subject, name, size, least);
+            {convolution_subject, name, " has ", sizes.size(), " values for ", rank, " spatial axes"});
+    for (const Index size : sizes) require_at_least(convolution_subject, name, size, least);
   };
   check("the hint's input", hint.input, 1);
   check("the hint's padding", hint.padding.begin, 0);
   check("the hint's padding", hint.padding.end, 0);
-  require_at_least(subject, "the hint's batch", hint.batch, 0);
+  require_at_least(convolution_subject, "the hint's batch", hint.batch, 0);
   view.batch = std::clamp<Index>(hint.batch, 1, huge);
   for (std::size_t axis = 0; axis < rank; ++axis) {
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
@@ -74,27 +73,28 @@ void limit_phases(const kernels::Window& window) {
   constexpr double most_phases = 1 << 16;
   if (real(window[0].stride) * real(window[1].stride) * real(window[2].stride) <= most_phases) return;
   fail(Status::unsupported,
-       {subject, "the strides of a transposed convolution multiply to more than the limit of 2^16"});
+       {convolution_subject, "the strides of a transposed convolution multiply to more than the limit of 2^16"});
 }
 
 }  // namespace
 
 kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, const InputHint& hint,
                               kernels::Direction direction) {
-  require_byte_type(subject, "the weights' type", desc.type);
-  require_at_least(subject, "out_channels", desc.out_channels, 1);
-  require_at_least(subject, "in_channels", desc.in_channels, 1);
-  require_at_least(subject, "groups", desc.groups, 1);
+  require_byte_type(convolution_subject, "the weights' type", desc.type);
+  require_at_least(convolution_subject, "out_channels", desc.out_channels, 1);
+  require_at_least(convolution_subject, "in_channels", desc.in_channels, 1);
+  require_at_least(convolution_subject, "groups", desc.groups, 1);
   require(desc.in_channels % desc.groups == 0,
-          {subject, desc.in_channels, " in_channels do not divide into ", desc.groups, " groups"});
+          {convolution_subject, desc.in_channels, " in_channels do not divide into ", desc.groups, " groups"});
   require(desc.out_channels % desc.groups == 0,
-          {subject, desc.out_channels, " out_channels do not divide into ", desc.groups, " groups"});
-  const kernels::Filter filter{.groups = desc.groups,
-                               .group_inputs = desc.in_channels / desc.groups,
-                               .group_outputs = desc.out_channels / desc.groups,
-                               .window = make_window(subject, "kernel", desc.kernel, desc.stride, desc.dilation),
-                               .direction = direction};
-  const Checked checked(subject, "the size that out_channels, in_channels, kernel and memory_strides give");
+          {convolution_subject, desc.out_channels, " out_channels do not divide into ", desc.groups, " groups"});
+  const kernels::Filter filter{
+      .groups = desc.groups,
+      .group_inputs = desc.in_channels / desc.groups,
+      .group_outputs = desc.out_channels / desc.groups,
+      .window = make_window(convolution_subject, "kernel", desc.kernel, desc.stride, desc.dilation),
+      .direction = direction};
+  const Checked checked(convolution_subject, "the size that out_channels, in_channels, kernel and memory_strides give");
   checked.limit({filter.outputs(), filter.group_inputs, filter.window.taps()});
 
   Dims sizes{filter.outputs(), filter.group_inputs};
@@ -106,13 +106,14 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, cons
       checked.size({desc.groups > 1 ? sizes[inputs_lead ? 1 : 0] : 0, strides[inputs_lead ? 1 : 0]});
   Index bytes = 1 + checked.size({group_stride, desc.groups - 1});
   for (std::size_t axis = 0; axis < sizes.size(); ++axis) bytes += checked.size({strides[axis], sizes[axis] - 1});
-  require_buffer(subject, "weights", weights, bytes);
-  require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
-  for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);
+  require_buffer(convolution_subject, "weights", weights, bytes);
+  require_count(convolution_subject, "zero_points", desc.zero_points.size(), Need::optional, filter.outputs());
+  for (const std::int32_t value : desc.zero_points)
+    require_zero_point(convolution_subject, "one of zero_points", value, desc.type);
 
   if (filter.depth() > most_products) {
-    fail(Status::unsupported,
-         {subject, "kernel and in_channels give ", filter.depth(), " products per output; the limit is 2^22"});
+    fail(Status::unsupported, {convolution_subject, "kernel and in_channels give ", filter.depth(),
+                               " products per output; the limit is 2^22"});
   }
 
   kernels::WeightsView view{.filter = filter,
@@ -131,32 +132,35 @@ kernels::WeightsView validate(const WeightsDesc& desc, ConstBuffer weights, cons
 ValidConvolution validate(const ConvolutionDesc& desc, const ConvolutionForm& form, const kernels::Filter& filter,
                           std::size_t rank) {
   const bool is_transposed = form.output_padding != nullptr;
-  require(is_transposed == (filter.direction == kernels::Direction::transposed),
-          {subject, is_transposed ? "it is transposed, but its weights were not packed for that"
-                                  : "its weights were packed for a transposed convolution, which this is not"});
-  require_at_least(subject, "batch", desc.batch, 0);
-  require_byte_type(subject, "src_type", desc.src_type);
+  require(
+      is_transposed == (filter.direction == kernels::Direction::transposed),
+      {convolution_subject, is_transposed ? "it is transposed, but its weights were not packed for that"
+                                          : "its weights were packed for a transposed convolution, which this is not"});
+  require_at_least(convolution_subject, "batch", desc.batch, 0);
+  require_byte_type(convolution_subject, "src_type", desc.src_type);
   kernels::ConvolutionProblem problem{
       .filter = filter,
       .batch = std::max<Index>(desc.batch, 1),
       .src_type = desc.src_type,
       .output = {.type = desc.dst_type, .rescale = desc.rescale, .activation = desc.activation}};
-  validate(subject, problem.output);
+  validate(convolution_subject, problem.output);
   kernels::Window& window = problem.filter.window;
-  is_transposed ? place_transposed_window(subject, window, rank, desc.input, desc.padding, *form.output_padding)
-                : place_window(subject, window, rank, desc.input, desc.padding);
-  const Rows src = pixel_rows(subject, "src_pixel_stride", desc.batch, window.input_pixels(), filter.inputs(),
-                              desc.src_pixel_stride, desc.src_type);
-  const Rows dst = pixel_rows(subject, "dst_pixel_stride", desc.batch, window.output_pixels(), filter.outputs(),
-                              desc.dst_pixel_stride, desc.dst_type);
+  is_transposed
+      ? place_transposed_window(convolution_subject, window, rank, desc.input, desc.padding, *form.output_padding)
+      : place_window(convolution_subject, window, rank, desc.input, desc.padding);
+  const Rows src = pixel_rows(convolution_subject, "src_pixel_stride", desc.batch, window.input_pixels(),
+                              filter.inputs(), desc.src_pixel_stride, desc.src_type);
+  const Rows dst = pixel_rows(convolution_subject, "dst_pixel_stride", desc.batch, window.output_pixels(),
+                              filter.outputs(), desc.dst_pixel_stride, desc.dst_type);
   problem.dst_spacing = window.adjacent_outputs();
   problem.src_pitch = src.pitch;
   problem.dst_pitch = dst.pitch;
   if (form.residual == nullptr) return {.problem = problem, .src = src, .dst = dst};
 
-  require_byte_type(subject, "dst_type, with a residual,", desc.dst_type);
-  const Rows residual = pixel_rows(subject, "the residual's pixel_stride", desc.batch, window.output_pixels(),
-                                   filter.outputs(), form.residual->pixel_stride, desc.dst_type);
+  require_byte_type(convolution_subject, "dst_type, with a residual,", desc.dst_type);
+  const Rows residual =
+      pixel_rows(convolution_subject, "the residual's pixel_stride", desc.batch, window.output_pixels(),
+                 filter.outputs(), form.residual->pixel_stride, desc.dst_type);
   problem.residual_pitch = residual.pitch;
   problem.output.residual = form.residual->comes_first ? kernels::ResidualRole::a : kernels::ResidualRole::b;
   return {.problem = problem, .src = src, .dst = dst, .residual = residual};

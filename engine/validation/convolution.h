@@ -8,6 +8,8 @@
 
 namespace qkiln::engine {
 
+inline constexpr const char* convolution_subject = "convolution: ";
+
 /// For each output. It keeps the offsets within a tile of the generated code in 32 bits.
 inline constexpr Index most_products = Index{1} << 22;
 

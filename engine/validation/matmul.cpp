@@ -9,21 +9,20 @@
 namespace qkiln::engine {
 namespace {
 
-constexpr const char* subject = matmul_subject;
 constexpr auto order_names = std::to_array<std::string_view>({"kn", "nk"});
 
 Rows matrix_rows(const char* stride_name, Index rows, Index length, Index stride, DataType type) {
   require(stride == 0 || stride >= length,
-          {subject, stride_name, " is ", stride, ", less than the ", length, " elements of a row"});
-  const Index pitch = Checked(subject, "the size that the shapes and ", stride_name, " give")
+          {matmul_subject, stride_name, " is ", stride, ", less than the ", length, " elements of a row"});
+  const Index pitch = Checked(matmul_subject, "the size that the shapes and ", stride_name, " give")
                           .size({std::max<Index>(rows, 1), std::max(stride, length), size_of(type)}) /
                       std::max<Index>(rows, 1);
   return {.count = rows, .length = length * size_of(type), .pitch = pitch};
 }
 
 Matrices matrices(const char* stride_name, Index batch, const Rows& each, std::optional<Index> stride, DataType type) {
-  if (stride) require_at_least(subject, stride_name, *stride, 0);
-  const Checked checked(subject, "the size that batch and ", stride_name, " give");
+  if (stride) require_at_least(matmul_subject, stride_name, *stride, 0);
+  const Checked checked(matmul_subject, "the size that batch and ", stride_name, " give");
   const Index following = each.count * each.pitch;
   const Index pitch = stride && batch > 1 ? checked.size({*stride, size_of(type)}) : following;
   checked.limit({batch, std::max({pitch, following, Index{1}})});
@@ -36,7 +35,7 @@ void require_distinct(Index batch, const Rows& each, Index pitch) {
   const bool follow = pitch >= each.bytes();
   const bool interleave = pitch >= each.length && (batch - 1) * pitch + each.length <= each.pitch;
   require(batch <= 1 || follow || interleave,
-          {subject, "dst_batch_stride and dst_row_stride make the results of the batch overlap"});
+          {matmul_subject, "dst_batch_stride and dst_row_stride make the results of the batch overlap"});
 }
 
 }  // namespace
@@ -48,14 +47,15 @@ Rows rows_of(const MatrixDesc& desc) {
 }
 
 kernels::WeightsView validate(const MatrixDesc& desc) {
-  require_byte_type(subject, "the weights' type", desc.type);
+  require_byte_type(matmul_subject, "the weights' type", desc.type);
   position_in(order_names, desc.order, "matmul: order");
-  require_at_least(subject, "depth", desc.depth, 0);
-  require_at_least(subject, "columns", desc.columns, 1);
-  require_at_least(subject, "expected_rows", desc.expected_rows, 0);
+  require_at_least(matmul_subject, "depth", desc.depth, 0);
+  require_at_least(matmul_subject, "columns", desc.columns, 1);
+  require_at_least(matmul_subject, "expected_rows", desc.expected_rows, 0);
   const Index stride = rows_of(desc).pitch;
-  require_count(subject, "zero_points", desc.zero_points.size(), Need::optional, desc.columns);
-  for (const std::int32_t value : desc.zero_points) require_zero_point(subject, "one of zero_points", value, desc.type);
+  require_count(matmul_subject, "zero_points", desc.zero_points.size(), Need::optional, desc.columns);
+  for (const std::int32_t value : desc.zero_points)
+    require_zero_point(matmul_subject, "one of zero_points", value, desc.type);
 
   kernels::WeightsView view{.filter = {.group_inputs = desc.depth, .group_outputs = desc.columns},
                             .type = desc.type,
@@ -72,16 +72,16 @@ kernels::WeightsView validate(const MatrixDesc& desc) {
 }
 
 ValidMatMul validate(const MatMulDesc& desc, const MatrixDesc& weights, bool is_packed) {
-  require_at_least(subject, "batch", desc.batch, 0);
-  require_at_least(subject, "rows", desc.rows, 0);
-  require_byte_type(subject, "src_type", desc.src_type);
+  require_at_least(matmul_subject, "batch", desc.batch, 0);
+  require_at_least(matmul_subject, "rows", desc.rows, 0);
+  require_byte_type(matmul_subject, "src_type", desc.src_type);
   const kernels::OutputSpec output{.type = desc.dst_type,
                                    .rescale = desc.rescale,
                                    .activation = desc.activation,
-                                   .scales_rows = is_per_row(subject, desc.granularity)};
-  validate(subject, output);
+                                   .scales_rows = is_per_row(matmul_subject, desc.granularity)};
+  validate(matmul_subject, output);
   require(!is_packed || desc.weights_batch_stride.value_or(0) == 0,
-          {subject, "weights_batch_stride is given, but packed weights are the same for the whole batch"});
+          {matmul_subject, "weights_batch_stride is given, but packed weights are the same for the whole batch"});
   const Rows src = matrix_rows("src_row_stride", desc.rows, weights.depth, desc.src_row_stride, desc.src_type);
   const Rows dst = matrix_rows("dst_row_stride", desc.rows, weights.columns, desc.dst_row_stride, desc.dst_type);
   ValidMatMul valid{.problem = {.filter = {.group_inputs = weights.depth, .group_outputs = weights.columns},

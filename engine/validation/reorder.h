@@ -6,6 +6,8 @@
 
 namespace qkiln::engine {
 
+inline constexpr const char* reorder_subject = "reorder: ";
+
 void validate(const reorder::Problem& problem);
 void validate(const ReorderValues& values, const reorder::Problem& problem);
 

@@ -34,6 +34,13 @@ template <class Element>
   }
 }
 
+template <class Element>
+[[nodiscard]] constexpr const char* kind_of() {
+  if (std::is_floating_point_v<Element>) return "floats";
+  if (std::is_signed_v<Element>) return "signed integers";
+  return std::is_unsigned_v<Element> ? "unsigned integers" : "objects";
+}
+
 }  // namespace detail
 
 /// A buffer sees only bytes, so it would take a vector of floats for s8 weights. This refuses a range whose elements
@@ -43,12 +50,9 @@ template <std::ranges::contiguous_range Range>
 [[nodiscard]] auto checked_buffer(DataType type, Range&& range) {
   using Element = std::ranges::range_value_t<Range>;
   if (!detail::stores<Element>(type)) {
-    const char* const kind = std::is_floating_point_v<Element> ? "floats"
-                             : std::is_signed_v<Element>       ? "signed integers"
-                             : std::is_unsigned_v<Element>     ? "unsigned integers"
-                                                               : "objects";
-    throw Error(Status::invalid_argument, "the buffer holds " + std::to_string(8 * sizeof(Element)) + "-bit " + kind +
-                                              ", but must hold " + std::string(to_string(type)));
+    throw Error(Status::invalid_argument, "the buffer holds " + std::to_string(8 * sizeof(Element)) + "-bit " +
+                                              detail::kind_of<Element>() + ", but must hold " +
+                                              std::string(to_string(type)));
   }
   constexpr bool is_writable = std::ranges::borrowed_range<Range> && std::ranges::output_range<Range, Element>;
   return std::conditional_t<is_writable, Buffer, ConstBuffer>(std::forward<Range>(range));

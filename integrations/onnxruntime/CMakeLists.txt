@@ -4,7 +4,7 @@ if(onnxruntime_api LESS 24)
   message(FATAL_ERROR "${onnxruntime_headers} is of ONNX Runtime 1.${onnxruntime_api}; the plug-in needs 1.24 or later.")
 endif()
 
-set(sources
+add_library(qkiln_onnxruntime MODULE
   graph/combine.cpp
   graph/fold.cpp
   graph/program.cpp
@@ -49,22 +49,14 @@ set(sources
   provider/graph_reader.cpp
   provider/options.cpp
   provider/provider.cpp)
-
-# The files share most of their headers, so the plug-in compiles them as one, in a fraction of the time. The second
-# target is never linked: it gives editors and clang-tidy a command for each file.
-add_library(qkiln_onnxruntime MODULE ${sources})
-add_library(qkiln_onnxruntime_files OBJECT EXCLUDE_FROM_ALL ${sources})
-foreach(target qkiln_onnxruntime qkiln_onnxruntime_files)
-  target_include_directories(${target} PRIVATE .)
-  target_include_directories(${target} SYSTEM PRIVATE ${onnxruntime_headers})
-  target_link_libraries(${target} PRIVATE qkiln::qkiln)
-endforeach()
+target_include_directories(qkiln_onnxruntime PRIVATE .)
+target_include_directories(qkiln_onnxruntime SYSTEM PRIVATE ${onnxruntime_headers})
+target_link_libraries(qkiln_onnxruntime PRIVATE qkiln::qkiln)
 target_link_options(qkiln_onnxruntime PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(qkiln_onnxruntime PROPERTIES
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map
-  INSTALL_RPATH $ORIGIN
-  UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  INSTALL_RPATH $ORIGIN)
 install(TARGETS qkiln_onnxruntime LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT onnxruntime)
 
 # The C++ example is the one program that links ONNX Runtime.

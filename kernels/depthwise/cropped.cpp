@@ -8,8 +8,6 @@ namespace {
 using isa::Address;
 using isa::Emitter;
 using isa::Scalar;
-using Arguments = MultiplyArguments;
-
 class CroppedGenerator {
  public:
   explicit CroppedGenerator(const Band& band)
@@ -17,14 +15,14 @@ class CroppedGenerator {
         emit_(band.emit),
         format_(band.spec.format),
         bias_(emit_.local(format_.band_vectors * emit_.vector_bytes())),
-        first_cell_(emit_.variable(emit_.argument(&Arguments::cells))),
+        first_cell_(emit_.variable(emit_.argument(&MultiplyArguments::cells))),
         done_(emit_.variable(emit_.constant(Index{0}))),
         dst_(emit_.variable(band.dst)),
         residual_(emit_.variable(band.residual)) {}
 
   void emit_streak() {
     emit_bias();
-    const auto remaining = emit_.scalar(&Arguments::pixels);
+    const auto remaining = emit_.scalar(&MultiplyArguments::pixels);
     for (int pixels = band_.spec.tile_pixels; pixels > 0; pixels /= 2) {
       emit_.consume(remaining, pixels, [&] { emit_tile(pixels); });
     }
@@ -32,7 +30,8 @@ class CroppedGenerator {
 
  private:
   /// Calls `body(cell, weights)`, and returns a register that points past the last.
-  isa::Scoped<Scalar> for_each_cell(Index Arguments::* count, const std::function<void(Address, Scalar)>& body) {
+  isa::Scoped<Scalar> for_each_cell(Index MultiplyArguments::* count,
+                                    const std::function<void(Address, Scalar)>& body) {
     auto cell = emit_.scalar(first_cell_);
     emit_.if_set(emit_.argument(count), [&] {
       emit_.repeat_outer(emit_.argument(count), [&] {
@@ -52,8 +51,8 @@ class CroppedGenerator {
     const isa::DotProduct dot(emit_, format_.operands);
     const auto padding = emit_.vector();
     band_.stage.load_bias(sums);
-    emit_.move(padding, isa::Broadcast{emit_.argument(&Arguments::padding_cell)});
-    const auto end = for_each_cell(&Arguments::padding_cells, [&](Address /*cell*/, Scalar weights) {
+    emit_.move(padding, isa::Broadcast{emit_.argument(&MultiplyArguments::padding_cell)});
+    const auto end = for_each_cell(&MultiplyArguments::padding_cells, [&](Address /*cell*/, Scalar weights) {
       for (int step = 0; step < format_.channel_steps(); ++step) {
         for (int v = 0; v < sums.vectors(); ++v) {
           dot.accumulate(sums(0, v), padding, at(weights, band_.offset_of(step, v)), false);
@@ -71,7 +70,7 @@ class CroppedGenerator {
     }
     {
       const isa::DotProduct dot(emit_, format_.operands);
-      for_each_cell(&Arguments::image_cells,
+      for_each_cell(&MultiplyArguments::image_cells,
                     [&](Address cell, Scalar weights) { emit_cell(sums, dot, cell, weights); });
     }
     emit_.add(done_, pixels);

@@ -13,7 +13,7 @@ using isa::Op;
 /// So many bytes add up within a word, of which a vector has twice as many as it has lanes.
 constexpr Index most_rows = 128;
 
-struct Arguments {
+struct SumArguments {
   const std::byte* src = nullptr;
   Index rows = 0;
   Index pitch = 0;
@@ -21,7 +21,7 @@ struct Arguments {
   std::int16_t* sums = nullptr;  ///< One for each byte of a row.
 };
 
-constexpr isa::Entry<Arguments> sum_rows{0};
+constexpr isa::Entry<SumArguments> sum_rows{0};
 
 void emit_block(isa::Emitter& emit, DataType type, isa::Scalar src, isa::Scalar dst, int count) {
   const int per_vector = std::min(count, emit.vector_bytes() / 2);
@@ -29,12 +29,12 @@ void emit_block(isa::Emitter& emit, DataType type, isa::Scalar src, isa::Scalar 
   const auto values = emit.vector();
   const auto row = emit.copy_of(src);
   for (const isa::Vector sum : sums) emit.zero(sum);
-  emit.repeat(emit.argument(&Arguments::rows), [&] {
+  emit.repeat(emit.argument(&SumArguments::rows), [&] {
     for (int v = 0; v < sums.size(); ++v) {
       emit.load_widened(values, at(row, v * per_vector), type, 2, per_vector);
       emit.apply(Op::add_i16, sums[v], values);
     }
-    emit.add(row, emit.argument(&Arguments::pitch));
+    emit.add(row, emit.argument(&SumArguments::pitch));
   });
   for (int v = 0; v < sums.size(); ++v) emit.store_partial(at(dst, v * per_vector * 2), sums[v], per_vector * 2);
   emit.add(src, count);
@@ -42,9 +42,9 @@ void emit_block(isa::Emitter& emit, DataType type, isa::Scalar src, isa::Scalar 
 }
 
 /// A row of the work is a pixel.
-class Driver final : public ChannelSumKernel {
+class SumDriver final : public ChannelSumKernel {
  public:
-  Driver(const ChannelSumProblem& problem, const isa::Target& target, isa::SharedCode code)
+  SumDriver(const ChannelSumProblem& problem, const isa::Target& target, isa::SharedCode code)
       : Kernel(target.name, "channel_sums",
                {.rows = problem.pixels,
                 .cycles_each = real(2 * problem.channels) / target.vector_bytes * target.tuning.cycles.move}),
@@ -91,9 +91,9 @@ class Driver final : public ChannelSumKernel {
 isa::Assembly generate(const SumSpec& spec, const isa::Target& target) {
   isa::Emitter emit(target);
   emit.function(sum_rows, [&] {
-    const auto src = emit.scalar(&Arguments::src);
-    const auto dst = emit.scalar(&Arguments::sums);
-    const auto remaining = emit.scalar(&Arguments::length);
+    const auto src = emit.scalar(&SumArguments::src);
+    const auto dst = emit.scalar(&SumArguments::sums);
+    const auto remaining = emit.scalar(&SumArguments::length);
     for (int count = 4 * emit.vector_bytes(); count > 0; count /= 2) {
       emit.consume(remaining, count, [&] { emit_block(emit, spec.type, src, dst, count); });
     }
@@ -105,7 +105,7 @@ std::string name_of(const SumSpec& spec) { return join({"channel_sums_", spec.ty
 
 std::unique_ptr<ChannelSumKernel> make_kernel(const ChannelSumProblem& problem, const isa::Target& target,
                                               isa::SharedCode code) {
-  return std::make_unique<Driver>(problem, target, std::move(code));
+  return std::make_unique<SumDriver>(problem, target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::pooling

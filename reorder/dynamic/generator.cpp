@@ -16,7 +16,7 @@ constexpr int float_bytes = sizeof(float);
 /// As many as narrow into one vector of bytes.
 constexpr int vectors_per_round = 4;
 
-struct Arguments {
+struct QuantizerArguments {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;
   Index count = 0;
@@ -26,13 +26,13 @@ struct Arguments {
   float estimate_addend = 0;
 };
 
-constexpr isa::Entry<Arguments> widen_entry{0};
-constexpr isa::Entry<Arguments> quantize_entry{1};
+constexpr isa::Entry<QuantizerArguments> widen_entry{0};
+constexpr isa::Entry<QuantizerArguments> quantize_entry{1};
 
 /// Loads a round of values, and then each smaller power of two. Lanes beyond the last value hold 0.
 void sweep(Emitter& emit, const std::function<void(const isa::Vectors& values, int count)>& body) {
-  const auto src = emit.scalar(&Arguments::src);
-  const auto remaining = emit.scalar(&Arguments::count);
+  const auto src = emit.scalar(&QuantizerArguments::src);
+  const auto remaining = emit.scalar(&QuantizerArguments::count);
   for (int count = vectors_per_round * emit.lanes(); count > 0; count /= 2) {
     emit.consume(remaining, count, [&] {
       const isa::Vectors values = emit.vectors(ceil_div(count, emit.lanes()));
@@ -46,7 +46,7 @@ void sweep(Emitter& emit, const std::function<void(const isa::Vectors& values, i
 }
 
 void emit_widen(Emitter& emit) {
-  const auto range = emit.scalar(&Arguments::range);
+  const auto range = emit.scalar(&QuantizerArguments::range);
   const isa::Vectors minima = emit.vectors(vectors_per_round);
   const isa::Vectors maxima = emit.vectors(vectors_per_round);
   const isa::Address min = Emitter::member(at(range), &RealRange::min);
@@ -71,7 +71,7 @@ void emit_widen(Emitter& emit) {
 
 /// Replaces an estimate by the rounded quotient, in the same fixed point. NaN gives the zero point.
 void divide(Emitter& emit, Vector estimate, Vector value) {
-  const isa::Address affine = emit.argument(&Arguments::affine);
+  const isa::Address affine = emit.argument(&QuantizerArguments::affine);
   emit.apply(Op::divide_f32, estimate, value, Broadcast{Emitter::member(affine, &Affine::scale)});
   {
     const auto ordered = emit.compare(isa::Comparison::ordered_f32, estimate, estimate);
@@ -83,11 +83,11 @@ void divide(Emitter& emit, Vector estimate, Vector value) {
 }
 
 void emit_quantize(Emitter& emit) {
-  const auto dst = emit.scalar(&Arguments::dst);
+  const auto dst = emit.scalar(&QuantizerArguments::dst);
   const auto factor = emit.vector();
   const auto addend = emit.vector();
-  emit.move(factor, Broadcast{emit.argument(&Arguments::estimate_factor)});
-  emit.move(addend, Broadcast{emit.argument(&Arguments::estimate_addend)});
+  emit.move(factor, Broadcast{emit.argument(&QuantizerArguments::estimate_factor)});
+  emit.move(addend, Broadcast{emit.argument(&QuantizerArguments::estimate_addend)});
   sweep(emit, [&](const isa::Vectors& values, int count) {
     const isa::Vectors estimates = emit.vectors(values.size());
     for (int v = 0; v < values.size(); ++v) {

@@ -235,17 +235,17 @@ TEST(CMemoryDesc, DescribesLayoutsAndViews) {
   std::int64_t offset = 0;
   EXPECT_TRUE(ok(qkiln_memory_desc_offset_of(blocked, Dims{1, 17, 0, 1}.data(), &offset)) && offset == 737);
 
-  Owned whole(qkiln_memory_desc_destroy);
+  Owned parent(qkiln_memory_desc_destroy);
   Owned view(qkiln_memory_desc_destroy);
   Owned strided(qkiln_memory_desc_destroy);
-  ASSERT_TRUE(ok(qkiln_memory_desc_create(2, Dims{4, 6}.data(), QKILN_U8, nullptr, whole.out())));
-  ASSERT_TRUE(ok(qkiln_memory_desc_create_view(whole, Dims{1, 2}.data(), Dims{2, 3}.data(), view.out())));
+  ASSERT_TRUE(ok(qkiln_memory_desc_create(2, Dims{4, 6}.data(), QKILN_U8, nullptr, parent.out())));
+  ASSERT_TRUE(ok(qkiln_memory_desc_create_view(parent, Dims{1, 2}.data(), Dims{2, 3}.data(), view.out())));
   ASSERT_TRUE(
       ok(qkiln_memory_desc_create_strided(2, Dims{2, 3}.data(), QKILN_U8, Dims{6, 1}.data(), 8, strided.out())));
   EXPECT_EQ(qkiln_memory_desc_info(view)->offset, 8);
   EXPECT_TRUE(qkiln_memory_desc_equal(view, strided));
-  EXPECT_FALSE(qkiln_memory_desc_equal(view, whole));
-  EXPECT_TRUE(fails(qkiln_memory_desc_create(9, dims.data(), QKILN_U8, nullptr, whole.out()), "rank is 9"));
+  EXPECT_FALSE(qkiln_memory_desc_equal(view, parent));
+  EXPECT_TRUE(fails(qkiln_memory_desc_create(9, dims.data(), QKILN_U8, nullptr, parent.out()), "rank is 9"));
 }
 
 class CReorder : public ::testing::Test {

@@ -146,21 +146,21 @@ void expect_refused(const Stage& stage, const QuantizationValues& values, const 
   EXPECT_TRUE(same_elements(planned.run(problem.source), problem.expected(), stage.dst_type)) << words;
 }
 
-constexpr std::array one{1.0F};
+constexpr std::array unit{1.0F};
 
 TEST(ConvolutionRefusal, ZeroPointsAndRescales) {
-  expect_refused({}, {.src_zero_point = 256, .multipliers = one}, "src_zero_point is 256");
-  expect_refused({}, {.src_zero_point = -1, .multipliers = one}, "src_zero_point is -1");
-  expect_refused({s8}, {.dst_zero_point = 128, .multipliers = one}, "dst_zero_point is 128");
-  expect_refused({s16}, {.dst_zero_point = -32769, .multipliers = one}, "dst_zero_point");
-  expect_refused({f32}, {.dst_zero_point = 1, .multipliers = one}, "dst_zero_point");
+  expect_refused({}, {.src_zero_point = 256, .multipliers = unit}, "src_zero_point is 256");
+  expect_refused({}, {.src_zero_point = -1, .multipliers = unit}, "src_zero_point is -1");
+  expect_refused({s8}, {.dst_zero_point = 128, .multipliers = unit}, "dst_zero_point is 128");
+  expect_refused({s16}, {.dst_zero_point = -32769, .multipliers = unit}, "dst_zero_point");
+  expect_refused({f32}, {.dst_zero_point = 1, .multipliers = unit}, "dst_zero_point");
   expect_refused(raw_sums, {.dst_zero_point = 1}, "dst_zero_point");
   expect_refused(raw_sums, {.bias = std::array{1, 2, 3}}, "bias has 3 values");
-  expect_refused(raw_sums, {.multipliers = one}, "multipliers");
+  expect_refused(raw_sums, {.multipliers = unit}, "multipliers");
   expect_refused({}, {}, "multipliers has 0 values");
   expect_refused({}, {.multipliers = std::array{1.0F, 1.0F}}, "multipliers has 2 values");
   expect_refused({}, {.multipliers = std::array{1.0F, 1.0F, 1.0F, NAN}}, "multipliers");
-  expect_refused({}, {.multipliers = one, .float_bias = std::array{INFINITY}}, "float_bias");
+  expect_refused({}, {.multipliers = unit, .float_bias = std::array{INFINITY}}, "float_bias");
 
   for (const auto& [rescale, words] :
        {std::pair(DoubleRounding{-1, 0}, "multiplier"), {{1, 31}, "exponent is 31"}, {{1, -32}, "exponent is -32"}}) {
@@ -172,27 +172,27 @@ TEST(ConvolutionRefusal, ZeroPointsAndRescales) {
                                        {{0, 1, -1}, "post_shift"},
                                        {{0, 1, 63}, "post_shift"}}) {
     expect_refused({u8, Rescale::shift_multiply_shift}, {.shift_multiply_shift = {&rescale, 1}}, words);
-    expect_refused({.activation = Activation::leaky_relu}, {.multipliers = one, .leaky_rescale = rescale}, words);
+    expect_refused({.activation = Activation::leaky_relu}, {.multipliers = unit, .leaky_rescale = rescale}, words);
   }
 }
 
 TEST(ConvolutionRefusal, ActivationValues) {
   const Stage clip{.activation = Activation::clip};
-  expect_refused({}, {.multipliers = one, .clip_min = one}, "clip_min");
-  expect_refused(clip, {.multipliers = one, .clip_max = std::array{0.5F}}, "clip_max");
-  expect_refused(clip, {.multipliers = one, .clip_min = std::array{NAN}}, "clip_min");
-  expect_refused(clip, {.multipliers = one, .clip_min = std::array{0.0F, 1.0F, 2.0F, 0.0F}, .clip_max = one},
+  expect_refused({}, {.multipliers = unit, .clip_min = unit}, "clip_min");
+  expect_refused(clip, {.multipliers = unit, .clip_max = std::array{0.5F}}, "clip_max");
+  expect_refused(clip, {.multipliers = unit, .clip_min = std::array{NAN}}, "clip_min");
+  expect_refused(clip, {.multipliers = unit, .clip_min = std::array{0.0F, 1.0F, 2.0F, 0.0F}, .clip_max = unit},
                  "channel 2");
-  expect_refused({f32, Rescale::floating, Activation::leaky_relu}, {.multipliers = one, .leaky_slope = NAN},
+  expect_refused({f32, Rescale::floating, Activation::leaky_relu}, {.multipliers = unit, .leaky_slope = NAN},
                  "leaky_slope");
-  expect_refused({.activation = Activation::leaky_relu}, {.multipliers = one, .leaky_slope = 0.5F}, "leaky_slope");
+  expect_refused({.activation = Activation::leaky_relu}, {.multipliers = unit, .leaky_slope = 0.5F}, "leaky_slope");
 
   const Stage tanh{.activation = Activation::tanh};
-  expect_refused(tanh, {.multipliers = one, .scale_before_activation = INFINITY}, "scale_before_activation");
-  expect_refused(tanh, {.multipliers = one, .after_activation = {0, 0}}, "after_activation.scale");
-  expect_refused(tanh, {.multipliers = one, .after_activation = {1, 256}}, "after_activation.zero_point");
-  expect_refused(tanh, {.multipliers = one, .table = Bytes(256)}, "table");
-  expect_refused({.activation = Activation::table}, {.multipliers = one, .table = Bytes(255)}, "table has 255");
+  expect_refused(tanh, {.multipliers = unit, .scale_before_activation = INFINITY}, "scale_before_activation");
+  expect_refused(tanh, {.multipliers = unit, .after_activation = {0, 0}}, "after_activation.scale");
+  expect_refused(tanh, {.multipliers = unit, .after_activation = {1, 256}}, "after_activation.zero_point");
+  expect_refused(tanh, {.multipliers = unit, .table = Bytes(256)}, "table");
+  expect_refused({.activation = Activation::table}, {.multipliers = unit, .table = Bytes(255)}, "table has 255");
 }
 
 TEST(ConvolutionRefusal, BuffersAndPartsAndNothingIsWritten) {
@@ -237,8 +237,8 @@ TEST(ConvolutionRefusal, AQuantizationMadeForSomethingElse) {
     EXPECT_TRUE(is_refused([&] { (void)mismatched.run(problem.source); }, words));
   };
   expect_run_refused(problem.plan(best_engine()).quantization, "quantization");
-  expect_run_refused({Convolution(weights, {.input = {5, 6}, .src_type = s8}), {.multipliers = one}}, "quantization");
-  expect_run_refused({Convolution(weights, {.input = {5, 6}, .dst_type = s8}), {.multipliers = one}}, "quantization");
+  expect_run_refused({Convolution(weights, {.input = {5, 6}, .src_type = s8}), {.multipliers = unit}}, "quantization");
+  expect_run_refused({Convolution(weights, {.input = {5, 6}, .dst_type = s8}), {.multipliers = unit}}, "quantization");
 
   Quantization moved(convolution, problem.values.view());
   const Quantization taker = std::move(moved);

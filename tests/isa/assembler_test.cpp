@@ -30,12 +30,12 @@ std::vector<int>* requested_protections = nullptr;
 constexpr Index slot = sizeof(std::int32_t);
 using Tallies = std::array<std::int32_t, 6>;
 
-struct Arguments {
+struct TallyArguments {
   std::int32_t* tallies = nullptr;
   Index value = 0;
 };
 
-constexpr isa::Entry<Arguments> entry{};
+constexpr isa::Entry<TallyArguments> tally_entry{};
 
 /// Tests use scalars as addresses, and count how often each one is reached.
 void tally(Emitter& emit, const isa::Address& address) {
@@ -49,13 +49,13 @@ using Program = std::function<void(Emitter& emit, Scalar tallies, const isa::Add
 
 Tallies run(const isa::Target& target, Index value, const Program& program) {
   Emitter emit(target);
-  emit.function(entry, [&] {
-    const auto start = emit.scalar(&Arguments::tallies);
-    program(emit, start, emit.argument(&Arguments::value));
+  emit.function(tally_entry, [&] {
+    const auto start = emit.scalar(&TallyArguments::tallies);
+    program(emit, start, emit.argument(&TallyArguments::value));
   });
   Tallies tallies{};
-  const Arguments arguments{.tallies = tallies.data(), .value = value};
-  isa::Code(emit.finish()).call(entry, arguments);
+  const TallyArguments arguments{.tallies = tallies.data(), .value = value};
+  isa::Code(emit.finish()).call(tally_entry, arguments);
   return tallies;
 }
 
@@ -224,8 +224,8 @@ TEST_P(EachTarget, ADisplacementBeyond32BitsIsAnError) {
 TEST_P(EachTarget, LongFunctionsShareConstantsAndKeepTheirNumbers) {
   Emitter emit(target_);
   for (int number = 0; number < 3; ++number) {
-    emit.function(isa::Entry<Arguments>{number}, [&] {
-      const auto tallies = emit.scalar(&Arguments::tallies);
+    emit.function(isa::Entry<TallyArguments>{number}, [&] {
+      const auto tallies = emit.scalar(&TallyArguments::tallies);
       emit.repeat(2, [&] {
         for (int time = 0; time < 300; ++time) tally(emit, at(tallies, number * slot));
       });
@@ -235,8 +235,8 @@ TEST_P(EachTarget, LongFunctionsShareConstantsAndKeepTheirNumbers) {
   EXPECT_LT(assembly.bytes.size() - assembly.instruction_bytes, 64 + vector_bytes_);
   const isa::Code code(assembly);
   Tallies tallies{};
-  const Arguments arguments{.tallies = tallies.data()};
-  for (const int number : {2, 0, 2}) code.call(isa::Entry<Arguments>{number}, arguments);
+  const TallyArguments arguments{.tallies = tallies.data()};
+  for (const int number : {2, 0, 2}) code.call(isa::Entry<TallyArguments>{number}, arguments);
   EXPECT_EQ(tallies, (Tallies{600, 0, 1200}));
 }
 

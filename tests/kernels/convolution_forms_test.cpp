@@ -131,7 +131,7 @@ Bytes with_inserted_zeros(const ConvolutionCase& problem, const ConvolutionShape
   }
   const Bytes wanted = with_inserted_zeros(problem, shape, output);
   return check_each_isa(
-      portable_and_tested_isas(), problem.description + " output_padding=" + join(output_padding),
+      portable_and_tested_isas(), problem.description + " output_padding=" + dims_text(output_padding),
       [&](const Engine& engine) {
         const PackedWeights weights = PackedWeights::transposed(
             problem.weights_desc, GuardedBuffer(problem.weights, Placement::at_end), problem.hint, engine);

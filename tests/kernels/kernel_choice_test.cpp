@@ -17,12 +17,12 @@ namespace {
 
 using Names = std::set<std::string>;
 
-constexpr std::array columns{Isa::sse41, Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni};
+constexpr std::array column_isas{Isa::sse41, Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni};
 
 struct Row {
   ConvolutionShape shape;
   ConvolutionData data;
-  std::array<const char*, columns.size()> kernels;
+  std::array<const char*, column_isas.size()> kernels;
 };
 
 constexpr ConvolutionData usual{.weights = Fill::wide_bell, .with_hint = true};
@@ -97,19 +97,20 @@ std::string kernel_of(const ConvolutionCase& problem, const NamedTarget& target)
 }
 
 TEST(KernelChoice, IsPinnedForEveryBackend) {
-  ASSERT_TRUE(std::ranges::equal(columns, jit_isas()));
+  ASSERT_TRUE(std::ranges::equal(column_isas, jit_isas()));
   for (const Row& row : rows()) {
     const ConvolutionCase problem(row.shape, row.data);
-    for (std::size_t column = 0; column < columns.size(); ++column) {
-      const NamedTarget& target = *std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa);
+    for (std::size_t column = 0; column < column_isas.size(); ++column) {
+      const NamedTarget& target = *std::ranges::find(all_instruction_sets(), column_isas[column], &NamedTarget::isa);
       EXPECT_EQ(kernel_of(problem, target), row.kernels[column]) << target.name << ": " << problem.description;
     }
   }
 }
 
 TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
-  for (std::size_t column = 0; column < columns.size(); ++column) {
-    const isa::Target& target = std::ranges::find(all_instruction_sets(), columns[column], &NamedTarget::isa)->target;
+  for (std::size_t column = 0; column < column_isas.size(); ++column) {
+    const isa::Target& target =
+        std::ranges::find(all_instruction_sets(), column_isas[column], &NamedTarget::isa)->target;
     const bool is_fused = target.dot == isa::Dot::fused;
     Names all =
         is_fused

@@ -28,11 +28,11 @@ std::string describe(const PoolingDesc& desc, const PoolingValues& values) {
   text << std::array{"max", "average", "global_average", "rescaled", "rescaled with padding"}.at(
               static_cast<int>(desc.kind))
        << ' ' << to_string(desc.type) << " batch=" << desc.batch << " channels=" << desc.channels
-       << " input=" << join(desc.input) << " window=" << join(desc.window) << " stride=" << join(desc.stride)
-       << " dilation=" << join(desc.dilation) << " padding=" << join(desc.padding.begin) << ','
-       << join(desc.padding.end) << " pixel_strides=" << desc.src_pixel_stride << ',' << desc.dst_pixel_stride
-       << " src=" << values.src.scale << ',' << values.src.zero_point << " dst=" << values.dst.scale << ','
-       << values.dst.zero_point;
+       << " input=" << dims_text(desc.input) << " window=" << dims_text(desc.window)
+       << " stride=" << dims_text(desc.stride) << " dilation=" << dims_text(desc.dilation)
+       << " padding=" << dims_text(desc.padding.begin) << ',' << dims_text(desc.padding.end)
+       << " pixel_strides=" << desc.src_pixel_stride << ',' << desc.dst_pixel_stride << " src=" << values.src.scale
+       << ',' << values.src.zero_point << " dst=" << values.dst.scale << ',' << values.dst.zero_point;
   return text.str();
 }
 

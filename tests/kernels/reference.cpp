@@ -14,7 +14,7 @@ std::int64_t at_or(const Dims& dims, std::size_t axis, std::int64_t otherwise) {
 }
 
 template <class T>
-T for_channel(std::span<const T> values, std::int64_t channel, T otherwise = {}) {
+T value_for(std::span<const T> values, std::int64_t channel, T otherwise = {}) {
   return values.empty() ? otherwise : values[channel % values.size()];
 }
 
@@ -43,13 +43,12 @@ struct ChannelStage {
   std::int64_t channel;
 
   [[nodiscard]] float scaled(std::int32_t sum) const {
-    return (static_cast<float>(sum) + for_channel(values.float_bias, channel)) *
-           for_channel(values.multipliers, channel);
+    return (static_cast<float>(sum) + value_for(values.float_bias, channel)) * value_for(values.multipliers, channel);
   }
 
   [[nodiscard]] double clipped(double value) const {
-    return std::clamp<double>(value, for_channel(values.clip_min, channel, -INFINITY),
-                              for_channel(values.clip_max, channel, INFINITY));
+    return std::clamp<double>(value, value_for(values.clip_min, channel, -INFINITY),
+                              value_for(values.clip_max, channel, INFINITY));
   }
 
   [[nodiscard]] double rescaled(std::int32_t sum) const {
@@ -57,9 +56,9 @@ struct ChannelStage {
       case Rescale::floating:
         return std::nearbyint(scaled(sum));
       case Rescale::double_rounding:
-        return apply(for_channel(values.double_rounding, channel), sum);
+        return apply(value_for(values.double_rounding, channel), sum);
       case Rescale::shift_multiply_shift:
-        return static_cast<double>(apply(for_channel(values.shift_multiply_shift, channel), sum));
+        return static_cast<double>(apply(value_for(values.shift_multiply_shift, channel), sum));
       default:
         return sum;
     }
@@ -111,8 +110,8 @@ std::int32_t window_sum(const ConvolutionCase& problem, const QuantizationValues
   const std::int64_t first_input = channel / (weights.out_channels / weights.groups) * inputs;
   const std::int64_t pixel_stride = std::max(problem.desc.src_pixel_stride, weights.in_channels);
   const std::int64_t first_pixel = image * product(problem.desc.input);
-  const auto zero_point = for_channel<std::int32_t>(weights.zero_points, channel);
-  double sum = for_channel(values.bias, channel);
+  const auto zero_point = value_for<std::int32_t>(weights.zero_points, channel);
+  double sum = value_for(values.bias, channel);
   std::int64_t next_weight = channel * inputs * std::ssize(window);
   for (std::int64_t input = first_input; input < first_input + inputs; ++input) {
     for (const std::int64_t pixel : window) {

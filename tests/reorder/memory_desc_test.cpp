@@ -19,7 +19,7 @@ constexpr std::int64_t int64_max = std::numeric_limits<std::int64_t>::max();
 void expect_offsets(const MemoryDesc& desc, const Dims& dims, const std::function<std::int64_t(const Dims&)>& formula) {
   Dims index(dims.size());
   do {
-    ASSERT_EQ(desc.offset_of(index), formula(index)) << desc << " at " << join(index);
+    ASSERT_EQ(desc.offset_of(index), formula(index)) << desc << " at " << dims_text(index);
   } while (advance(index, dims));
 }
 
@@ -176,7 +176,7 @@ TEST(MemoryDesc, RefusesSizesThatOverflow) {
 TEST(MemoryDesc, RefusesIndicesAndViewsOutsideIt) {
   const MemoryDesc desc({2, 19}, f32, "aB8b");
   for (const Dims& index : {Dims{2, 0}, Dims{0, 24}, Dims{-1, 0}, Dims{0}}) {
-    EXPECT_TRUE(is_refused([&] { (void)desc.offset_of(index); }, "index")) << join(index);
+    EXPECT_TRUE(is_refused([&] { (void)desc.offset_of(index); }, "index")) << dims_text(index);
   }
   EXPECT_TRUE(is_refused([&] { (void)desc.view({1, 0}, {2, 8}); }, "view"));
   EXPECT_TRUE(is_refused([&] { (void)desc.view({-1, 0}, {1, 8}); }, "view"));

@@ -159,9 +159,9 @@ std::string to_string(const ConvolutionShape& shape, const ConvolutionData& data
   constexpr std::array zero_points{"none", "per_tensor", "per_channel"};
   std::ostringstream text;
   text << "channels=" << shape.in_channels << "->" << shape.out_channels << " groups=" << shape.groups
-       << " batch=" << shape.batch << " input=" << join(shape.input) << " kernel=" << join(shape.kernel)
-       << " stride=" << join(shape.stride) << " dilation=" << join(shape.dilation)
-       << " padding=" << join(shape.padding.begin) << ',' << join(shape.padding.end)
+       << " batch=" << shape.batch << " input=" << dims_text(shape.input) << " kernel=" << dims_text(shape.kernel)
+       << " stride=" << dims_text(shape.stride) << " dilation=" << dims_text(shape.dilation)
+       << " padding=" << dims_text(shape.padding.begin) << ',' << dims_text(shape.padding.end)
        << " src=" << to_string(data.src_type) << ',' << fills.at(static_cast<int>(data.source))
        << " weights=" << to_string(data.weights_type) << ',' << fills.at(static_cast<int>(data.weights))
        << " weight_zero_points=" << zero_points.at(static_cast<int>(data.weight_zero_points)) << ' '

@@ -140,7 +140,7 @@ bool advance(Dims& index, const Dims& dims) {
   return false;
 }
 
-std::string join(const Dims& dims) {
+std::string dims_text(const Dims& dims) {
   std::string text;
   for (const std::int64_t dim : dims) text.append(text.empty() ? "" : "x").append(std::to_string(dim));
   return text.empty() ? "-" : text;

@@ -4,12 +4,15 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 
 #include "qkiln/types.h"
 
 namespace qkiln::testing {
+
+inline constexpr float float_max = std::numeric_limits<float>::max();
 
 inline constexpr std::array all_types{DataType::u8,  DataType::s8,  DataType::f32, DataType::s32,
                                       DataType::s16, DataType::f16, DataType::bf16};
@@ -32,6 +35,6 @@ std::int64_t product(std::span<const std::int64_t> dims);
 /// Steps to the next index in row-major order, or returns false after the last.
 bool advance(Dims& index, const Dims& dims);
 /// As "2x3x4".
-std::string join(const Dims& dims);
+std::string dims_text(const Dims& dims);
 
 }  // namespace qkiln::testing

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <limits>
 #include <sstream>
 #include <utility>
 
@@ -13,8 +12,6 @@
 
 namespace qkiln::testing {
 namespace {
-
-constexpr float float_max = std::numeric_limits<float>::max();
 
 bool includes(const std::optional<Axes>& axes, std::size_t axis) { return axes && ((axes->mask() >> axis) & 1U) != 0; }
 

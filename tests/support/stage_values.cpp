@@ -11,7 +11,6 @@ namespace qkiln::testing {
 namespace {
 
 constexpr std::int32_t int32_max = std::numeric_limits<std::int32_t>::max();
-constexpr float float_max = std::numeric_limits<float>::max();
 
 bool is_legal(const Stage& stage) {
   const bool is_f32 = stage.dst_type == DataType::f32;

@@ -59,7 +59,7 @@ std::string convolution_case(const std::string& expected, const std::string& mor
          expected + "]}" + more + "}]";
 }
 
-const std::string layer_header =
+const std::string list_header =
     "name,repeat,batch,in_channels,out_channels,groups,input,kernel,stride,dilation,pad_begin,pad_end\n";
 
 TEST_F(Command, HelpSucceedsAndBadUsageExitsWith2) {
@@ -162,7 +162,7 @@ TEST_F(Command, LackOfMemoryIsSaidInWords) {
 #ifdef QKILN_SANITIZED_HEAP
   GTEST_SKIP() << "a sanitizer needs all of the address space";
 #endif
-  write("list.csv", layer_header + "large,1,1,512,512,1,1000x1000,1x1,1x1,1x1,0x0,0x0\n");
+  write("list.csv", list_header + "large,1,1,512,512,1,1000x1000,1x1,1x1,1x1,0x0,0x0\n");
   const std::string output = expect_shell("ulimit -v 400000 && '" QKILN_TOOL "' bench list.csv", 2, {"out of memory"});
   EXPECT_EQ(output.find("bad_alloc"), std::string::npos) << output;
 }
@@ -170,7 +170,7 @@ TEST_F(Command, LackOfMemoryIsSaidInWords) {
 TEST_F(Command, CheckWithoutAPathSweeps) { expect("check --seed 7 --count 20", 0, {"seed 7", "20 passed, 0 failed"}); }
 
 TEST_F(Command, BenchPrintsTheFilteredRowsAsCsv) {
-  write("list.csv", layer_header + "\"a, b\",3,1,8,8,1,9,3,1,1,1,1\nother,1,1,8,8,8,9,3,1,1,1,1\n");
+  write("list.csv", list_header + "\"a, b\",3,1,8,8,1,9,3,1,1,1,1\nother,1,1,8,8,8,9,3,1,1,1,1\n");
   const std::string output = expect("bench list.csv --csv --threads 2 --filter 'a,'", 0,
                                     {"name,repeat,best_us,median_us,plan_us,gmac_per_s,gb_per_s,kernel\n"});
   CsvReader reader(output, ',');
@@ -195,9 +195,9 @@ TEST_F(Command, BenchRunsReordersAndTheBuiltInList) {
 }
 
 TEST_F(Command, BenchNamesTheLineOfAnImpossibleLayer) {
-  write("list.csv", layer_header + "\nodd,1,1,5,4,2,9,3,1,1,1,1\n");
+  write("list.csv", list_header + "\nodd,1,1,5,4,2,9,3,1,1,1,1\n");
   expect("bench list.csv", 2, {R"(list.csv: line 3 "odd": )", "groups"});
-  write("list.csv", layer_header + "vast,1,1000,64,64,1,99999x99999,1x1,1x1,1x1,0x0,0x0\n");
+  write("list.csv", list_header + "vast,1,1000,64,64,1,99999x99999,1x1,1x1,1x1,0x0,0x0\n");
   expect("bench list.csv", 2, {"list.csv: line 2", "limit of 1024 MiB"});
 }
 

@@ -10,9 +10,9 @@ namespace qkiln::tools {
 namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t max_header_bytes = 65535;
+constexpr std::size_t max_npy_header_bytes = 65535;
 
-struct Header {
+struct NpyHeader {
   DataType type = DataType::u8;
   bool is_float16 = false;
   bool big_endian = false;
@@ -25,8 +25,8 @@ class HeaderParser {
  public:
   HeaderParser(std::string_view text, std::size_t end_offset) : rest_(text), end_offset_(end_offset) {}
 
-  Header parse() {
-    Header header;
+  NpyHeader parse() {
+    NpyHeader header;
     std::vector<std::string_view> missing{"descr", "fortran_order", "shape"};
     expect("{");
     items_until("}", [&] {
@@ -96,7 +96,7 @@ class HeaderParser {
     return value;
   }
 
-  void read_type(Header& header) {
+  void read_type(NpyHeader& header) {
     constexpr std::array<std::pair<std::string_view, DataType>, 7> types{{{"u1", DataType::u8},
                                                                           {"f2", DataType::f16},
                                                                           {"i1", DataType::s8},
@@ -123,7 +123,7 @@ class HeaderParser {
 };
 
 /// Takes the magic string, the version and the header off the front of `bytes`.
-Header take_header(std::string_view& bytes) {
+NpyHeader take_header(std::string_view& bytes) {
   const std::size_t file_size = bytes.size();
   const auto take = [&](std::size_t count) {
     if (count > bytes.size()) throw InputError("byte " + std::to_string(file_size) + ": the file ends in its header");
@@ -139,9 +139,9 @@ Header take_header(std::string_view& bytes) {
   std::uint32_t length = 0;
   const std::string_view length_field = take(version == 1 ? 2 : 4);
   std::memcpy(&length, length_field.data(), length_field.size());
-  if (length > max_header_bytes) {
+  if (length > max_npy_header_bytes) {
     throw InputError("byte 8: a header of " + std::to_string(length) + " bytes; the limit is " +
-                     std::to_string(max_header_bytes));
+                     std::to_string(max_npy_header_bytes));
   }
   const std::string_view text = take(length);
   return HeaderParser(text, file_size - bytes.size()).parse();
@@ -160,7 +160,7 @@ std::int64_t column_major_index(std::int64_t index, const Dims& shape) {
 
 Tensor parse_npy(std::string_view bytes) {
   const std::size_t file_size = bytes.size();
-  const Header header = take_header(bytes);
+  const NpyHeader header = take_header(bytes);
   const std::int64_t count = at_place("header", [&] { return checked_count(header.type, header.shape); });
   const int size = size_of(header.type);
   if (count * size != std::ssize(bytes)) {

@@ -85,7 +85,7 @@ def test_report_names_the_slowest_layer_and_accounts_for_all_the_time(command, n
     layers, left = found["placement"]["layers"], found["placement"]["left"]
     assert (layers[0]["node"], layers[0]["operator"]) == (name, "QLinearConv")
     assert {group["reason"]: group["operators"] for group in left} == {
-        "qkiln has no such operator": {"Sin": 1},
+        "'...' is needed in f32": {"Sin": 1},
         "it belongs to the node after it, which is left": {"DequantizeLinear": 1},
     }
     assert sum(each["share"] for each in layers + left) == pytest.approx(1)
