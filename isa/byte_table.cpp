@@ -7,7 +7,7 @@
 namespace qkiln::isa {
 namespace {
 
-constexpr int rows = 16;
+constexpr int table_rows = 16;
 constexpr int half_bytes = 128;
 
 /// Two permutes pick from the table's halves. A lane that one of them skips keeps its index for the other.
@@ -79,10 +79,10 @@ void ByteTable::emit_by_rows(Emitter& emit, Vector bytes, const Address& table) 
   const auto row_length = emit.vector();
   emit.move(index, bytes);
   emit.load(row_length, emit.constant(std::int8_t{segment_bytes}));
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < table_rows; ++row) {
     const Vector into = row == 0 ? bytes : picked;
     // Wrapping brings the upper half's arguments into range. After that, what is negative must stay so.
-    if (row > 0) emit.apply(row <= rows / 2 ? Op::subtract_i8 : Op::subtract_saturating_i8, index, row_length);
+    if (row > 0) emit.apply(row <= table_rows / 2 ? Op::subtract_i8 : Op::subtract_saturating_i8, index, row_length);
     emit.broadcast_segment(into, table + row * segment_bytes);
     emit.apply(Op::shuffle_bytes, into, index);
     if (row > 0) emit.apply(Op::bit_xor, bytes, picked);

@@ -65,7 +65,7 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
         const auto* x = reinterpret_cast<const Source*>(call.src + input_pixel * problem_.src_pitch) + first_inputs[o];
         const Index start = (first + o) * filter.depth() + tap * filter.group_inputs;
         sums[o] += weights_.unpacked ? dot_unpacked(x, zero_point, call.weights, first + o)
-                                     : dot(x, zero_point, &weights_.values[start], filter.group_inputs);
+                                     : dot(x, zero_point, weights_.values.data() + start, filter.group_inputs);
       }
     };
     filter.direction == kernels::Direction::forward ? for_each_tap(filter.window, pixel, multiply)

@@ -6,6 +6,8 @@ add_library(qkiln_test_support STATIC
 target_include_directories(qkiln_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(qkiln_test_support PUBLIC qkiln_internal GTest::gtest PRIVATE rapidcheck)
 target_compile_options(qkiln_test_support PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
+# An object of its own, so that a program can have another `main`.
+set_source_files_properties(main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # Sanitizers keep operator new to themselves.
 add_library(qkiln_guarded_heap INTERFACE)
