@@ -118,7 +118,7 @@ struct WinogradTuning {
   /// Transformed weights are up to eight times as large. Beyond the first bytes that they add, each must save the time
   /// of so many products, which keeps large filters on small images from doubling a network's memory.
   Index free_added_bytes = Index{768} * 1024;
-  double products_per_added_byte = 7;
+  double products_per_added_byte = 10;
 };
 
 struct ElementwiseTuning {
