@@ -66,10 +66,12 @@ Format listed_format(Arithmetic arithmetic, Index run_bytes, const isa::Target& 
 
 double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
   constexpr Index least_samples = 4;
+  constexpr Index most_samples = 8;
   constexpr Index sampled_depth = 2048;
   const Filter& filter = weights.filter();
   const Index channels = std::min<Index>(format.panel_channels(target), filter.group_outputs);
-  const Index samples = std::min(filter.outputs() / channels, std::max(least_samples, sampled_depth / filter.depth()));
+  const Index samples =
+      std::min(filter.outputs() / channels, std::clamp(sampled_depth / filter.depth(), least_samples, most_samples));
   PanelPacker packer(format, weights, target);
   Index steps = 0;
   for (Index sample = 0; sample < samples; ++sample) {
