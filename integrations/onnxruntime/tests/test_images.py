@@ -60,7 +60,8 @@ def test_reduce_mean(harness, axes, keepdims):
 
 
 COORDINATES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
-FACTORS = [[1, 1, 2, 2], [1, 1, 1.7, 0.6], [1, 1, 0.2, 3], [1, 2, 1.5, 1]]
+# None puts a position just beside a tie, where releases of ONNX Runtime differ.
+FACTORS = [[1, 1, 2, 2], [1, 1, 1.7, 0.7], [1, 1, 0.2, 3], [1, 2, 1.5, 1]]
 
 
 @pytest.mark.parametrize("coordinates", [*COORDINATES, "tf_half_pixel_for_nn"])

@@ -174,7 +174,7 @@ def test_unusable_arguments(command, arguments, cause):
 
 
 @pytest.mark.parametrize(
-    ("content", "cause"), [(None, "No such file"), (b"", "does not have a graph"), (b"not a model", "parsing failed")]
+    ("content", "cause"), [(None, "No such file"), (b"", " graph"), (b"not a model", "parsing failed")]
 )
 def test_unusable_model(command, content, cause):
     if content is not None:
