@@ -63,9 +63,13 @@ WeightMatrix WeightReader::gather(Range outputs, std::vector<std::uint8_t>& rows
   return matrix;
 }
 
-WeightMatrix WeightReader::matrix(Range outputs, std::vector<std::uint8_t>& spare) const {
+bool WeightReader::forms_matrix(Range outputs) const {
   const WeightMatrix matrix = in_place(outputs);
-  return matrix.output_pitch == 1 && matrix.depth_pitch > 0 ? matrix : gather(outputs, spare);
+  return std::min(matrix.output_pitch, matrix.depth_pitch) == 1;
+}
+
+WeightMatrix WeightReader::matrix(Range outputs, std::vector<std::uint8_t>& spare) const {
+  return forms_matrix(outputs) ? in_place(outputs) : gather(outputs, spare);
 }
 
 void WeightReader::read(Range outputs, WeightRows& rows) const {

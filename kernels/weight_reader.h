@@ -39,7 +39,7 @@ class WeightRows {
   std::vector<std::uint8_t> gathered_;  ///< Kept for its memory.
 };
 
-/// What every packer starts from. It reads the caller's weights a panel at a time, so packing keeps no second copy.
+/// What every packer starts from. It reads a few channels at a time, so packing keeps no second copy.
 class WeightReader {
  public:
   explicit WeightReader(const WeightsView& view);
@@ -47,6 +47,7 @@ class WeightReader {
   [[nodiscard]] const WeightsView& view() const { return view_; }
   [[nodiscard]] const Filter& filter() const { return view_.filter; }
   [[nodiscard]] Index expected_batch() const { return view_.batch; }
+  [[nodiscard]] bool forms_matrix(Range outputs) const;
   /// It points at the caller's weights where they form a matrix, and otherwise at a copy in `spare`.
   [[nodiscard]] WeightMatrix matrix(Range outputs, std::vector<std::uint8_t>& spare) const;
   void read(Range outputs, WeightRows& rows) const;

@@ -33,7 +33,8 @@ Index pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Targ
   const Index pitch = sums_bytes(packer, target);
   std::array<ChannelSum, product::most_panel_channels> sums{};
   const Index bytes = packer.pack(room.subspan(2 * pitch), sums, first_weight);
-  for (Index channel = 0; channel < round_up(packer.outputs().size(), target.lanes()); ++channel) {
+  // Later slices overwrite their zeros.
+  for (Index channel = packer.slice().begin; channel < round_up(packer.outputs().size(), target.lanes()); ++channel) {
     array_at<std::uint32_t>(room.data())[channel] = sums[channel].weights;
     array_at<std::uint32_t>(room.data(), pitch)[channel] = sums[channel].missing;
   }

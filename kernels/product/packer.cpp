@@ -9,33 +9,46 @@ namespace qkiln::kernels::product {
 
 void PanelPacker::select(Range outputs) {
   outputs_ = outputs;
+  slice_ = {};
+  next_slice();
+}
+
+bool PanelPacker::next_slice() {
+  // Weights that need a copy are taken a few channels at a time, to keep it small.
+  const Index most = weights_.forms_matrix(outputs_) ? most_panel_channels : SafeStepFinder::most_lanes;
+  slice_ = {slice_.end, std::min(slice_.end + most, outputs_.size())};
   matrix_.reset();
+  return slice_.size() > 0;
 }
 
 WeightMatrix PanelPacker::from_strip(WeightMatrix matrix) {
+  // A strip adds to the peak of memory, so it holds this fraction of the weights at most.
+  constexpr Index least_strips = 12;
   const Filter& filter = weights_.filter();
+  const Index width = std::min<Index>(filter.outputs() / least_strips, cache_line);
   if (filter.groups > 1 || matrix.output_pitch != 1 || matrix.depth_pitch <= cache_line ||
-      2 * matrix.outputs > cache_line)
+      2 * format_.panel_channels(target_) > width)
     return matrix;
   if (outputs_.begin < strip_outputs_.begin || outputs_.end > strip_outputs_.end) {
-    strip_outputs_ = {outputs_.begin, std::min(outputs_.begin + cache_line, filter.outputs())};
-    strip_.resize(matrix.depth * cache_line);
+    strip_outputs_ = {outputs_.begin, std::min(outputs_.begin + width, filter.outputs())};
+    strip_.resize(matrix.depth * width);
     // Each row lies in another page, where no prefetcher follows.
     constexpr Index rows_ahead = 12;
     for (Index k = 0; k < matrix.depth; ++k) {
       __builtin_prefetch(matrix.at(strip_outputs_.size() - 1, std::min(k + rows_ahead, matrix.depth - 1)));
-      std::memcpy(&strip_[k * cache_line], matrix.at(0, k), strip_outputs_.size());
+      std::memcpy(&strip_[k * width], matrix.at(0, k), strip_outputs_.size());
     }
   }
   matrix.data = &strip_[outputs_.begin - strip_outputs_.begin];
-  matrix.depth_pitch = cache_line;
+  matrix.depth_pitch = width;
   return matrix;
 }
 
 WeightMatrix PanelPacker::block(Index first) {
-  if (!matrix_) matrix_ = from_strip(weights_.matrix(outputs_, gathered_));
+  const Range channels{outputs_.begin + slice_.begin, outputs_.begin + slice_.end};
+  if (!matrix_) matrix_ = from_strip(weights_.matrix(channels, gathered_));
   const Index depth = format_.runs * format_.run_bytes / element_bytes(format_.operands());
-  return matrix_->block({0, outputs_.size()}, {first, first + depth});
+  return matrix_->block({0, channels.size()}, {first, first + depth});
 }
 
 Index PanelPacker::list_bytes(Index steps) const {
@@ -46,9 +59,9 @@ Index PanelPacker::listed_bytes(Index steps) const {
   return list_bytes(steps) + steps * round_up(outputs_.size(), target_.lanes()) * step_bytes;
 }
 
-SafeSteps PanelPacker::search(Index first) {
+SafeSteps PanelPacker::search(Index first, std::span<std::byte> room) {
   const auto lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes()));
-  return finder_.find(block(first), lanes, format_.mirror_offset(target_));
+  return finder_.find(block(first), lanes, format_.mirror_offset(target_), room);
 }
 
 Index PanelPacker::panel_bytes(Index first) {
@@ -58,16 +71,20 @@ Index PanelPacker::panel_bytes(Index first) {
 
 Index PanelPacker::pack(std::span<std::byte> room, std::span<ChannelSum> sums, Index first) {
   if (!format_.is_listed()) {
-    pack_regular_panel(format_, target_, block(first), room.data(), sums);
+    pack_regular_slice(format_, target_, block(first),
+                       {.panel = room.data(), .panel_channels = outputs_.size(), .first_channel = slice_.begin},
+                       sums.subspan(slice_.begin));
     return panel_bytes();
   }
-  const SafeSteps steps = search(first);
+  const SafeSteps steps = search(first, room);
   const Index bytes = listed_bytes(std::ssize(steps.offsets));
   if (bytes > std::ssize(room)) return bytes;
+  // The list comes first, but only now is its size known.
+  const Index header = list_bytes(std::ssize(steps.offsets));
+  std::memmove(&room[header], room.data(), bytes - header);
   auto* const list = array_at<std::int32_t>(room.data());
-  list[0] = static_cast<std::int32_t>(list_bytes(std::ssize(steps.offsets)));
-  std::fill(std::ranges::copy(steps.offsets, list + 1).out, array_at<std::int32_t>(room.data(), list[0]), -1);
-  std::memcpy(room.data() + list[0], steps.weights.data(), steps.weights.size());
+  list[0] = static_cast<std::int32_t>(header);
+  std::fill(std::ranges::copy(steps.offsets, list + 1).out, array_at<std::int32_t>(room.data(), header), -1);
   std::copy_n(steps.sums.begin(), outputs_.size(), sums.begin());
   return bytes;
 }

@@ -18,30 +18,35 @@ class PanelPacker {
   PanelPacker(const Format& format, const WeightReader& weights, const isa::Target& target)
       : format_(format), weights_(weights), target_(target) {}
 
-  /// Chooses the channels of the next panels.
+  /// Chooses the channels of the next panels, and their first slice.
   void select(Range outputs);
   [[nodiscard]] Range outputs() const { return outputs_; }
+  /// The channels that `pack` writes, counted from the panel's first. They are all of a listed panel.
+  [[nodiscard]] Range slice() const { return slice_; }
+  /// Returns false after the last.
+  bool next_slice();
 
   [[nodiscard]] Index listed_steps() { return std::ssize(search(0).offsets); }
   [[nodiscard]] Index panel_bytes(Index first = 0);
   /// That of a listed panel with so many steps.
   [[nodiscard]] Index listed_bytes(Index steps) const;
-  /// Writes a panel and the channels' sums, and returns the panel's size. A listed one is written only if it fits.
+  /// Writes a panel's slice and its sums, and returns the panel's size. A listed one is whole only if it fits.
   Index pack(std::span<std::byte> room, std::span<ChannelSum> sums, Index first = 0);
 
  private:
   /// Where channels are innermost, a narrow panel uses little of each cache line, and the lines evict each other before
-  /// the next panel comes. So a line's width of channels is copied out at once.
+  /// the next panel comes. So the channels of several panels are copied out at once.
   [[nodiscard]] WeightMatrix from_strip(WeightMatrix matrix);
   [[nodiscard]] WeightMatrix block(Index first);
   [[nodiscard]] Index list_bytes(Index steps) const;
-  [[nodiscard]] SafeSteps search(Index first);
+  [[nodiscard]] SafeSteps search(Index first, std::span<std::byte> room = {});
 
   Format format_;
   const WeightReader& weights_;
   const isa::Target& target_;
   Range outputs_;
-  std::optional<WeightMatrix> matrix_;  ///< Read only when it is needed.
+  Range slice_;
+  std::optional<WeightMatrix> matrix_;  ///< The slice's, read only when it is needed.
   // Kept from panel to panel, for their memory.
   SafeStepFinder finder_;
   std::vector<std::uint8_t> gathered_;

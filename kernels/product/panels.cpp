@@ -44,8 +44,10 @@ PackedBlock pack_panels(const Format& format, const WeightReader& weights, const
       const Index start =
           number == share.begin ? rooms[number] : std::min(offsets[number - 1] + sizes[number - 1], end);
       offsets[number] = start;
-      sizes[number] =
-          write(packer, block.bytes().subspan(start, end - start), block.sums().subspan(packer.outputs().begin));
+      do {
+        sizes[number] =
+            write(packer, block.bytes().subspan(start, end - start), block.sums().subspan(packer.outputs().begin));
+      } while (packer.next_slice());
       if (start + sizes[number] > end) all_fit = false;
     });
     if (!all_fit) continue;

@@ -11,7 +11,7 @@ namespace qkiln::kernels::product {
 [[nodiscard]] Index count_panels(const Format& format, const Filter& filter, const isa::Target& target);
 
 /// Both functions find a panel's channels selected in the packer. The first gives its size, or a generous guess. The
-/// second returns its size, and writes it if it fits.
+/// second is called for each slice: it returns the panel's size, and writes the slice if the panel fits.
 [[nodiscard]] PackedBlock pack_panels(
     const Format& format, const WeightReader& weights, const isa::Target& target,
     const std::function<Index(PanelPacker&)>& measure,

@@ -102,29 +102,30 @@ class RunWriter {
 };
 
 template <isa::Operands Operands>
-void write_panel(const Format& format, Index pitch, const WeightMatrix& weights, std::byte* panel,
+void write_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights, const PanelSlice& slice,
                  std::span<ChannelSum> sums) {
+  ensure(slice.panel_channels <= most_panel_channels, "a narrow panel");
+  const bool is_ragged = slice.panel_channels % target.lanes() != 0 || format.run_bytes % step_bytes != 0;
+  if (is_ragged && slice.first_channel == 0)
+    std::fill_n(slice.panel, regular_panel_bytes(format, target, slice.panel_channels), std::byte{0});
+
   constexpr int middle = 0x80;
+  const Index pitch = step_pitch(target, slice.panel_channels);
+  std::byte* const lanes = slice.panel + slice.first_channel * step_bytes;
   const bool is_shifted = format.arithmetic == Arithmetic::shifted;
   RunWriter<Operands> writer(format, pitch);
   for (Index c = 0; c < weights.outputs; ++c) {
     writer.set_offset(c, is_shifted ? middle : weights.unsigned_zero_point(c));
-    if (is_shifted) array_at<std::int32_t>(panel)[c] = middle - weights.unsigned_zero_point(c);
+    if (is_shifted) array_at<std::int32_t>(lanes)[c] = middle - weights.unsigned_zero_point(c);
   }
   const Index run_depth = weights.depth / format.runs;
   for (Index run = 0; run < format.runs; ++run) {
     writer.write(weights.block({0, weights.outputs}, {run * run_depth, (run + 1) * run_depth}),
-                 panel + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
+                 lanes + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
   }
   for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
     sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * weights.unsigned_zero_point(c));
   }
-}
-
-void clear_if_ragged(const Format& format, const isa::Target& target, Index channels, std::byte* panel) {
-  ensure(channels <= most_panel_channels, "a narrow panel");
-  if (channels % target.lanes() == 0 && format.run_bytes % step_bytes == 0) return;
-  std::fill_n(panel, regular_panel_bytes(format, target, channels), std::byte{0});
 }
 
 }  // namespace
@@ -134,22 +135,21 @@ Index regular_panel_bytes(const Format& format, const isa::Target& target, Index
   return (shifts + format.runs * format.steps_per_run()) * step_pitch(target, channels);
 }
 
-void pack_regular_panel(const Format& format, const isa::Target& target, const WeightMatrix& weights, std::byte* panel,
-                        std::span<ChannelSum> sums) {
-  clear_if_ragged(format, target, weights.outputs, panel);
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights,
+                        const PanelSlice& slice, std::span<ChannelSum> sums) {
   const auto write =
-      format.operands() == isa::Operands::words ? write_panel<isa::Operands::words> : write_panel<isa::Operands::bytes>;
-  write(format, step_pitch(target, weights.outputs), weights, panel, sums);
+      format.operands() == isa::Operands::words ? write_slice<isa::Operands::words> : write_slice<isa::Operands::bytes>;
+  write(format, target, weights, slice, sums);
 }
 
-void pack_regular_panel(const Format& format, const isa::Target& target, const WeightRows& words, std::byte* panel) {
-  clear_if_ragged(format, target, words.count(), panel);
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightRows& words,
+                        const PanelSlice& slice) {
   const WeightMatrix bytes{.data = reinterpret_cast<const std::uint8_t*>(words[0].data()),
                            .type = DataType::u8,
                            .outputs = words.count(),
                            .depth = format.run_bytes,
                            .output_pitch = format.run_bytes};
-  write_panel<isa::Operands::bytes>(format, step_pitch(target, words.count()), bytes, panel, {});
+  write_slice<isa::Operands::bytes>(format, target, bytes, slice, {});
 }
 
 }  // namespace qkiln::kernels::product

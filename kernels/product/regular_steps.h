@@ -16,11 +16,20 @@ inline constexpr int most_panel_channels = 64;
 /// A panel takes as many vectors as its channels need, which may be fewer than the format's.
 [[nodiscard]] Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels);
 
-/// Writes all of a panel, and each channel's sum of weights.
-void pack_regular_panel(const Format& format, const isa::Target& target, const WeightMatrix& weights, std::byte* panel,
-                        std::span<ChannelSum> sums);
+/// Where some neighbouring channels go. A panel may be written in several slices, in order, so that whoever prepares
+/// its weights holds only a few channels at once.
+struct PanelSlice {
+  std::byte* panel = nullptr;
+  Index panel_channels = 0;
+  Index first_channel = 0;
+};
+
+/// Also gives each channel's sum of weights.
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights,
+                        const PanelSlice& slice, std::span<ChannelSum> sums);
 
 /// The same for words that are ready to be stored.
-void pack_regular_panel(const Format& format, const isa::Target& target, const WeightRows& words, std::byte* panel);
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightRows& words,
+                        const PanelSlice& slice);
 
 }  // namespace qkiln::kernels::product

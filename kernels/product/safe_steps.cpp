@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "kernels/product/format.h"
 
@@ -55,28 +56,28 @@ struct BandStep {
   return {columns[0] * sign, columns[1] * -sign, columns[2] * sign, columns[3] * -sign};
 }
 
-/// [lane][4].
-void store_weights(const StepColumns& columns, std::int8_t* stored) {
+/// [lane][4], for a band or half of one.
+void store_weights(const StepColumns& columns, int lanes, std::byte* stored) {
   const Segment evens = _mm_packs_epi16(as_segment(columns[0]), as_segment(columns[2]));
   const Segment odds = _mm_packs_epi16(as_segment(columns[1]), as_segment(columns[3]));
   const Segment firsts = _mm_unpacklo_epi8(evens, odds);
   const Segment seconds = _mm_unpackhi_epi8(evens, odds);
   store_segment(stored, _mm_unpacklo_epi16(firsts, seconds));
-  store_segment(stored + segment_size, _mm_unpackhi_epi16(firsts, seconds));
+  if (lanes >= band_lanes) store_segment(stored + segment_size, _mm_unpackhi_epi16(firsts, seconds));
 }
 
-}  // namespace
-
-void SafeStepFinder::read_band(const WeightMatrix& weights, std::int16_t* columns, std::span<ChannelSum> sums) {
+/// Takes up to a band of channels less their zero points, and adds them to their sums.
+template <Index MostDepth>
+void read_band(const WeightMatrix& weights, std::int16_t* columns, std::span<ChannelSum> sums) {
+  std::array<std::uint8_t, MostDepth * band_lanes> transposed{};
   const bool is_in_place = weights.output_pitch == 1 && weights.outputs == band_lanes;
-  if (!is_in_place) transposed_.resize(weights.depth * band_lanes);
   if (!is_in_place && weights.depth_pitch == 1) {
-    transpose(weights.data, weights.output_pitch, weights.outputs, weights.depth, transposed_.data(), band_lanes);
+    transpose(weights.data, weights.output_pitch, weights.outputs, weights.depth, transposed.data(), band_lanes);
   } else if (!is_in_place) {
     for (Index k = 0; k < weights.depth; ++k)
-      std::copy_n(weights.at(0, k), weights.outputs, &transposed_[k * band_lanes]);
+      std::copy_n(weights.at(0, k), weights.outputs, &transposed[k * band_lanes]);
   }
-  const std::uint8_t* bytes = is_in_place ? weights.data : transposed_.data();
+  const std::uint8_t* bytes = is_in_place ? weights.data : transposed.data();
   const Index pitch = is_in_place ? weights.depth_pitch : band_lanes;
 
   Column zero_points{};
@@ -86,26 +87,35 @@ void SafeStepFinder::read_band(const WeightMatrix& weights, std::int16_t* column
     is_channel[lane] = -1;
   }
   const auto sign_bit = static_cast<std::int16_t>(weights.sign_bit());
-  Totals totals{};
-  // So many weights add up within a word.
-  constexpr Index stretch = 128;
-  for (Index left = weights.depth; left > 0; left -= stretch) {
-    Column sum{};
-    for (Index k = std::min(left, stretch); k > 0; --k, bytes += pitch, columns += band_lanes) {
-      const Column stored = as_column(_mm_unpacklo_epi8(_mm_loadu_si64(bytes), Segment{}));
-      const Column column = ((stored ^ sign_bit) - zero_points) & is_channel;
-      store_segment(columns, as_segment(column));
-      sum += column;
-    }
-    totals += __builtin_convertvector(sum, Totals);
+  Column sum{};
+  for (Index left = weights.depth; left > 0; --left, bytes += pitch, columns += band_lanes) {
+    const Column stored = as_column(_mm_unpacklo_epi8(_mm_loadu_si64(bytes), Segment{}));
+    const Column column = ((stored ^ sign_bit) - zero_points) & is_channel;
+    store_segment(columns, as_segment(column));
+    sum += column;
   }
-  for (Index lane = 0; lane < weights.outputs; ++lane) sums[lane].weights = totals[lane];
+  for (Index lane = 0; lane < weights.outputs; ++lane) sums[lane].weights += sum[lane];
+}
+
+}  // namespace
+
+std::int16_t* SafeStepFinder::place(Index band, Index k) {
+  return &columns_[(band * ring + (k & (ring - 1))) * band_lanes];
+}
+
+[[gnu::noinline]] void SafeStepFinder::read_stretch(const WeightMatrix& weights, Index first) {
+  const Range depth{first, std::min(first + stretch, weights.depth)};
+  for (Index lane = 0; lane < weights.outputs; lane += band_lanes) {
+    read_band<stretch>(weights.block({lane, std::min(lane + band_lanes, weights.outputs)}, depth),
+                       place(lane / band_lanes, first), std::span(sums_).subspan(lane));
+  }
 }
 
 template <int Bands>
-[[gnu::flatten]] Index SafeStepFinder::search(Index depth, int lanes, Index mirror_offset) {
-  std::int16_t* const columns = columns_.data();
-  const auto place = [&](int band, Index k) { return columns + (band * depth + k) * band_lanes; };
+[[gnu::flatten]] Index SafeStepFinder::search(const WeightMatrix& weights, int lanes, Index mirror_offset,
+                                              std::span<std::byte> room) {
+  const Index depth = std::max<Index>(weights.depth, step_bytes);
+  const Index fitting_steps = std::ssize(room) / lanes / step_bytes;
   const auto column = [&](int band, Index k) { return as_column(load_segment(place(band, k))); };
   const auto for_each_band = [](const auto& body) {
     body(0);
@@ -113,7 +123,8 @@ template <int Bands>
   };
   std::array<Totals, Bands> flipped{};
   Index count = 0;
-  for (Index next = 0; next < depth;) {
+  for (Index next = 0, unread = 0; next < depth;) {
+    if (unread < std::min(next + step_bytes, depth)) read_stretch(weights, std::exchange(unread, unread + stretch));
     if (is_zero(column(0, next) | column(Bands - 1, next)) && count > 0) {
       ++next;
       continue;
@@ -147,13 +158,13 @@ template <int Bands>
         });
       }
     }
-    if (count == std::ssize(offsets_)) {
-      offsets_.resize(count + depth / 2);
-      weights_.resize(offsets_.size() * most_lanes * step_bytes);
+    if (count < fitting_steps) {
+      for_each_band([&](int band) {
+        store_weights(step[band].taken, lanes - band * band_lanes,
+                      &room[(count * lanes + band * band_lanes) * step_bytes]);
+      });
     }
-    for_each_band([&](int band) {
-      store_weights(step[band].taken, &weights_[(count * lanes + band * band_lanes) * step_bytes]);
-    });
+    if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
     offsets_[count++] = static_cast<std::int32_t>(offset);
     next = start + std::countl_zero(left) / 16;
     // Only the last step, which is moved back, reads columns again that are used up.
@@ -170,20 +181,14 @@ template <int Bands>
   return count;
 }
 
-SafeSteps SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset) {
+SafeSteps SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room) {
   ensure(lanes <= most_lanes, "a narrow panel");
-  const Index depth = std::max<Index>(weights.depth, step_bytes);
   const Index bands = ceil_div(lanes, band_lanes);
-  columns_.resize(bands * depth * band_lanes);
-  if (weights.depth < depth || weights.outputs <= (bands - 1) * band_lanes) std::ranges::fill(columns_, 0);
+  if (weights.depth < step_bytes || weights.outputs <= (bands - 1) * band_lanes) columns_ = {};
   sums_ = {};
-  for (Index first = 0; first < weights.outputs; first += band_lanes) {
-    read_band(weights.block({first, std::min(first + band_lanes, weights.outputs)}, {0, weights.depth}),
-              &columns_[first * depth], std::span(sums_).subspan(first));
-  }
-  const Index count = bands == 1 ? search<1>(depth, lanes, mirror_offset) : search<2>(depth, lanes, mirror_offset);
-  return {std::span(offsets_).first(count), std::span(weights_).first(count * lanes * step_bytes),
-          std::span(sums_).first(lanes)};
+  const Index count =
+      bands == 1 ? search<1>(weights, lanes, mirror_offset, room) : search<2>(weights, lanes, mirror_offset, room);
+  return {std::span(offsets_).first(count), std::span(sums_).first(lanes)};
 }
 
 }  // namespace qkiln::kernels::product

@@ -21,28 +21,33 @@ namespace qkiln::kernels::product {
 
 struct SafeSteps {
   std::span<const std::int32_t> offsets{};  ///< Of each step's four source bytes. There is at least one.
-  std::span<const std::int8_t> weights{};   ///< [step][lane][4].
   std::span<const ChannelSum> sums{};       ///< For each lane. What is missing is what the mirror leaves out.
 };
 
-/// Keeps its memory from one panel to the next.
+/// Reads the weights a stretch at a time, so that it needs no copy of a panel.
 class SafeStepFinder {
  public:
   static constexpr int most_lanes = 16;
 
-  /// The channels are padded with zeros to `lanes`. The result holds until the next call.
-  [[nodiscard]] SafeSteps find(const WeightMatrix& weights, int lanes, Index mirror_offset);
+  /// The channels are padded with zeros to `lanes`. The steps' weights go to `room` as [step][lane][4], as far as they
+  /// fit. The result holds until the next call.
+  [[nodiscard]] SafeSteps find(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
 
  private:
-  void read_band(const WeightMatrix& weights, std::int16_t* columns, std::span<ChannelSum> sums);
+  /// So many weights add up within a word.
+  static constexpr Index stretch = 128;
+  /// A step may straddle two stretches.
+  static constexpr Index ring = 2 * stretch;
+
+  [[nodiscard]] std::int16_t* place(Index band, Index k);
+  void read_stretch(const WeightMatrix& weights, Index first);
   /// Returns the number of steps.
   template <int Bands>
-  Index search(Index depth, int lanes, Index mirror_offset);
+  Index search(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
 
-  std::vector<std::uint8_t> transposed_;
-  std::vector<std::int16_t> columns_;  ///< What remains of the weights: [band][source byte][lane].
+  /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
+  std::array<std::int16_t, ring * most_lanes> columns_{};
   std::vector<std::int32_t> offsets_;
-  std::vector<std::int8_t> weights_;
   std::array<ChannelSum, most_lanes> sums_{};
 };
 

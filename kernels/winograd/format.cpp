@@ -59,22 +59,31 @@ class PanelTransformer {
         filter_(weights.filter()),
         subfilters_(subfilters_of(filter_.window)) {}
 
-  void pack(Index group, Range outputs) {
+  void pack(Index group, Range panel) {
+    // A channel's buffers are as large as its packed weights.
+    constexpr Index slice_channels = 8;
+    for (Index first = panel.begin; first < panel.end; first += slice_channels)
+      pack_slice(group, panel, {first, std::min(first + slice_channels, panel.end)});
+  }
+
+ private:
+  void pack_slice(Index group, Range panel, Range outputs) {
     const Index first = group * filter_.group_outputs + outputs.begin;
     block_.read(weights_, {first, first + outputs.size()}, rows_);
     for (ChannelSum& sum : block_.sums().subspan(first, outputs.size())) sum.missing = source_centre * sum.weights;
     halfway_.resize(outputs.size(), taps * format_.run_bytes / 2);
     transformed_.resize(outputs.size(), format_.run_bytes / 2);
     const int side = format_.patch.inputs();
+    const Index number = panel.begin / format_.panel_channels(target_);
     for (int position = 0; position < format_.patch.positions(); ++position) {
       for (Index output = 0; output < outputs.size(); ++output) transform(output, position / side, position % side);
-      const Index panel = outputs.begin / format_.panel_channels(target_);
-      pack_regular_panel(format_, target_, transformed_,
-                         &block_.bytes()[format_.offset_of(group, position, panel, target_)]);
+      pack_regular_slice(format_, target_, transformed_,
+                         {.panel = &block_.bytes()[format_.offset_of(group, position, number, target_)],
+                          .panel_channels = panel.size(),
+                          .first_channel = outputs.begin - panel.begin});
     }
   }
 
- private:
   void transform(Index output, int row, int column) {
     const Index inputs = filter_.group_inputs;
     const Index height = filter_.window[1].kernel;

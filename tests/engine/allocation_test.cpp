@@ -5,6 +5,7 @@
 #include "heap.h"
 #include "jit_test.h"
 #include "qkiln/qkiln.hpp"
+#include "support/targets.h"
 #include "threads/allocations.h"
 
 namespace qkiln::testing {
@@ -14,6 +15,30 @@ using enum DataType;
 
 TEST(Allocation, IsCounted) {
   EXPECT_GT(count_allocations([] { MemoryDesc({2, 3}, f32); }), 0);
+}
+
+// Packing runs no generated code, so this holds for every backend on any processor.
+TEST(Allocation, PackingPeaksWithinATenthOfItsResult) {
+  if (!peak_heap_growth([] {})) GTEST_SKIP() << "a sanitizer has the heap";
+  for (const ConvolutionShape& shape :
+       {dense(1024, 256, {14, 14}, {1, 1}), dense(512, 800, {1, 1}, {1, 1}), dense(128, 256, {14, 14}, {3, 3}, {2, 2}),
+        dense(96, 96, {28, 28}, {3, 3}), dense(128, 256, {9, 17}, {3, 3}, {}, {8, 16}),
+        grouped(32, 32, 32, {7, 7}, {3, 3})}) {
+    ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
+    for (const WeightsOrder order : {WeightsOrder::oihw, WeightsOrder::ohwi, WeightsOrder::hwio}) {
+      problem.weights_desc.order = order;
+      for (const NamedTarget& target : all_instruction_sets()) {
+        const Engine& engine = engine_for(target);
+        std::size_t packed = 0;
+        const auto peak = peak_heap_growth(
+            [&] { packed = PackedWeights(problem.weights_desc, problem.weights, problem.hint, engine).size_bytes(); });
+        SCOPED_TRACE(::testing::Message()
+                     << target.name << ", order " << static_cast<int>(order) << ": " << problem.description);
+        EXPECT_GE(*peak, packed);
+        EXPECT_LE(*peak, packed + packed / 10);
+      }
+    }
+  }
 }
 
 TEST(Allocation, NoneToUpdateOrRunAConvolution) {

@@ -39,11 +39,12 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNothingButCropping) {
 }
 
 /// A lane's sum as a linear function: the factor of each source byte, and then a constant.
-std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, int lane, Index depth, Index mirror_offset) {
+std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, std::span<const std::int8_t> stored, int lane,
+                                Index depth, Index mirror_offset) {
   std::vector<Index> terms(depth + 1);
   terms.back() = static_cast<std::int32_t>(steps.sums[lane].missing);
   for (std::size_t step = 0; step < steps.offsets.size(); ++step) {
-    const auto weights = std::span(steps.weights).subspan((step * steps.sums.size() + lane) * 4, 4);
+    const auto weights = stored.subspan((step * steps.sums.size() + lane) * 4, 4);
     const bool mirrored = mirror_offset != 0 && steps.offsets[step] >= mirror_offset;
     const Index start = steps.offsets[step] - (mirrored ? mirror_offset : 0);
     EXPECT_TRUE(start >= 0 && start + 4 <= depth) << "step " << step << " reads beyond the run";
@@ -67,7 +68,7 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   std::vector<std::uint8_t> spare;
   kernels::WeightRows rows;
   for (const Spread spread : all_spreads) {
-    for (const Index depth : {1, 3, 4, 5, 27, 64, 301}) {
+    for (const Index depth : {1, 3, 4, 5, 27, 64, 128, 129, 258, 701}) {
       const Layer layer{.group_inputs = depth, .group_outputs = 11, .spread = spread};
       const LayerWeights weights(layer);
       const Index read = std::max<Index>(depth, 4);
@@ -75,15 +76,17 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
         for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
           SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
           weights.reader.read(outputs, rows);
-          const auto steps = finder.find(weights.reader.matrix(outputs, spare), lanes, mirror_offset);
-          ASSERT_EQ(steps.weights.size(), steps.offsets.size() * lanes * 4);
+          const kernels::WeightMatrix matrix = weights.reader.matrix(outputs, spare);
+          std::vector<std::int8_t> stored(finder.find(matrix, lanes, mirror_offset, {}).offsets.size() * lanes * 4);
+          const auto steps = finder.find(matrix, lanes, mirror_offset, std::as_writable_bytes(std::span(stored)));
+          ASSERT_EQ(stored.size(), steps.offsets.size() * lanes * 4);
           if (spread == Spread::small) {
             EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));
           }
           for (int lane = 0; lane < lanes; ++lane) {
             std::vector<Index> expected(read + 1);
             if (lane < outputs.size()) std::ranges::copy(rows[lane], expected.begin());
-            EXPECT_EQ(sum_of_steps(steps, lane, read, mirror_offset), expected) << "lane " << lane;
+            EXPECT_EQ(sum_of_steps(steps, stored, lane, read, mirror_offset), expected) << "lane " << lane;
           }
         }
       }
