@@ -43,8 +43,11 @@ Bytes rearranged(const ConvolutionCase& problem, const Dims& strides) {
 }
 
 TEST(ConvolutionUse, WeightsComeInAnyOrder) {
-  for (const ConvolutionShape& shape : shape_of_each_family()) {
-    const ConvolutionCase problem(shape, {.stage = raw_sums});
+  std::vector<ConvolutionShape> shapes = shape_of_each_family();
+  // So many outputs are read in strips of several panels, of two widths.
+  for (const std::int64_t outputs : {413, 805}) shapes.push_back(dense(37, outputs, {2, 3}, {2, 2}, {2, 2}));
+  for (const ConvolutionShape& shape : shapes) {
+    const ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .stage = raw_sums});
     const std::int64_t o = shape.out_channels;
     const std::int64_t i = shape.in_channels / shape.groups;
     const std::int64_t h = shape.kernel[0];
