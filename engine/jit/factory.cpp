@@ -164,9 +164,8 @@ class Factory final : public KernelFactory {
   std::unique_ptr<kernels::ConvolutionKernel> make_unpacked(const kernels::ConvolutionProblem& problem,
                                                             const kernels::WeightsView& layout,
                                                             PlanReport& report) const {
-    auto plan =
-        make_plan(problem, kernels::dense::format_for_any_values(kernels::WeightReader(layout), target_), target_);
-    plan.spec.panels.fetches_ahead = false;  // The next pass is not packed yet.
+    auto plan = make_plan(problem, kernels::dense::format_for_any_values(kernels::WeightReader(layout), target_),
+                          target_, kernels::dense::Packing::in_each_pass);
     isa::SharedCode code = code_for(plan.spec, report);
     return make_unpacked_kernel(std::move(plan), layout, target_, std::move(code));
   }

@@ -114,6 +114,24 @@ Index choose_panels_per_pass(const Format& format, const isa::Target& target, In
   return even_block(panels, room / panel_bytes(format, target));
 }
 
+void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target, Packing packing) {
+  const isa::Tuning& tuning = target.tuning;
+  const bool is_packed = packing == Packing::beforehand;
+  const Index pixels = plan.work.rows;
+  // One tile reads each weight once, so there is nothing for passes to keep in the cache.
+  const bool is_one_tile = is_packed && plan.problem.outputs_are_adjacent() &&
+                           pixels <= std::min<Index>(plan.tile_pixels, tuning.product.most_exact_pixels);
+  plan.panels_per_pass = is_one_tile ? plan.group_panels : choose_panels_per_pass(format, target, plan.group_panels);
+
+  // One pixel is bound by its loads, and prefetches would double them. That only pays for weights beyond L2.
+  const Index near_bytes =
+      is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share) : target.of_l1(tuning.dense.l1_share);
+  plan.spec.panels.streams_weights = panel_bytes(format, target) * plan.panels_per_pass > near_bytes;
+  // Paired dot products are slow enough for memory to keep up.
+  plan.spec.panels.fetches_ahead =
+      is_packed && target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
+}
+
 /// Pixels that meet all the weights in one pass stay in L1. Others wait in L2 for the next pass.
 Index choose_box_pixels(const Plan& plan, const isa::Target& target, Index pixel_bytes, int tile) {
   const isa::DenseTuning& tuning = target.tuning.dense;
@@ -131,7 +149,7 @@ void cut_into_rows(Plan& plan) {
 
 }  // namespace
 
-Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target, Packing packing) {
   const Filter& filter = problem.filter;
   const int panel_channels = format.panel_channels(target);
   const bool is_one_row = filter.window.is_pointwise() && problem.outputs_are_adjacent();
@@ -146,16 +164,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : product::staged_pitch(format, target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
 
-  plan.panels_per_pass = choose_panels_per_pass(format, target, plan.group_panels);
-  plan.spec.panels.streams_weights =
-      panel_bytes(format, target) * plan.panels_per_pass > target.of_l1(target.tuning.dense.l1_share);
-  // Paired dot products are slow enough for memory to keep up.
-  plan.spec.panels.fetches_ahead = target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
+  plan.tile_pixels = tile;
+  cut_into_passes(plan, format, target, packing);
   const Index pixel_bytes = format.runs * product::staged_pitch(format, target);
   const Index pixels = choose_box_pixels(plan, target, pixel_bytes, tile);
   const Staging staging = choose_box(plan.problem, format, target, pixels, tile);
   plan.box = staging.box;
-  plan.tile_pixels = tile;
   cut_into_rows(plan);
   if (in_place) return plan;
 

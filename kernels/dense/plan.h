@@ -59,6 +59,10 @@ struct Plan {
   Index scratch_bytes = 0;
 };
 
-[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target);
+/// Weights that come with a call are packed into the scratch, one pass at a time.
+enum class Packing { beforehand, in_each_pass };
+
+[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target,
+                             Packing packing = Packing::beforehand);
 
 }  // namespace qkiln::kernels::dense
