@@ -12,6 +12,9 @@ using Arguments = MultiplyArguments;
 
 constexpr Index int32_bytes = sizeof(std::int32_t);
 
+/// About half. Below 6 comes 4, which is what powers of two and even squares leave over; they never leave 3.
+int lower_height(int pixels) { return pixels == 6 ? 4 : ceil_div(pixels, 2); }
+
 class MultiplyGenerator {
  public:
   MultiplyGenerator(isa::Emitter& emit, const MultiplySpec& spec)
@@ -32,7 +35,7 @@ class MultiplyGenerator {
     const auto remaining = emit_.scalar(&Arguments::pixels);
     for (int pixels = spec_.pixels(emit_.target()), half = pixels; pixels > 0; --pixels) {
       if (pixels != half && (spec_.extra_heights >> pixels & 1U) == 0) continue;
-      if (pixels == half) half = ceil_div(half, 2);
+      if (pixels == half) half = lower_height(half);
       emit_.consume(remaining, pixels, [&] {
         if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
         emit_panels(pixels);

@@ -30,9 +30,9 @@ struct MultiplySpec {
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
   std::optional<OutputSpec> output{};
-  /// Bit `n` asks for a tile of `n` pixels, beside the whole one and its halves. Each tile reads all the weights.
+  /// Bit `n` asks for a tile of `n` pixels, beside the whole one and some lower ones. Each tile reads all the weights.
   std::uint32_t extra_heights = 0;
-  bool streams_weights = true;  ///< Whether they come from beyond L1, so that each step fetches those of a later one.
+  bool streams_weights = true;  ///< Whether each step fetches the weights of a later one into L1.
   bool fetches_ahead = false;   ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;

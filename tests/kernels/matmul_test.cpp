@@ -144,6 +144,24 @@ TEST(MatMul, EqualsItsDefinitionInEveryForm) {
   }
 }
 
+TEST(MatMul, TakesAnyRemainderOfRows) {
+  for (int rows = 1; rows <= 33; ++rows) {
+    for (const int columns : {16, 32, 70}) {
+      const Product product(rows, 12, columns, dynamic, rows * columns);
+      ASSERT_TRUE(product.writes(product.by_definition(), tested_isas()));
+    }
+  }
+}
+
+TEST(MatMul, TakesFewRowsOverWeightsBeyondL1) {
+  for (int seed = 0; seed < 16; ++seed) {
+    const Product product(1 + seed % 8, 200, 530, dynamic, seed);
+    const Bytes wanted = product.by_definition();
+    ASSERT_TRUE(product.writes(wanted, tested_isas()));
+    ASSERT_TRUE(product.writes(wanted, tested_isas(), nullptr, 3));
+  }
+}
+
 TEST(MatMul, HasEveryOutputStage) {
   std::vector<Stage> stages = all_stages();
   for (const Activation activation :
