@@ -132,6 +132,13 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
       is_packed && target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
 }
 
+/// A call ends in a few low tiles, each of which waits for its own sums. That matters if it has very few pixels, or
+/// if outputs lie apart and each row is a call.
+std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target, int tile) {
+  if (!plan.problem.outputs_are_adjacent()) return (1U << plan.problem.filter.window[2].output % tile) & ~1U;
+  return plan.work.rows <= target.tuning.product.most_exact_pixels ? 1U << plan.work.rows : 0;
+}
+
 /// Pixels that meet all the weights in one pass stay in L1. Others wait in L2 for the next pass.
 Index choose_box_pixels(const Plan& plan, const isa::Target& target, Index pixel_bytes, int tile) {
   const isa::DenseTuning& tuning = target.tuning.dense;
@@ -158,8 +165,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels)};
-  if (plan.work.rows <= target.tuning.product.most_exact_pixels) plan.spec.panels.extra_heights = 1U << plan.work.rows;
   const int tile = plan.spec.panels.pixels(target);
+  plan.spec.panels.extra_heights = choose_extra_heights(plan, target, tile);
   const bool in_place = can_read_in_place(problem, format, target, tile);
   plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : product::staged_pitch(format, target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;

@@ -240,6 +240,10 @@ TEST(Folded, EveryWidthAndFewChannels) {
   }
 }
 
+TEST(Folded, EveryHeightOfARowsLastTile) {
+  for (int width = 32; width <= 300; width += 7) expect_match_once(dense(5, 1, {2, width}, {3, 3}));
+}
+
 TEST(Folded, DepthwiseFiltersOfWidthOne) {
   for (const int channels : {1, 24, 64, 100}) {
     const ConvolutionShape shape = depthwise(channels, {4, 2, 3 + (1200 / channels)}, {3, 1, 1});
