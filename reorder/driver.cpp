@@ -1,5 +1,7 @@
 #include "reorder/driver.h"
 
+#include <array>
+#include <cstring>
 #include <utility>
 
 #include "base/aligned.h"
@@ -68,6 +70,23 @@ void fetch_box(const NestPlan& planned, const Arguments& box) {
   }
 }
 
+void copy_runs(std::byte* to, Index to_pitch, const std::byte* from, Index from_pitch, Index runs, Index bytes) {
+  for (Index run = 0; run < runs; ++run) std::memcpy(to + run * to_pitch, from + run * from_pitch, bytes);
+}
+
+/// Not inlined, so that only these reorders need the buffer's stack.
+[[gnu::noinline]] void run_buffered(const NestPlan& planned, const isa::Code& code, Arguments box) {
+  alignas(cache_line) std::array<std::byte, BoxBuffer::columns * BoxBuffer::pitch> buffer;
+  const int stream = planned.spec.src_access == Access::transposed ? Stream::src : Stream::dst;
+  auto* const tensor = reinterpret_cast<std::byte*>(box.addresses[stream]);
+  const Index pitch = planned.inner[2].pitches[stream];
+  const Index bytes = box.rows * planned.inner[1].pitches[stream];
+  box.addresses[stream] = reinterpret_cast<Index>(buffer.data());
+  if (stream == Stream::src) copy_runs(buffer.data(), BoxBuffer::pitch, tensor, pitch, box.columns, bytes);
+  code.call(Spec::planes, box);
+  if (stream == Stream::dst) copy_runs(tensor, pitch, buffer.data(), BoxBuffer::pitch, box.columns, bytes);
+}
+
 class Driver final : public Kernel {
  public:
   Driver(Problem problem, Plan plan, const isa::Target& target, std::vector<isa::SharedCode> code,
@@ -115,7 +134,7 @@ class Driver final : public Kernel {
       arguments.rows = rows.size();
       arguments.columns = columns.size();
       if (planned.fetches_boxes) fetch_box(planned, arguments);
-      code.call(Spec::planes, arguments);
+      planned.buffers_boxes ? run_buffered(planned, code, arguments) : code.call(Spec::planes, arguments);
     });
   }
 

@@ -8,6 +8,7 @@
 #include "kernels/product/safe_steps.h"
 #include "plans.h"
 #include "reorder/loops.h"
+#include "reorder/plan.h"
 #include "support/elements.h"
 #include "support/random.h"
 #include "support/targets.h"
@@ -162,6 +163,18 @@ TEST(ReorderNests, WriteEachElementOnceFromItsSource) {
       walk(nest, 0, nest.origin, writes);
     }
     ASSERT_TRUE(writes == expected_writes(problem, scale_axis));
+  }
+}
+
+TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const DataType type : {DataType::u8, DataType::f32}) {
+      for (const Index side : {1000, 1024}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{{side, side}, type, "ab"}, {{side, side}, type, "ba"}, {}}, target);
+        EXPECT_EQ(plan.nests.at(0).buffers_boxes, side == 1024) << name;
+      }
+    }
   }
 }
 

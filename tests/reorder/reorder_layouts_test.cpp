@@ -64,6 +64,27 @@ TEST(ReorderTranspose, EveryTail) {
   }
 }
 
+/// Such pitches send one side through a buffer, and these sizes end in a part of it.
+TEST(ReorderTranspose, PitchesThatArePowersOfTwo) {
+  const auto placements = std::span(all_placements).first(2);
+  for (const Dims& dims : {Dims{2, 19, 300}, Dims{2, 131, 7}, Dims{1, 261, 270}}) {
+    const auto by_rows = [&](DataType type, int sign) {
+      const std::int64_t pitch = 4096 / size_of(type);
+      return MemoryDesc::strided(dims, type, {dims[1] * pitch, sign * pitch, 1}, dims[1] * pitch);
+    };
+    for (const auto [from, to] : size_pairs) {
+      for (const int sign : {1, -1}) {
+        ReorderOptions options = scaled(from, to, per_channel);
+        expect_right({{dims, from, "acb"}, by_rows(to, sign), options}, placements);
+        options.sum = sign < 0;
+        expect_right({by_rows(from, sign), {dims, to, "acb"}, options}, placements);
+      }
+    }
+    expect_right({{dims, u8, "acb"}, by_rows(u8, 1)}, placements);
+  }
+  expect_right(copying({70, 3, 16, 16}, u8, "chwn", "nChw16c"));
+}
+
 TEST(ReorderImage, OneToFourChannelsInBothDirections) {
   for (int channels = 1; channels <= 4; ++channels) {
     for (int width = 1; width <= 70; ++width) {
@@ -174,7 +195,8 @@ TEST(ReorderThreads, DoNotChangeTheBitsOfLargeTensors) {
   for (const ReorderProblem& problem :
        {between({1, 3, 223, 225}, {f32, u8}, "nchw", "nhwc"), between({2, 67, 57, 55}, {s8, f32}, "nhwc", "nchw"),
         between({1'200'001}, {u8, f32}, "a", "a"), between({2, 100, 28, 28}, {f32, s8}, "nchw", "nChw16c", per_channel),
-        copying({1031, 517}, u8, "ab", "ba"), copying({1031, 517}, f32, "ab", "ba")}) {
+        copying({1031, 517}, u8, "ab", "ba"), copying({1031, 517}, f32, "ab", "ba"),
+        copying({1024, 1024}, u8, "ab", "ba")}) {
     const ReorderCase large(problem);
     EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).first(2), {.executor = &pool}));
     EXPECT_TRUE(large.follows_the_formulas(std::span(all_placements).last(1), {.executor = &many}));
