@@ -78,6 +78,7 @@ void copy_runs(std::byte* to, Index to_pitch, const std::byte* from, Index from_
 [[gnu::noinline]] void run_buffered(const NestPlan& planned, const isa::Code& code, Arguments box) {
   alignas(cache_line) std::array<std::byte, BoxBuffer::columns * BoxBuffer::pitch> buffer;
   const int stream = planned.spec.src_access == Access::transposed ? Stream::src : Stream::dst;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the code takes its addresses as numbers.
   auto* const tensor = reinterpret_cast<std::byte*>(box.addresses[stream]);
   const Index pitch = planned.inner[2].pitches[stream];
   const Index bytes = box.rows * planned.inner[1].pitches[stream];
