@@ -1,4 +1,5 @@
 qkiln_add_layer(reorder USES isa SOURCES
+  boxes.cpp
   converter.cpp
   digits.cpp
   dynamic/generator.cpp

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/aligned.h"
+#include "reorder/boxes.h"
 #include "reorder/values.h"
 
 namespace qkiln::reorder {

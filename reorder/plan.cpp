@@ -8,6 +8,7 @@
 #include "base/aligned.h"
 #include "base/names.h"
 #include "isa/emitter.h"
+#include "reorder/boxes.h"
 
 namespace qkiln::reorder {
 namespace {
@@ -91,7 +92,7 @@ class NestPlanner {
     const Loop dst_inner = take(std::ssize(planned_.outer) - 1);
     if (!plan_across(dst_inner)) plan_by_row(dst_inner);
     planned_.inner[0] = take(std::ssize(planned_.outer) - 1);
-    choose_boxes();
+    cut_into_boxes(planned_, target_);
     return std::move(planned_);
   }
 
@@ -182,74 +183,6 @@ class NestPlanner {
     planned_.inner[2] = columns;
     planned_.spec.rows = axis_for(rows, tile_rows);
     planned_.spec.columns = axis_for(columns, tile_columns);
-  }
-
-  struct BoxSize {
-    Index planes = 1;
-    Index rows = 0;
-    Index columns = 0;
-  };
-
-  [[nodiscard]] Index rows_up_to(Index most) const { return side_of(planned_.inner[1], planned_.spec.rows, most); }
-  [[nodiscard]] Index columns_up_to(Index most) const {
-    return side_of(planned_.inner[2], planned_.spec.columns, most);
-  }
-  static Index side_of(const Loop& loop, const TileAxis& axis, Index most) {
-    return axis.size == 0 ? loop.extent : even_block(loop.extent, most, axis.size);
-  }
-
-  /// With as many planes as it takes to hide a call.
-  [[nodiscard]] BoxSize box_of(Index rows, Index columns) const {
-    return {even_block(planned_.inner[0].extent, target_.tuning.reorder.box_elements / (rows * columns)), rows,
-            columns};
-  }
-
-  /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
-  /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
-  BoxSize plan_transposed_boxes() {
-    constexpr Index page_bytes = 4096;
-    const isa::ReorderTuning& tuning = target_.tuning.reorder;
-    const auto& [planes, rows, columns] = planned_.inner;
-    const bool reads = planned_.spec.src_access == Access::transposed;
-    const int stream = reads ? Stream::src : Stream::dst;
-    const int bytes = reads ? src_bytes_ : dst_bytes_;
-    const Index elements = rows.extent * columns.extent;
-    const Index least_pitch =
-        std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
-    planned_.fetches_boxes =
-        least_pitch >= tuning.scattered_pitch && elements * (src_bytes_ + dst_bytes_) > target_.l2_bytes;
-
-    // Lines at a pitch that is a multiple of a large power of two use only some of the cache's sets.
-    const Index crowding = std::gcd(columns.pitches[stream], page_bytes);
-    if (crowding >= target_.tuning.crowded_pitch && crowding * columns.extent > target_.l1_bytes) {
-      planned_.buffers_boxes = true;
-      planned_.spec.columns.pitches[stream] = BoxBuffer::pitch;
-      return {.rows = rows_up_to(BoxBuffer::run_bytes / bytes), .columns = columns_up_to(BoxBuffer::columns)};
-    }
-    const Index box_rows = rows_up_to(tuning.transposed_run_bytes / bytes);
-    const bool streams = !reads && elements * src_bytes_ > target_.l2_bytes;
-    const Index room = streams ? target_.of_l2(tuning.l2_share) : target_.of_l1(tuning.l1_share);
-    // Even so, the other side should use all of the lines that it touches.
-    const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes_ : cache_line / src_bytes_;
-    const Index run_bytes = box_rows * bytes;
-    return box_of(box_rows,
-                  columns_up_to(std::clamp(least_columns, room / std::max(run_bytes, crowding), room / run_bytes)));
-  }
-
-  /// Other boxes only have to be small enough to share out.
-  [[nodiscard]] BoxSize plain_box() const {
-    const Index elements = target_.tuning.reorder.box_elements;
-    const Index columns = columns_up_to(elements);
-    return box_of(rows_up_to(elements / columns), columns);
-  }
-
-  void choose_boxes() {
-    const BoxSize box = kind_of(planned_.spec) == Kind::transpose ? plan_transposed_boxes() : plain_box();
-    const auto& [planes, rows, columns] = planned_.inner;
-    Index outer = 1;
-    for (const Loop& loop : planned_.outer) outer *= loop.extent;
-    planned_.boxes =
-        TileGrid<4>({outer, planes.extent, columns.extent, rows.extent}, {1, box.planes, box.columns, box.rows});
   }
 
   const isa::Target& target_;

@@ -9,17 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "base/aligned.h"
 #include "reorder/spec.h"
 
 namespace qkiln::reorder {
-
-/// Where a transpose's columns would evict each other from L1, that side of a box passes through a buffer on the stack.
-struct BoxBuffer {
-  static constexpr Index columns = 128;
-  static constexpr Index run_bytes = 4 * cache_line;
-  static constexpr Index pitch = run_bytes + cache_line;  ///< An odd number of lines, which uses every set.
-};
 
 /// A nest and its kernel. The generated code runs three of the loops, a box at a time, and the driver the others.
 struct NestPlan {
