@@ -134,8 +134,9 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
 
 /// A call ends in a few low tiles, each of which waits for its own sums. That matters if it has very few pixels, or
 /// if outputs lie apart and each row is a call.
-std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target, int tile) {
-  if (!plan.problem.outputs_are_adjacent()) return (1U << plan.problem.filter.window[2].output % tile) & ~1U;
+std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target) {
+  const Index row_remainder = plan.problem.filter.window[2].output % plan.tile_pixels;
+  if (!plan.problem.outputs_are_adjacent()) return row_remainder > 0 ? 1U << row_remainder : 0;
   return plan.work.rows <= target.tuning.product.most_exact_pixels ? 1U << plan.work.rows : 0;
 }
 
@@ -166,12 +167,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels)};
   const int tile = plan.spec.panels.pixels(target);
-  plan.spec.panels.extra_heights = choose_extra_heights(plan, target, tile);
+  plan.tile_pixels = tile;
+  plan.spec.panels.extra_heights = choose_extra_heights(plan, target);
   const bool in_place = can_read_in_place(problem, format, target, tile);
   plan.spec.panels.pixel_pitch = in_place ? problem.src_pitch : product::staged_pitch(format, target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
 
-  plan.tile_pixels = tile;
   cut_into_passes(plan, format, target, packing);
   const Index pixel_bytes = format.runs * product::staged_pitch(format, target);
   const Index pixels = choose_box_pixels(plan, target, pixel_bytes, tile);
