@@ -31,6 +31,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   product/staging.cpp
   resize/generator.cpp
   transposed/phases.cpp
+  winograd/format.cpp
   winograd/generator.cpp
   winograd/plan.cpp
   winograd/transforms.cpp
@@ -56,6 +57,6 @@ HOT
   weight_matrix.cpp
   weight_reader.cpp
   winograd/driver.cpp
-  winograd/format.cpp
   winograd/locator.cpp
+  winograd/pack.cpp
 )

@@ -21,11 +21,14 @@ struct Candidate {
 }  // namespace
 
 Choice choose_family(const WeightReader& weights, const isa::Target& target) {
-  const Offer<dense::Format> dense = dense::choose_format(weights, target);
-  if (weights.view().is_matrix) return {.format = *dense.format, .cycles = dense.cycles};
-  const std::array candidates{Candidate("dense", dense), Candidate("cropped", cropped::choose_format(weights, target)),
-                              Candidate("depthwise", depthwise::choose_format(weights, target)),
-                              Candidate("winograd", winograd::choose_format(weights, target))};
+  if (weights.view().is_matrix) {
+    const Offer<dense::Format> dense = dense::choose_format(weights, target);
+    return {.format = *dense.format, .cycles = dense.cycles};
+  }
+  const Candidate depthwise("depthwise", depthwise::choose_format(weights, target));
+  const std::array candidates{Candidate("dense", dense::choose_format(weights, target, depthwise.cycles)),
+                              Candidate("cropped", cropped::choose_format(weights, target, depthwise.cycles)),
+                              depthwise, Candidate("winograd", winograd::choose_format(weights, target))};
   const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cycles);
   Choice choice{.format = *best.format, .cycles = best.cycles};
   for (const Candidate& other : candidates) {

@@ -1,6 +1,7 @@
 #include "kernels/folding.h"
 
 #include <algorithm>
+#include <functional>
 #include <numeric>
 
 namespace qkiln::kernels {
@@ -34,62 +35,53 @@ Filter folded_filter(const Filter& plain, Index times) {
   return filter;
 }
 
+std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, Index times) {
+  std::vector<std::int32_t> all(zero_points.size() > 1 ? zero_points.size() * times : zero_points.size());
+  for (std::size_t output = 0; output < all.size(); ++output) all[output] = zero_points[output % zero_points.size()];
+  return all;
+}
+
 }  // namespace
 
-std::optional<FoldedWeights> FoldedWeights::of(const WeightsView& plain, const isa::Target& target) {
-  // It bounds the copy, and keeps the folded filter within the library's limit.
+Index FoldedWeights::times_for(const Filter& plain, const isa::Target& target) {
+  // It bounds what folding adds to the memory, and keeps the folded filter within the library's limit.
   constexpr Index most_weights = Index{1} << 20;
-  const bool is_abreast = folds_abreast(plain.filter);
-  const Index outputs = plain.filter.outputs();
-  const Index times = is_abreast ? times_abreast(outputs, target) : target.lanes() / outputs;
-  const WindowAxis& width = plain.filter.window[2];
-  if (times < 2 || width.output < 2 * times) return std::nullopt;
-  const Filter filter = folded_filter(plain.filter, times);
+  const bool is_abreast = folds_abreast(plain);
+  const Index times = is_abreast ? times_abreast(plain.outputs(), target) : target.lanes() / plain.outputs();
+  const WindowAxis& width = plain.window[2];
+  if (times < 2 || width.output < 2 * times) return 1;
+  const Filter filter = folded_filter(plain, times);
   // Only windows that overlap share anything.
-  if (!is_abreast && filter.window[2].kernel >= times * width.kernel) return std::nullopt;
-  if (filter.depth() > most_weights / filter.outputs()) return std::nullopt;
-  return FoldedWeights(plain, times);
+  if (!is_abreast && filter.window[2].kernel >= times * width.kernel) return 1;
+  return filter.depth() > most_weights / filter.outputs() ? 1 : times;
 }
 
-FoldedWeights::FoldedWeights(const WeightsView& plain, Index times)
-    : times_(times),
-      filter_(folded_filter(plain.filter, times)),
-      batch_(plain.batch),
-      type_(plain.type),
-      weights_(filter_.outputs() * filter_.depth()) {
-  const Filter& source = plain.filter;
-  const WindowAxis& width = source.window[2];
-  WeightRows rows;
-  WeightReader(plain).read({0, source.outputs()}, rows);
-  for (Index output = 0; output < filter_.outputs(); ++output) {
-    const Index channel = output % source.outputs();
-    const std::int32_t zero_point = zero_points_.emplace_back(for_channel(plain.zero_points, channel));
-    std::uint8_t* const row = &weights_[output * filter_.depth()];
-    // Abreast, each output has a window and a group of its own.
-    const Index first_column = folds_abreast(source) ? 0 : output / source.outputs() * width.stride;
-    const Index first_input = folds_abreast(source) ? 0 : channel / source.group_outputs * source.group_inputs;
-    std::fill_n(row, filter_.depth(), static_cast<std::uint8_t>(zero_point));
-    for (Index weight = 0; weight < source.depth(); ++weight) {
-      const Index tap = weight / source.group_inputs;
-      const Index column = first_column + tap % width.kernel * width.dilation;
-      const Index input = first_input + weight % source.group_inputs;
-      row[(tap / width.kernel * filter_.window[2].kernel + column) * filter_.group_inputs + input] =
-          static_cast<std::uint8_t>(rows[channel][weight] + zero_point);
-    }
+FoldedWeights::FoldedWeights(const WeightReader& plain, Index times)
+    : plain_(plain),
+      zero_points_(repeated(plain.view().zero_points, times)),
+      reader_({.filter = folded_filter(plain.filter(), times),
+               .batch = plain.expected_batch(),
+               .type = plain.view().type,
+               .zero_points = zero_points_},
+              std::bind_front(&FoldedWeights::copy_tap, this)) {}
+
+void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const {
+  const Filter& plain = plain_.filter();
+  const Index channel = output % plain.outputs();
+  if (folds_abreast(plain)) {
+    plain_.copy_tap(channel, tap, inputs, to);
+    return;
   }
-}
-
-WeightsView FoldedWeights::view() const {
-  const Index row = filter_.window[2].kernel * filter_.group_inputs;
-  return {.filter = filter_,
-          .batch = batch_,
-          .type = type_,
-          .data = weights_.data(),
-          .group_stride = filter_.group_outputs * filter_.depth(),
-          .output_stride = filter_.depth(),
-          .input_stride = 1,
-          .tap_strides = {filter_.window[1].kernel * row, row, filter_.group_inputs},
-          .zero_points = zero_points_};
+  std::fill_n(to, inputs.size(), static_cast<std::uint8_t>(for_channel(plain_.view().zero_points, channel)));
+  const WindowAxis& width = plain.window[2];
+  const Index folded_width = reader_.filter().window[2].kernel;
+  const Index offset = tap % folded_width - output / plain.outputs() * width.stride;
+  if (offset < 0 || offset % width.dilation != 0 || offset / width.dilation >= width.kernel) return;
+  const Index group_start = channel / plain.group_outputs * plain.group_inputs;
+  const Range own{std::max(inputs.begin, group_start), std::min(inputs.end, group_start + plain.group_inputs)};
+  if (own.size() <= 0) return;
+  plain_.copy_tap(channel, tap / folded_width * width.kernel + offset / width.dilation,
+                  {own.begin - group_start, own.end - group_start}, to + (own.begin - inputs.begin));
 }
 
 std::vector<Component> fold(const ConvolutionProblem& problem, Index times) {

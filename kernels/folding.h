@@ -14,7 +14,6 @@
 //
 // The plain filter computes what is left of each row, and all of it if pixels have gaps.
 
-#include <optional>
 #include <vector>
 
 #include "kernels/composite.h"
@@ -22,24 +21,24 @@
 
 namespace qkiln::kernels {
 
+/// It refers to the plain weights, and holds no copy.
 class FoldedWeights {
  public:
-  /// As many times as fill a vector, if that can pay.
-  [[nodiscard]] static std::optional<FoldedWeights> of(const WeightsView& plain, const isa::Target& target);
+  /// How many times fill a vector, or 1 if that cannot pay.
+  [[nodiscard]] static Index times_for(const Filter& plain, const isa::Target& target);
 
-  [[nodiscard]] Index times() const { return times_; }
-  /// It points into this.
-  [[nodiscard]] WeightsView view() const;
+  FoldedWeights(const WeightReader& plain, Index times);
+  FoldedWeights(const FoldedWeights&) = delete;
+  FoldedWeights& operator=(const FoldedWeights&) = delete;
+
+  [[nodiscard]] const WeightReader& reader() const { return reader_; }
 
  private:
-  FoldedWeights(const WeightsView& plain, Index times);
+  void copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const;
 
-  Index times_;
-  Filter filter_;
-  Index batch_;
-  DataType type_;
+  const WeightReader& plain_;
   std::vector<std::int32_t> zero_points_;
-  std::vector<std::uint8_t> weights_;  ///< [output][tap][input].
+  WeightReader reader_;
 };
 
 /// The folded component, and the plain one.

@@ -4,12 +4,12 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "base/aligned.h"
+#include "base/pages.h"
 #include "isa/target.h"
 #include "kernels/weight_reader.h"
 
@@ -55,26 +55,22 @@ class PackedBlock {
  public:
   PackedBlock(const WeightReader& weights, Index own_bytes);
 
-  [[nodiscard]] std::size_t size_bytes() const { return size_; }
+  [[nodiscard]] std::size_t size_bytes() const { return memory_.bytes().size(); }
   [[nodiscard]] PackedView view() const { return {.sums = sums_, .bytes = bytes_}; }
   [[nodiscard]] std::span<ChannelSum> sums() { return sums_; }
   [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
 
-  /// Reads rows of weights, and notes their sums.
-  void read(const WeightReader& reader, Range outputs, WeightRows& rows);
-
  private:
-  struct Release {
-    void operator()(std::byte* memory) const { LineAllocator<std::byte>().deallocate(memory, 0); }
-  };
-
-  std::size_t size_;
-  std::unique_ptr<std::byte, Release> memory_;
+  BulkMemory memory_;
   std::span<ChannelSum> sums_;
   std::span<std::byte> bytes_;
 };
 
 /// Calls `body(range)` so that the calls cover [0, count) once, on the caller's threads if there are enough weights.
 void pack_in_shares(const WeightReader& weights, Index count, const std::function<void(Range)>& body);
+
+/// The bytes that each of those calls may copy at once, so that together they add under a tenth to the peak of memory.
+/// It is at least a page.
+[[nodiscard]] Index copy_budget(const WeightReader& weights);
 
 }  // namespace qkiln::kernels

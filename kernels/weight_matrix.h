@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "base/kernel.h"
@@ -40,6 +41,21 @@ struct WeightMatrix {
     if (zero_points.size() > 1) part.zero_points = zero_points.subspan(some_outputs.begin, part.outputs);
     return part;
   }
+};
+
+/// A matrix that need never exist as a whole: a packer asks for one stretch of its depth after another.
+struct WeightStream {
+  /// No packer asks for more at once.
+  static constexpr Index longest_stretch = 256;
+
+  /// It refers to the matrix.
+  [[nodiscard]] static WeightStream of(const WeightMatrix& matrix) {
+    return {matrix.outputs, matrix.depth, [&matrix](Range some) { return matrix.block({0, matrix.outputs}, some); }};
+  }
+
+  Index outputs = 0;
+  Index depth = 0;
+  std::function<WeightMatrix(Range)> stretch{};  ///< The result holds until the next call.
 };
 
 /// Sixteen bytes. The intrinsics' own type cannot be a template's argument.

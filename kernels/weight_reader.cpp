@@ -5,7 +5,8 @@
 
 namespace qkiln::kernels {
 
-WeightReader::WeightReader(const WeightsView& view) : view_(view) {
+WeightReader::WeightReader(const WeightsView& view, CopyTap computed) : view_(view), computed_(std::move(computed)) {
+  if (computed_) return;
   const Window& window = view.filter.window;
   for (Index z = 0; z < window[0].kernel; ++z) {
     for (Index y = 0; y < window[1].kernel; ++y) {
@@ -24,7 +25,7 @@ WeightMatrix WeightReader::in_place(Range outputs) const {
   const Index group_outputs = filter().group_outputs;
   const bool are_even = outputs.begin / group_outputs == (outputs.end - 1) / group_outputs ||
                         view_.group_stride == group_outputs * view_.output_stride;
-  WeightMatrix matrix{.data = view_.first_of(outputs.begin),
+  WeightMatrix matrix{.data = computed_ ? nullptr : view_.first_of(outputs.begin),
                       .type = view_.type,
                       .outputs = outputs.size(),
                       .depth = filter().depth(),
@@ -33,31 +34,50 @@ WeightMatrix WeightReader::in_place(Range outputs) const {
                       .zero_points = view_.zero_points};
   if (inputs == 1) matrix.depth_pitch = tap_pitch_;
   if (group_outputs == 1) matrix.output_pitch = view_.group_stride;
+  if (computed_) matrix.output_pitch = matrix.depth_pitch = 0;
   if (view_.zero_points.size() > 1) matrix.zero_points = view_.zero_points.subspan(outputs.begin, outputs.size());
   return matrix;
 }
 
-WeightMatrix WeightReader::gather(Range outputs, std::vector<std::uint8_t>& rows) const {
-  WeightMatrix matrix = in_place(outputs);
-  if (matrix.depth_pitch == 1 && matrix.output_pitch > 0) return matrix;
-  const Index inputs = filter().group_inputs;
-  rows.resize(matrix.outputs * matrix.depth);
-  if (matrix.output_pitch == 1 && matrix.depth_pitch > 0) {
-    transpose(matrix.data, matrix.depth_pitch, matrix.depth, matrix.outputs, rows.data(), matrix.depth);
-  } else {
-    for (Index output = outputs.begin; output < outputs.end; ++output) {
-      const std::uint8_t* const first = view_.first_of(output);
-      std::uint8_t* next = &rows[(output - outputs.begin) * matrix.depth];
-      if (tap_pitch_ == 1) {
-        transpose(first, view_.input_stride, inputs, std::ssize(tap_offsets_), next, inputs);
-        continue;
-      }
-      for (const Index tap : tap_offsets_) {
-        for (Index input = 0; input < inputs; ++input) *next++ = first[tap + input * view_.input_stride];
-      }
-    }
+void WeightReader::copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const {
+  if (computed_) {
+    computed_(output, tap, inputs, to);
+    return;
   }
-  matrix.data = rows.data();
+  const std::uint8_t* const first = view_.first_of(output) + tap_offsets_[tap];
+  for (Index input = inputs.begin, stride = view_.input_stride; input < inputs.end; ++input) {
+    *to++ = first[input * stride];
+  }
+}
+
+void WeightReader::copy_row(Index output, Range weights, std::uint8_t* to) const {
+  const Index inputs = filter().group_inputs;
+  const auto copy_taps = [&](Range some) {
+    for_each_stretch(some, inputs, [&](Index tap, Range own) {
+      copy_tap(output, tap, own, to + (tap * inputs + own.begin - weights.begin));
+    });
+  };
+  const Range whole_taps{ceil_div(weights.begin, inputs), weights.end / inputs};
+  if (tap_pitch_ != 1 || whole_taps.size() < 2) {
+    copy_taps(weights);
+    return;
+  }
+  copy_taps({weights.begin, whole_taps.begin * inputs});
+  transpose(view_.first_of(output) + whole_taps.begin, view_.input_stride, inputs, whole_taps.size(),
+            to + (whole_taps.begin * inputs - weights.begin), inputs);
+  copy_taps({whole_taps.end * inputs, weights.end});
+}
+
+WeightMatrix WeightReader::rows(Range outputs, Range weights, std::vector<std::uint8_t>& spare) const {
+  WeightMatrix matrix = in_place(outputs).block({0, outputs.size()}, weights);
+  if (matrix.depth_pitch == 1 && matrix.output_pitch > 0) return matrix;
+  spare.resize(matrix.outputs * matrix.depth);
+  if (matrix.output_pitch == 1 && matrix.depth_pitch > 0) {
+    transpose(matrix.data, matrix.depth_pitch, matrix.depth, matrix.outputs, spare.data(), matrix.depth);
+  } else {
+    for (Index row = 0; row < matrix.outputs; ++row) copy_row(outputs.begin + row, weights, &spare[row * matrix.depth]);
+  }
+  matrix.data = spare.data();
   matrix.output_pitch = matrix.depth;
   matrix.depth_pitch = 1;
   return matrix;
@@ -68,19 +88,8 @@ bool WeightReader::forms_matrix(Range outputs) const {
   return std::min(matrix.output_pitch, matrix.depth_pitch) == 1;
 }
 
-WeightMatrix WeightReader::matrix(Range outputs, std::vector<std::uint8_t>& spare) const {
-  return forms_matrix(outputs) ? in_place(outputs) : gather(outputs, spare);
-}
-
-void WeightReader::read(Range outputs, WeightRows& rows) const {
-  const WeightMatrix matrix = gather(outputs, rows.gathered_);
-  rows.resize(matrix.outputs, matrix.depth);
-  for (Index row = 0; row < matrix.outputs; ++row) {
-    const auto centred = [sign_bit = matrix.sign_bit(), zero_point = matrix.unsigned_zero_point(row)](int weight) {
-      return static_cast<std::int16_t>((weight ^ sign_bit) - zero_point);
-    };
-    std::transform(matrix.at(row, 0), matrix.at(row, matrix.depth), rows[row].begin(), centred);
-  }
+WeightMatrix WeightReader::matrix(Range outputs, Range weights, std::vector<std::uint8_t>& spare) const {
+  return forms_matrix(outputs) ? in_place(outputs).block({0, outputs.size()}, weights) : rows(outputs, weights, spare);
 }
 
 bool WeightReader::is_centred() const {
@@ -92,29 +101,35 @@ bool WeightReader::is_centred() const {
 
 template <class Predicate>
 bool WeightReader::all_rows(const Predicate& holds) const {
-  WeightRows rows;
+  std::vector<std::uint8_t> spare;
   for (Index first = 0; first < filter().outputs(); first += segment_size) {
-    read({first, std::min(first + segment_size, filter().outputs())}, rows);
-    for (Index row = 0; row < rows.count(); ++row) {
-      if (!holds(rows[row])) return false;
+    const WeightMatrix some =
+        rows({first, std::min(first + segment_size, filter().outputs())}, {0, filter().depth()}, spare);
+    for (Index row = 0; row < some.outputs; ++row) {
+      const auto centred = [sign_bit = some.sign_bit(), zero_point = some.unsigned_zero_point(row)](int weight) {
+        return static_cast<std::int16_t>((weight ^ sign_bit) - zero_point);
+      };
+      if (!holds(std::span(some.at(row, 0), some.depth), centred)) return false;
     }
   }
   return true;
 }
 
 bool WeightReader::fits_in_bytes() const {
-  return is_centred() || all_rows([](std::span<const std::int16_t> row) {
+  return is_centred() || all_rows([](std::span<const std::uint8_t> row, const auto& centred) {
            std::uint16_t bits = 0;
-           for (const std::int16_t weight : row) bits |= static_cast<std::uint16_t>(weight - INT8_MIN);
+           for (const std::uint8_t weight : row) bits |= static_cast<std::uint16_t>(centred(weight) - INT8_MIN);
            return bits <= UINT8_MAX;
          });
 }
 
 bool WeightReader::magnitudes_stay_within(Index limit) const {
   if (filter().depth() * (is_centred() ? -INT8_MIN : UINT8_MAX) <= limit) return true;
-  return all_rows([&](std::span<const std::int16_t> row) {
+  return all_rows([&](std::span<const std::uint8_t> row, const auto& centred) {
     std::int32_t magnitudes = 0;  // The limit on a filter's depth keeps it in range.
-    for (const std::int16_t weight : row) magnitudes += std::max(weight, static_cast<std::int16_t>(-weight));
+    for (const std::uint8_t weight : row) {
+      magnitudes += std::max(centred(weight), static_cast<std::int16_t>(-centred(weight)));
+    }
     return magnitudes <= limit;
   });
 }

@@ -36,8 +36,8 @@ using AnySpec = std::variant<kernels::dense::Spec, kernels::cropped::Spec, kerne
                              normalization::Spec, reorder::Spec, reorder::SumSpec, reorder::QuantizerSpec>;
 
 struct PackedFilter {
-  PackedFilter(const kernels::WeightReader& weights, const isa::Target& target)
-      : choice(choose_family(weights, target)), block(pack(choice, weights, target)) {}
+  PackedFilter(kernels::Choice chosen, const kernels::WeightReader& weights, const isa::Target& target)
+      : choice(std::move(chosen)), block(pack(choice, weights, target)) {}
 
   kernels::Choice choice;
   kernels::PackedBlock block;
@@ -63,19 +63,25 @@ class Factory final : public KernelFactory {
   CacheStats cache_stats() const override { return cache_.stats(); }
 
   std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const override {
-    const bool is_forward = weights.filter.direction == kernels::Direction::forward;
     auto packed = std::make_unique<PackedWeights>();
-    for (const kernels::WeightsView& view : is_forward ? std::vector{weights} : transposed::phase_weights(weights)) {
-      packed->filters.emplace_back(kernels::WeightReader(view), target_);
+    if (weights.filter.direction == kernels::Direction::transposed) {
+      for (const kernels::WeightsView& view : transposed::phase_weights(weights)) {
+        const kernels::WeightReader phase(view);
+        packed->filters.emplace_back(choose_family(phase, target_), phase, target_);
+      }
+      return packed;
     }
-    if (const auto folded =
-            is_forward && !weights.is_matrix ? kernels::FoldedWeights::of(weights, target_) : std::nullopt) {
-      PackedFilter filter(kernels::WeightReader(folded->view()), target_);
-      if (filter.choice.cycles < packed->filters.front().choice.cycles) {
-        packed->filters.insert(packed->filters.begin(), std::move(filter));
-        packed->folded_times = folded->times();
+    const kernels::WeightReader plain(weights);
+    kernels::Choice choice = choose_family(plain, target_);
+    if (const Index times = kernels::FoldedWeights::times_for(plain.filter(), target_);
+        times > 1 && !weights.is_matrix) {
+      const kernels::FoldedWeights folded(plain, times);
+      if (kernels::Choice other = choose_family(folded.reader(), target_); other.cycles < choice.cycles) {
+        packed->filters.emplace_back(std::move(other), folded.reader(), target_);
+        packed->folded_times = times;
       }
     }
+    packed->filters.emplace_back(std::move(choice), plain, target_);
     return packed;
   }
 

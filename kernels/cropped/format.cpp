@@ -66,7 +66,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
           .cycles_per_panel = fetches * tap_bytes * cycles.cold_byte};
 }
 
-Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
+Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const double all_products = real(filter.window.taps()) * real(filter.window.output_pixels());
@@ -86,6 +86,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (is_fused) return best;
   for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
     const product::Format listed = product::listed_format(arithmetic, filter.group_inputs, target);
+    if (estimate({listed, 1}, filter, weights.expected_batch(), target).cycles() > rival_cycles) continue;
     consider({listed, product::sample_steps(listed, weights, target)});
   }
   return best;

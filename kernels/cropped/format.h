@@ -8,6 +8,8 @@
 //
 // Each tap is a run of the product, and is packed on its own with its share of the compensation; see `Runs::chosen`.
 
+#include <cmath>
+
 #include "kernels/product/panels.h"
 
 namespace qkiln::kernels::cropped {
@@ -17,7 +19,9 @@ struct Format : product::Format {
   double steps = 0;  ///< With listed steps it is an average, from a sample.
 };
 
-[[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
+/// It samples no listed steps where even one for each panel would take longer than `rival_cycles`.
+[[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target,
+                                          double rival_cycles = HUGE_VAL);
 [[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);
 
 /// The cost of a layer, where a row is one output pixel.

@@ -23,12 +23,6 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
   return format;
 }
 
-Format listed_format(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
-  Format format{product::listed_format(arithmetic, weights.filter().depth(), target)};
-  format.steps = product::sample_steps(format, weights, target);
-  return format;
-}
-
 /// For one pixel of one group.
 double staging_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   Window window = filter.window;
@@ -71,7 +65,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
       .cycles_per_panel = vectors * format.steps * step_once};
 }
 
-Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
+Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
   Offer<Format> best;
   const auto consider = [&](const Format& format) {
@@ -80,8 +74,11 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (target.dot == isa::Dot::fused) {
     consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, weights, target));
   } else {
-    consider(listed_format(Arithmetic::listed, weights, target));
-    consider(listed_format(Arithmetic::mirrored, weights, target));
+    for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
+      const product::Format listed = product::listed_format(arithmetic, filter.depth(), target);
+      if (estimate({listed, 1}, filter, weights.expected_batch(), target).cycles() > rival_cycles) continue;
+      consider({listed, product::sample_steps(listed, weights, target)});
+    }
     consider(regular_format(Arithmetic::words, weights, target));
   }
   return best;

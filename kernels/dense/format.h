@@ -21,6 +21,8 @@
 //
 // product/panels.h says how the packed weights lie.
 
+#include <cmath>
+
 #include "kernels/product/panels.h"
 
 namespace qkiln::kernels::dense {
@@ -31,7 +33,9 @@ struct Format : product::Format {
 };
 
 /// Never refuses.
-[[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target);
+/// It samples no listed steps where even one for each panel would take longer than `rival_cycles`.
+[[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target,
+                                          double rival_cycles = HUGE_VAL);
 /// For weights that come with each call. It reads none of them.
 [[nodiscard]] Format format_for_any_values(const WeightReader& weights, const isa::Target& target);
 [[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);

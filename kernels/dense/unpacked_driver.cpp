@@ -67,7 +67,7 @@ class UnpackedDriver final : public ConvolutionKernel {
     std::array<ChannelSum, product::most_panel_channels> sums{};
     for (Index panel = 0, first = channels.begin; first < channels.end; ++panel, first += panel_channels_) {
       const Range own{first, std::min(first + panel_channels_, channels.end)};
-      pack_regular_slice(format_, target_, weights.block(own, {0, weights.depth}),
+      pack_regular_slice(format_, target_, WeightStream::of(weights.block(own, {0, weights.depth})),
                          {.panel = call.scratch + panel * panel_bytes_, .panel_channels = own.size()}, sums);
       OutputValues::of(call).copy_with_sums(first / target_.lanes(), std::span(sums).first(own.size()),
                                             call.scratch + records_offset_ + panel * panel_record_bytes_);

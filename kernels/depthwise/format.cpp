@@ -88,7 +88,7 @@ TapPlace::TapPlace(const Format& format, const Window& window, Index tap, int sh
   const Sweep& sweep = format.sweeps[number < whole.count ? 0 : 1];
   cell = number * whole.steps + column / sweep.columns;
   pixel = row % whole.rows + column % sweep.columns;
-  sweep_index = format.first_sweep_index() + number * format.sweep_size(whole);
+  const Index sweep_index = format.first_sweep_index() + number * format.sweep_size(whole);
   weight_index = sweep_index + format.weight_index(sweep, column / sweep.columns, shift);
   shifts = sweep.shifts;
 }

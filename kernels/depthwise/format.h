@@ -131,9 +131,8 @@ struct Format {
 struct TapPlace {
   TapPlace(const Format& format, const Window& window, Index tap, int shift = 0);
 
-  Index cell = 0;   ///< Counts through all sweeps.
-  Index pixel = 0;  ///< Of the cell.
-  Index sweep_index = 0;
+  Index cell = 0;          ///< Counts through all sweeps.
+  Index pixel = 0;         ///< Of the cell.
   Index weight_index = 0;  ///< Of the first channel step.
   int shifts = 1;          ///< That its sweep has.
 };

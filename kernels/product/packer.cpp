@@ -14,18 +14,20 @@ void PanelPacker::select(Range outputs) {
 }
 
 bool PanelPacker::next_slice() {
-  // Weights that need a copy are taken a few channels at a time, to keep it small.
-  const Index most = weights_.forms_matrix(outputs_) ? most_panel_channels : SafeStepFinder::most_lanes;
+  // Few channels are copied more cheaply than parts of many, but a listed panel needs all its own at once.
+  Index most = most_panel_channels;
+  if (!format_.is_listed() && !weights_.forms_matrix(outputs_)) {
+    const Index quads = copy_budget_ / weights_.filter().depth() / quad_channels;
+    most = std::clamp<Index>(quads * quad_channels, quad_channels, segment_size);
+  }
   slice_ = {slice_.end, std::min(slice_.end + most, outputs_.size())};
-  matrix_.reset();
+  held_ = {};
   return slice_.size() > 0;
 }
 
 WeightMatrix PanelPacker::from_strip(WeightMatrix matrix) {
-  // A strip adds to the peak of memory, so it holds this fraction of the weights at most.
-  constexpr Index least_strips = 12;
   const Filter& filter = weights_.filter();
-  const Index width = std::min<Index>(filter.outputs() / least_strips, cache_line);
+  const Index width = std::min<Index>(copy_budget_ / filter.depth(), cache_line);
   if (filter.groups > 1 || matrix.output_pitch != 1 || matrix.depth_pitch <= cache_line ||
       2 * format_.panel_channels(target_) > width)
     return matrix;
@@ -44,11 +46,23 @@ WeightMatrix PanelPacker::from_strip(WeightMatrix matrix) {
   return matrix;
 }
 
-WeightMatrix PanelPacker::block(Index first) {
-  const Range channels{outputs_.begin + slice_.begin, outputs_.begin + slice_.end};
-  if (!matrix_) matrix_ = from_strip(weights_.matrix(channels, gathered_));
-  const Index depth = format_.runs * format_.run_bytes / element_bytes(format_.operands());
-  return matrix_->block({0, channels.size()}, {first, first + depth});
+WeightMatrix PanelPacker::stretch(Range weights) {
+  if (weights.begin < held_.begin || weights.end > held_.end) {
+    const Range channels{outputs_.begin + slice_.begin, outputs_.begin + slice_.end};
+    const Index depth = weights_.filter().depth();
+    const Index most = std::max(copy_budget_ / channels.size(), WeightStream::longest_stretch);
+    held_ = most >= depth || weights_.forms_matrix(channels)
+                ? Range{0, depth}
+                : Range{weights.begin, std::min(weights.begin + most, depth)};
+    matrix_ = from_strip(weights_.matrix(channels, held_, gathered_));
+  }
+  return matrix_.block({0, slice_.size()}, {weights.begin - held_.begin, weights.end - held_.begin});
+}
+
+WeightStream PanelPacker::stream(Index first) {
+  return {.outputs = slice_.size(),
+          .depth = format_.runs * format_.run_bytes / element_bytes(format_.operands()),
+          .stretch = [this, first](Range some) { return stretch({first + some.begin, first + some.end}); }};
 }
 
 Index PanelPacker::list_bytes(Index steps) const {
@@ -61,7 +75,7 @@ Index PanelPacker::listed_bytes(Index steps) const {
 
 SafeSteps PanelPacker::search(Index first, std::span<std::byte> room) {
   const auto lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes()));
-  return finder_.find(block(first), lanes, format_.mirror_offset(target_), room);
+  return finder_.find(stream(first), lanes, format_.mirror_offset(target_), room);
 }
 
 Index PanelPacker::panel_bytes(Index first) {
@@ -71,7 +85,7 @@ Index PanelPacker::panel_bytes(Index first) {
 
 Index PanelPacker::pack(std::span<std::byte> room, std::span<ChannelSum> sums, Index first) {
   if (!format_.is_listed()) {
-    pack_regular_slice(format_, target_, block(first),
+    pack_regular_slice(format_, target_, stream(first),
                        {.panel = room.data(), .panel_channels = outputs_.size(), .first_channel = slice_.begin},
                        sums.subspan(slice_.begin));
     return panel_bytes();

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -16,7 +15,7 @@ namespace qkiln::kernels::product {
 class PanelPacker {
  public:
   PanelPacker(const Format& format, const WeightReader& weights, const isa::Target& target)
-      : format_(format), weights_(weights), target_(target) {}
+      : format_(format), weights_(weights), target_(target), copy_budget_(copy_budget(weights)) {}
 
   /// Chooses the channels of the next panels, and their first slice.
   void select(Range outputs);
@@ -37,16 +36,19 @@ class PanelPacker {
   /// Where channels are innermost, a narrow panel uses little of each cache line, and the lines evict each other before
   /// the next panel comes. So the channels of several panels are copied out at once.
   [[nodiscard]] WeightMatrix from_strip(WeightMatrix matrix);
-  [[nodiscard]] WeightMatrix block(Index first);
+  [[nodiscard]] WeightMatrix stretch(Range weights);
+  [[nodiscard]] WeightStream stream(Index first);
   [[nodiscard]] Index list_bytes(Index steps) const;
   [[nodiscard]] SafeSteps search(Index first, std::span<std::byte> room = {});
 
   Format format_;
   const WeightReader& weights_;
   const isa::Target& target_;
+  Index copy_budget_;
   Range outputs_;
   Range slice_;
-  std::optional<WeightMatrix> matrix_;  ///< The slice's, read only when it is needed.
+  Range held_;  ///< The slice's weights that `matrix_` has.
+  WeightMatrix matrix_;
   // Kept from panel to panel, for their memory.
   SafeStepFinder finder_;
   std::vector<std::uint8_t> gathered_;

@@ -12,7 +12,6 @@
 namespace qkiln::kernels::product {
 namespace {
 
-constexpr int quad_channels = 4;
 constexpr int quad_depth = 4;
 
 using FourSegments = std::array<Segment, 4>;
@@ -42,7 +41,8 @@ class RunWriter {
   }
   [[nodiscard]] std::uint32_t sum(Index channel) const { return sums_[channel]; }
 
-  void write(const WeightMatrix run, std::byte* steps) {
+  /// `run` is a stretch, from weight `first` on, of the run whose steps start at `steps`.
+  void write(const WeightMatrix run, Index first, std::byte* steps) {
     const bool lies_along_depth = run.depth_pitch == 1;
     const Index channels = run.outputs - run.outputs % (lies_along_depth ? quad_channels : segment_size);
     const Index depth = run.depth - run.depth % (lies_along_depth ? segment_size : quad_depth);
@@ -51,17 +51,19 @@ class RunWriter {
       for (Index c = 0; lies_along_depth && c < channels; c += quad_channels) {
         const FourSegments quads = transpose_lanes(load_four(run.at(c, k), run.output_pitch));
 #pragma GCC unroll 4
-        for (int each = 0; each < 4; ++each) write_quad(quads[each] ^ sign_bits, c, k + each * quad_depth, steps);
+        for (int each = 0; each < 4; ++each)
+          write_quad(quads[each] ^ sign_bits, c, first + k + each * quad_depth, steps);
       }
       for (Index c = 0; !lies_along_depth && c < channels; c += segment_size) {
         const FourSegments quads = interleave_bytes(load_four(run.at(c, k), run.depth_pitch));
 #pragma GCC unroll 4
-        for (int each = 0; each < 4; ++each) write_quad(quads[each] ^ sign_bits, c + each * quad_channels, k, steps);
+        for (int each = 0; each < 4; ++each)
+          write_quad(quads[each] ^ sign_bits, c + each * quad_channels, first + k, steps);
       }
     }
     for (Index c = 0; c < run.outputs; ++c) {
       for (Index k = c < channels ? depth : 0; k < run.depth; ++k)
-        write_one(*run.at(c, k) ^ run.sign_bit(), c, k, steps);
+        write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
     }
   }
 
@@ -102,7 +104,7 @@ class RunWriter {
 };
 
 template <isa::Operands Operands>
-void write_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights, const PanelSlice& slice,
+void write_slice(const Format& format, const isa::Target& target, const WeightStream& weights, const PanelSlice& slice,
                  std::span<ChannelSum> sums) {
   ensure(slice.panel_channels <= most_panel_channels, "a narrow panel");
   const bool is_ragged = slice.panel_channels % target.lanes() != 0 || format.run_bytes % step_bytes != 0;
@@ -114,17 +116,22 @@ void write_slice(const Format& format, const isa::Target& target, const WeightMa
   std::byte* const lanes = slice.panel + slice.first_channel * step_bytes;
   const bool is_shifted = format.arithmetic == Arithmetic::shifted;
   RunWriter<Operands> writer(format, pitch);
+  // Any stretch tells the zero points, which stay where they are.
+  const WeightMatrix some = weights.stretch({0, 1});
   for (Index c = 0; c < weights.outputs; ++c) {
-    writer.set_offset(c, is_shifted ? middle : weights.unsigned_zero_point(c));
-    if (is_shifted) array_at<std::int32_t>(lanes)[c] = middle - weights.unsigned_zero_point(c);
+    writer.set_offset(c, is_shifted ? middle : some.unsigned_zero_point(c));
+    if (is_shifted) array_at<std::int32_t>(lanes)[c] = middle - some.unsigned_zero_point(c);
   }
   const Index run_depth = weights.depth / format.runs;
   for (Index run = 0; run < format.runs; ++run) {
-    writer.write(weights.block({0, weights.outputs}, {run * run_depth, (run + 1) * run_depth}),
-                 lanes + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
+    for (Index first = 0; first < run_depth; first += WeightStream::longest_stretch) {
+      const Index end = std::min(first + WeightStream::longest_stretch, run_depth);
+      writer.write(weights.stretch({run * run_depth + first, run * run_depth + end}), first,
+                   lanes + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
+    }
   }
   for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
-    sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * weights.unsigned_zero_point(c));
+    sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * some.unsigned_zero_point(c));
   }
 }
 
@@ -135,21 +142,11 @@ Index regular_panel_bytes(const Format& format, const isa::Target& target, Index
   return (shifts + format.runs * format.steps_per_run()) * step_pitch(target, channels);
 }
 
-void pack_regular_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights,
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightStream& weights,
                         const PanelSlice& slice, std::span<ChannelSum> sums) {
   const auto write =
       format.operands() == isa::Operands::words ? write_slice<isa::Operands::words> : write_slice<isa::Operands::bytes>;
   write(format, target, weights, slice, sums);
-}
-
-void pack_regular_slice(const Format& format, const isa::Target& target, const WeightRows& words,
-                        const PanelSlice& slice) {
-  const WeightMatrix bytes{.data = reinterpret_cast<const std::uint8_t*>(words[0].data()),
-                           .type = DataType::u8,
-                           .outputs = words.count(),
-                           .depth = format.run_bytes,
-                           .output_pitch = format.run_bytes};
-  write_slice<isa::Operands::bytes>(format, target, bytes, slice, {});
 }
 
 }  // namespace qkiln::kernels::product

@@ -12,6 +12,8 @@ namespace qkiln::kernels::product {
 
 /// No format's panel is wider.
 inline constexpr int most_panel_channels = 64;
+/// So many are packed together in vector code.
+inline constexpr int quad_channels = 4;
 
 /// A panel takes as many vectors as its channels need, which may be fewer than the format's.
 [[nodiscard]] Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels);
@@ -25,11 +27,7 @@ struct PanelSlice {
 };
 
 /// Also gives each channel's sum of weights.
-void pack_regular_slice(const Format& format, const isa::Target& target, const WeightMatrix& weights,
+void pack_regular_slice(const Format& format, const isa::Target& target, const WeightStream& weights,
                         const PanelSlice& slice, std::span<ChannelSum> sums);
-
-/// The same for words that are ready to be stored.
-void pack_regular_slice(const Format& format, const isa::Target& target, const WeightRows& words,
-                        const PanelSlice& slice);
 
 }  // namespace qkiln::kernels::product

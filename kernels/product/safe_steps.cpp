@@ -103,16 +103,16 @@ std::int16_t* SafeStepFinder::place(Index band, Index k) {
   return &columns_[(band * ring + (k & (ring - 1))) * band_lanes];
 }
 
-[[gnu::noinline]] void SafeStepFinder::read_stretch(const WeightMatrix& weights, Index first) {
-  const Range depth{first, std::min(first + stretch, weights.depth)};
+[[gnu::noinline]] void SafeStepFinder::read_stretch(const WeightStream& weights, Index first) {
+  const WeightMatrix some = weights.stretch({first, std::min(first + stretch, weights.depth)});
   for (Index lane = 0; lane < weights.outputs; lane += band_lanes) {
-    read_band<stretch>(weights.block({lane, std::min(lane + band_lanes, weights.outputs)}, depth),
+    read_band<stretch>(some.block({lane, std::min(lane + band_lanes, weights.outputs)}, {0, some.depth}),
                        place(lane / band_lanes, first), std::span(sums_).subspan(lane));
   }
 }
 
 template <int Bands>
-[[gnu::flatten]] Index SafeStepFinder::search(const WeightMatrix& weights, int lanes, Index mirror_offset,
+[[gnu::flatten]] Index SafeStepFinder::search(const WeightStream& weights, int lanes, Index mirror_offset,
                                               std::span<std::byte> room) {
   const Index depth = std::max<Index>(weights.depth, step_bytes);
   const Index fitting_steps = std::ssize(room) / lanes / step_bytes;
@@ -181,7 +181,7 @@ template <int Bands>
   return count;
 }
 
-SafeSteps SafeStepFinder::find(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room) {
+SafeSteps SafeStepFinder::find(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room) {
   ensure(lanes <= most_lanes, "a narrow panel");
   const Index bands = ceil_div(lanes, band_lanes);
   if (weights.depth < step_bytes || weights.outputs <= (bands - 1) * band_lanes) columns_ = {};

@@ -31,7 +31,7 @@ class SafeStepFinder {
 
   /// The channels are padded with zeros to `lanes`. The steps' weights go to `room` as [step][lane][4], as far as they
   /// fit. The result holds until the next call.
-  [[nodiscard]] SafeSteps find(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
+  [[nodiscard]] SafeSteps find(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
 
  private:
   /// So many weights add up within a word.
@@ -40,10 +40,10 @@ class SafeStepFinder {
   static constexpr Index ring = 2 * stretch;
 
   [[nodiscard]] std::int16_t* place(Index band, Index k);
-  void read_stretch(const WeightMatrix& weights, Index first);
+  void read_stretch(const WeightStream& weights, Index first);
   /// Returns the number of steps.
   template <int Bands>
-  Index search(const WeightMatrix& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
+  Index search(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
 
   /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
   std::array<std::int16_t, ring * most_lanes> columns_{};

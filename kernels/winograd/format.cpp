@@ -2,15 +2,11 @@
 
 #include <algorithm>
 
-#include "kernels/product/regular_steps.h"
-
 namespace qkiln::kernels::winograd {
 namespace {
 
-constexpr int taps = 3;
-
 Index count_subfilters(const Window& window) {
-  return window[0].kernel * ceil_div(window[1].kernel, taps) * ceil_div(window[2].kernel, taps);
+  return window[0].kernel * ceil_div(window[1].kernel, subfilter_side) * ceil_div(window[2].kernel, subfilter_side);
 }
 
 Format make_format(const Filter& filter, PatchSize patch, const isa::Target& target) {
@@ -33,90 +29,13 @@ double price_of_growth(const Format& format, const Filter& filter, const isa::Ta
   return real(std::max<Index>(added - tuning.free_added_bytes, 0)) * tuning.products_per_added_byte * product;
 }
 
-/// One row of G times three lists of values, `pitch` apart. Those from `count` on are 0, and are not read.
-void apply_row(PatchSize patch, int row, const std::int16_t* first, Index pitch, Index count,
-               std::span<std::int16_t> result) {
-  std::array<std::int16_t, taps> factors{};
-  std::array<const std::int16_t*, taps> lists{first, first, first};
-  for (int tap = 0; tap < std::min<Index>(count, taps); ++tap) {
-    factors[tap] = static_cast<std::int16_t>(patch.filter_factor(row, tap));
-    lists[tap] += tap * pitch;
-  }
-  for (std::size_t i = 0; i < result.size(); ++i) {
-    result[i] =
-        static_cast<std::int16_t>(factors[0] * lists[0][i] + factors[1] * lists[1][i] + factors[2] * lists[2][i]);
-  }
-}
-
-/// Packs one panel of each position: G g G', a row of positions at a time.
-class PanelTransformer {
- public:
-  PanelTransformer(const Format& format, const WeightReader& weights, const isa::Target& target, PackedBlock& block)
-      : format_(format),
-        weights_(weights),
-        target_(target),
-        block_(block),
-        filter_(weights.filter()),
-        subfilters_(subfilters_of(filter_.window)) {}
-
-  void pack(Index group, Range panel) {
-    // A channel's buffers are as large as its packed weights.
-    constexpr Index slice_channels = 8;
-    for (Index first = panel.begin; first < panel.end; first += slice_channels)
-      pack_slice(group, panel, {first, std::min(first + slice_channels, panel.end)});
-  }
-
- private:
-  void pack_slice(Index group, Range panel, Range outputs) {
-    const Index first = group * filter_.group_outputs + outputs.begin;
-    block_.read(weights_, {first, first + outputs.size()}, rows_);
-    for (ChannelSum& sum : block_.sums().subspan(first, outputs.size())) sum.missing = source_centre * sum.weights;
-    halfway_.resize(outputs.size(), taps * format_.run_bytes / 2);
-    transformed_.resize(outputs.size(), format_.run_bytes / 2);
-    const int side = format_.patch.inputs();
-    const Index number = panel.begin / format_.panel_channels(target_);
-    for (int position = 0; position < format_.patch.positions(); ++position) {
-      for (Index output = 0; output < outputs.size(); ++output) transform(output, position / side, position % side);
-      pack_regular_slice(format_, target_, transformed_,
-                         {.panel = &block_.bytes()[format_.offset_of(group, position, number, target_)],
-                          .panel_channels = panel.size(),
-                          .first_channel = outputs.begin - panel.begin});
-    }
-  }
-
-  void transform(Index output, int row, int column) {
-    const Index inputs = filter_.group_inputs;
-    const Index height = filter_.window[1].kernel;
-    const Index width = filter_.window[2].kernel;
-    for (Index number = 0; number < std::ssize(subfilters_); ++number) {
-      const auto [z, y, x] = subfilters_[number];
-      const std::span half =
-          halfway_[output].subspan(number * taps * inputs, std::min<Index>(taps, width - x) * inputs);
-      const std::int16_t* const corner = &rows_[output][((z * height + y) * width + x) * inputs];
-      if (column == 0) apply_row(format_.patch, row, corner, width * inputs, height - y, half);
-      apply_row(format_.patch, column, half.data(), inputs, width - x,
-                transformed_[output].subspan(number * inputs, inputs));
-    }
-  }
-
-  const Format& format_;
-  const WeightReader& weights_;
-  const isa::Target& target_;
-  PackedBlock& block_;
-  const Filter& filter_;
-  std::vector<Subfilter> subfilters_;
-  WeightRows rows_;
-  WeightRows halfway_;  ///< One row of G g, for each subfilter.
-  WeightRows transformed_;
-};
-
 }  // namespace
 
 std::vector<Subfilter> subfilters_of(const Window& window) {
   std::vector<Subfilter> subfilters;
   for (Index z = 0; z < window[0].kernel; ++z) {
-    for (Index y = 0; y < window[1].kernel; y += taps) {
-      for (Index x = 0; x < window[2].kernel; x += taps) subfilters.push_back({z, y, x});
+    for (Index y = 0; y < window[1].kernel; y += subfilter_side) {
+      for (Index x = 0; x < window[2].kernel; x += subfilter_side) subfilters.push_back({z, y, x});
     }
   }
   return subfilters;
@@ -166,17 +85,6 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     if (!best.format) best.refusal = "a scaled sum or a transformed weight could overflow";
   }
   return best;
-}
-
-PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  const Filter& filter = weights.filter();
-  PackedBlock block(weights, format.offset_of(filter.groups, 0, 0, target));
-  const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
-  pack_in_shares(weights, panels.count(), [&](Range share) {
-    PanelTransformer transformer(format, weights, target, block);
-    panels.for_each(share, [&](const TileGrid<2>::Tile& panel) { transformer.pack(panel[0].begin, panel[1]); });
-  });
-  return block;
 }
 
 }  // namespace qkiln::kernels::winograd

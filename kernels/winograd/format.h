@@ -33,6 +33,7 @@ namespace qkiln::kernels::winograd {
 
 /// What is taken off the unsigned source.
 inline constexpr int source_centre = 128;
+inline constexpr int subfilter_side = 3;
 
 struct Format : product::Format {
   PatchSize patch{};

@@ -8,13 +8,6 @@ using isa::Op;
 using isa::Shift;
 using isa::Vector;
 
-int PatchSize::filter_factor(int position, int tap) const {
-  using Row = std::array<int, 3>;
-  static constexpr std::array<Row, 4> small{{{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}}};
-  static constexpr std::array<Row, 6> large{{{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}}};
-  return side == 2 ? small[position][tap] : large[position][tap];
-}
-
 void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, const std::function<void(int, Vector)>& take) {
   const auto result = emit.vector();
   const auto give = [&](int number, Op op, Vector a, Vector b) {

@@ -14,6 +14,7 @@
 //                              0  2 -1 -2  1  0           1 -2  4
 //                              0  4  0 -5  0  1           0  0  6
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -37,12 +38,20 @@ struct PatchSize {
   /// The scale is an odd number times 2 to this power.
   [[nodiscard]] int scale_bits() const { return side == 2 ? 2 : 6; }
   [[nodiscard]] std::uint32_t inverse_of_odd_scale() const { return side == 2 ? 1 : 0x38E38E39; }
-  /// An element of G.
-  [[nodiscard]] int filter_factor(int position, int tap) const;
   /// Only the second row of B' does not add up to 0. So a constant in the source shows at one position, this many
   /// times.
   [[nodiscard]] int constant_gain() const { return side == 2 ? 4 : 36; }
 };
+
+/// Multiplies three taps by G. They may be vectors.
+template <int Side, class Value>
+[[nodiscard, gnu::always_inline]] inline std::array<Value, Side + 2> times_g(Value a, Value b, Value c) {
+  if constexpr (Side == 2) {
+    return {2 * a, a + c + b, a + c - b, 2 * c};
+  } else {
+    return {6 * a, -4 * (a + c) - 4 * b, -4 * (a + c) + 4 * b, a + 4 * c + 2 * b, a + 4 * c - 2 * b, 6 * c};
+  }
+}
 
 /// Multiplies the words in `line` by B', and hands each result to `take(number, vector)`. It overwrites the line, and
 /// borrows two registers.

@@ -2,6 +2,7 @@
 
 #include <climits>
 
+#include "base/pages.h"
 #include "heap.h"
 #include "jit_test.h"
 #include "qkiln/qkiln.hpp"
@@ -17,27 +18,43 @@ TEST(Allocation, IsCounted) {
   EXPECT_GT(count_allocations([] { MemoryDesc({2, 3}, f32); }), 0);
 }
 
-// Packing runs no generated code, so this holds for every backend on any processor.
+/// Packing runs no generated code, so this takes every backend on any processor.
+void expect_packing_to_peak_within_a_tenth(const ConvolutionShape& shape, std::size_t allowance = 0) {
+  ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
+  for (const WeightsOrder order : {WeightsOrder::oihw, WeightsOrder::ohwi, WeightsOrder::hwio}) {
+    problem.weights_desc.order = order;
+    for (const NamedTarget& target : all_instruction_sets()) {
+      const Engine& engine = engine_for(target);
+      std::size_t packed = 0;
+      const auto peak = peak_heap_growth(
+          [&] { packed = PackedWeights(problem.weights_desc, problem.weights, problem.hint, engine).size_bytes(); });
+      SCOPED_TRACE(::testing::Message() << target.name << ", order " << static_cast<int>(order) << ": "
+                                        << problem.description);
+      EXPECT_GE(*peak, packed);
+      EXPECT_LE(*peak, packed + packed / 10 + allowance);
+    }
+  }
+}
+
 TEST(Allocation, PackingPeaksWithinATenthOfItsResult) {
   if (!peak_heap_growth([] {})) GTEST_SKIP() << "a sanitizer has the heap";
   for (const ConvolutionShape& shape :
        {dense(1024, 256, {14, 14}, {1, 1}), dense(512, 800, {1, 1}, {1, 1}), dense(128, 256, {14, 14}, {3, 3}, {2, 2}),
         dense(96, 96, {28, 28}, {3, 3}), dense(128, 256, {9, 17}, {3, 3}, {}, {8, 16}),
-        grouped(32, 32, 32, {7, 7}, {3, 3})}) {
-    ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
-    for (const WeightsOrder order : {WeightsOrder::oihw, WeightsOrder::ohwi, WeightsOrder::hwio}) {
-      problem.weights_desc.order = order;
-      for (const NamedTarget& target : all_instruction_sets()) {
-        const Engine& engine = engine_for(target);
-        std::size_t packed = 0;
-        const auto peak = peak_heap_growth(
-            [&] { packed = PackedWeights(problem.weights_desc, problem.weights, problem.hint, engine).size_bytes(); });
-        SCOPED_TRACE(::testing::Message()
-                     << target.name << ", order " << static_cast<int>(order) << ": " << problem.description);
-        EXPECT_GE(*peak, packed);
-        EXPECT_LE(*peak, packed + packed / 10);
-      }
-    }
+        grouped(16, 32, 32, {7, 7}, {3, 3}), grouped(960, 1, 1, {7, 7}, {5, 5})}) {
+    expect_packing_to_peak_within_a_tenth(shape);
+  }
+}
+
+TEST(Allocation, PackingSmallLayersTakesTwoPagesMoreAtMost) {
+  if (!peak_heap_growth([] {})) GTEST_SKIP() << "a sanitizer has the heap";
+  for (const ConvolutionShape& shape :
+       {dense(3, 32, {64, 64}, {3, 3}, {2, 2}), dense(3, 64, {64, 64}, {7, 7}, {2, 2}), dense(32, 16, {56, 56}, {1, 1}),
+        dense(64, 64, {28, 28}, {3, 3}, {2, 2}), dense(128, 32, {28, 28}, {3, 3}), dense(16, 16, {28, 28}, {3, 3}),
+        dense(256, 21, {14, 14}, {3, 3}, {2, 2}), dense(64, 64, {4, 4}, {13, 13}), dense(32, 1, {64, 64}, {3, 3}),
+        dense(64, 3, {64, 64}, {9, 9}), grouped(32, 1, 1, {56, 56}, {3, 3}), grouped(96, 1, 1, {56, 56}, {7, 7}),
+        grouped(32, 4, 4, {28, 28}, {3, 3}), grouped(10, 16, 16, {14, 14}, {3, 3}, {2, 2})}) {
+    expect_packing_to_peak_within_a_tenth(shape, 2 * page_bytes);
   }
 }
 

@@ -67,7 +67,6 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   constexpr int lanes = 8;
   kernels::product::SafeStepFinder finder;
   std::vector<std::uint8_t> spare;
-  kernels::WeightRows rows;
   for (const Spread spread : all_spreads) {
     for (const Index depth : {1, 3, 4, 5, 27, 64, 128, 129, 258, 701}) {
       const Layer layer{.group_inputs = depth, .group_outputs = 11, .spread = spread};
@@ -76,17 +75,19 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
       for (const Index mirror_offset : {Index{0}, round_up(depth, 32)}) {
         for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
           SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
-          weights.reader.read(outputs, rows);
-          const kernels::WeightMatrix matrix = weights.reader.matrix(outputs, spare);
-          std::vector<std::int8_t> stored(finder.find(matrix, lanes, mirror_offset, {}).offsets.size() * lanes * 4);
-          const auto steps = finder.find(matrix, lanes, mirror_offset, std::as_writable_bytes(std::span(stored)));
+          const kernels::WeightMatrix matrix = weights.reader.matrix(outputs, {0, depth}, spare);
+          const auto stream = kernels::WeightStream::of(matrix);
+          std::vector<std::int8_t> stored(finder.find(stream, lanes, mirror_offset, {}).offsets.size() * lanes * 4);
+          const auto steps = finder.find(stream, lanes, mirror_offset, std::as_writable_bytes(std::span(stored)));
           ASSERT_EQ(stored.size(), steps.offsets.size() * lanes * 4);
           if (spread == Spread::small) {
             EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));
           }
           for (int lane = 0; lane < lanes; ++lane) {
             std::vector<Index> expected(read + 1);
-            if (lane < outputs.size()) std::ranges::copy(rows[lane], expected.begin());
+            for (Index k = 0; lane < outputs.size() && k < depth; ++k) {
+              expected[k] = (*matrix.at(lane, k) ^ matrix.sign_bit()) - matrix.unsigned_zero_point(lane);
+            }
             EXPECT_EQ(sum_of_steps(steps, stored, lane, read, mirror_offset), expected) << "lane " << lane;
           }
         }

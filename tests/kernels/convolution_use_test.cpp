@@ -46,6 +46,9 @@ TEST(ConvolutionUse, WeightsComeInAnyOrder) {
   std::vector<ConvolutionShape> shapes = shape_of_each_family();
   // So many outputs are read in strips of several panels, of two widths.
   for (const std::int64_t outputs : {413, 805}) shapes.push_back(dense(37, outputs, {2, 3}, {2, 2}, {2, 2}));
+  // So few are copied a stretch at a time: with whole taps in it, within one tap, and folded.
+  shapes.insert(shapes.end(), {dense(45, 19, {6, 5}, {7, 7}, {2, 2}), dense(1301, 9, {3, 3}, {2, 2}, {2, 2}),
+                               dense(75, 2, {3, 40}, {3, 3})});
   for (const ConvolutionShape& shape : shapes) {
     const ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .stage = raw_sums});
     const std::int64_t o = shape.out_channels;
@@ -60,6 +63,7 @@ TEST(ConvolutionUse, WeightsComeInAnyOrder) {
       expect_on_all_backends(
           problem, [&](const Engine& engine) { return run_with(PackedWeights(desc, weights, engine), problem); });
     };
+    expect_same(WeightsOrder::oihw, {i * h * w, h * w, w, 1}, false);
     expect_same(WeightsOrder::ohwi, {h * w * i, 1, w * i, i}, false);
     expect_same(WeightsOrder::hwio, {1, o, w * i * o, i * o}, false);
     // IWHO with gaps.

@@ -1,0 +1,37 @@
+#pragma once
+
+// Memory that is filled once and then streamed through, as packed weights are. Touching fresh memory costs more than
+// most packing does, so the system is given advice. One that does not take it is only slower.
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+namespace qkiln {
+
+inline constexpr std::size_t page_bytes = 4096;
+
+/// Uninitialized bytes that start at a cache line.
+///
+/// Large ones ask for huge pages, which are several times cheaper to touch for the first time. They have a mapping of
+/// their own, since on the heap the advice would outlast them, and swell whatever the host keeps there next.
+class BulkMemory {
+ public:
+  explicit BulkMemory(std::size_t size);
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  struct Release {
+    std::size_t mapped_bytes;  ///< 0 on the heap.
+    void operator()(std::byte* memory) const;
+  };
+
+  std::unique_ptr<std::byte, Release> memory_;
+  std::span<std::byte> bytes_;
+};
+
+/// Maps the pages that lie wholly inside, in about half the time that a fault for each takes.
+void populate(std::span<std::byte> memory);
+
+}  // namespace qkiln
