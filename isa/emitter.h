@@ -22,7 +22,6 @@ enum class Op {
   subtract_i64,
   subtract_saturating_i8,
   add_saturating_i16,
-  subtract_saturating_u16,
   multiply_i32,
   multiply_even_i32,  ///< The even lanes, to 64 bits.
   dot_i16,            ///< The sum of each two products, in 32 bits.
@@ -140,8 +139,8 @@ class Emitter : public Assembler {
   void f16_to_f32(Vector value);
   void f32_to_f16(Vector value);
 
-  /// Runs the body if any bit is set. It is expected to be rare.
-  void if_any(Vector bits, const Body& body);
+  /// Runs the body if any lane has its sign bit set. It is expected to be rare, and may borrow a scalar register.
+  void if_any_negative(Vector lanes, const Body& body);
 
   // Memory access needs no alignment, and touches only the bytes that it names.
 

@@ -51,7 +51,6 @@ void encode(Encoder& x86, Op op, const xbyak::Xmm& result, const xbyak::Xmm& a, 
     QKILN_PLAIN(subtract_i64, psubq);
     QKILN_PLAIN(subtract_saturating_i8, psubsb);
     QKILN_PLAIN(add_saturating_i16, paddsw);
-    QKILN_PLAIN(subtract_saturating_u16, psubusw);
     QKILN_PLAIN(multiply_i32, pmulld);
     QKILN_PLAIN(multiply_even_i32, pmuldq);
     QKILN_PLAIN(dot_i16, pmaddwd);

@@ -95,14 +95,17 @@ void Emitter::with_mask(std::uint64_t bits, const std::function<void(Mask)>& bod
   body(loaded);
 }
 
-void Emitter::if_any(Vector bits, const Body& body) {
+void Emitter::if_any_negative(Vector lanes, const Body& body) {
   Encoder& x = x86();
   if (x.evex) {
-    const auto set = mask();
-    x.vptestmd(Encoder::of(set), x.of(bits), x.of(bits));
-    x.kortestw(Encoder::of(set), Encoder::of(set));
+    const auto signs = mask();
+    x.vpmovd2m(Encoder::of(signs), x.of(lanes));
+    x.kortestw(Encoder::of(signs), Encoder::of(signs));
   } else {
-    x.legacy ? x.ptest(x.of(bits), x.of(bits)) : x.vptest(x.of(bits), x.of(bits));
+    const auto signs = scalar();
+    const xbyak::Reg32 bits = Encoder::of(Scalar(signs)).cvt32();
+    x.legacy ? x.movmskps(bits, x.of(lanes)) : x.vmovmskps(bits, x.of(lanes));
+    x.test(bits, bits);
   }
   xbyak::Label done;
   x.jz(done);

@@ -41,6 +41,23 @@ void order_for_unpacking(Emitter& emit, Vector bytes) {
   emit.permute(bytes, [&](int lane) { return lane % 4 * emit.segments() + lane / 4; });
 }
 
+void load_for_unpacking(Emitter& emit, Vector to, const Address& from, int bytes) {
+  if (emit.segments() == 1 || segment_bytes % bytes != 0) {
+    emit.load_partial(to, from, bytes);
+    order_for_unpacking(emit, to);
+    return;
+  }
+  // Once each segment has all the bytes, none needs to cross into another, which is slow on some cores.
+  emit.broadcast_segment(to, from, bytes);
+  if (bytes <= 4) return;
+  std::array<std::uint8_t, 4 * segment_bytes> sources{};
+  for (int byte = 0; byte < emit.vector_bytes(); ++byte) {
+    const int lane = byte / 4 % 4 * emit.segments() + byte / segment_bytes;
+    sources[byte] = static_cast<std::uint8_t>(lane % 4 * 4 + byte % 4);
+  }
+  emit.apply(Op::shuffle_bytes, to, emit.constant(sources));
+}
+
 std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>& rows) {
   const auto [a, b, c, d] = rows;
   const auto low_ab = emit.vector();

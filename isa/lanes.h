@@ -32,6 +32,9 @@ void order_packed(Emitter& emit, Vector packed, int element_bytes);
 /// The inverse for bytes, after which interleaving within segments gives four vectors in natural order.
 void order_for_unpacking(Emitter& emit, Vector bytes);
 
+/// Loads fewer bytes than a vector has, in that order. The others are unspecified.
+void load_for_unpacking(Emitter& emit, Vector to, const Address& from, int bytes);
+
 /// Transposes the 4 x 4 lanes in each segment of four vectors, and returns the registers in the order of the rows.
 [[nodiscard]] std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>& rows);
 

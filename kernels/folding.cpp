@@ -7,32 +7,59 @@
 namespace qkiln::kernels {
 namespace {
 
-bool folds_abreast(const Filter& plain) {
-  return plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].kernel == 1 &&
-         plain.window[2].stride == 1;
+/// Whole vectors. Without taps to share among neighbours, also enough of them to pay for finding the pixel.
+Index times_abreast(const Filter& plain, const isa::Target& target) {
+  const Index channels = plain.outputs();
+  const Index for_whole_vectors = target.vector_bytes / std::gcd<Index>(channels, target.vector_bytes);
+  if (plain.window[2].kernel > 1) return channels < target.vector_bytes ? for_whole_vectors : 1;
+  return round_up(ceil_div(target.tuning.depthwise.abreast_channels, channels), for_whole_vectors);
 }
 
-/// Whole vectors, and enough of them to pay for finding the pixel.
-Index times_abreast(Index channels, const isa::Target& target) {
-  return round_up(ceil_div(target.tuning.depthwise.abreast_channels, channels),
-                  target.vector_bytes / std::gcd<Index>(channels, target.vector_bytes));
+bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && plain.window[2].kernel > 1; }
+
+/// The outputs of a row that the folded filter computes.
+Range folded_columns(const Filter& plain, Fold fold) {
+  const WindowAxis& width = plain.window[2];
+  const Range possible = fold.is_abreast ? width.whole_windows() : Range{0, width.output};
+  if (possible.size() < fold.times || (possible.begin > 0 && !has_left_edge(plain, fold))) return {};
+  return {possible.begin, possible.end - possible.size() % fold.times};
 }
 
-Filter folded_filter(const Filter& plain, Index times) {
+Filter folded_filter(const Filter& plain, Fold fold) {
+  const Range columns = folded_columns(plain, fold);
   Filter filter = plain;
   WindowAxis& width = filter.window[2];
-  if (folds_abreast(plain)) {
-    filter.groups *= times;
+  if (fold.is_abreast) {
+    filter.groups *= fold.times;
+    width.pad -= columns.begin;
   } else {
     filter.groups = 1;
     filter.group_inputs = plain.inputs();
-    filter.group_outputs = times * plain.outputs();
-    width.kernel = (times - 1) * width.stride + (width.kernel - 1) * width.dilation + 1;
+    filter.group_outputs = fold.times * plain.outputs();
+    width.kernel = (fold.times - 1) * width.stride + (width.kernel - 1) * width.dilation + 1;
+    width.dilation = 1;
   }
-  width.stride *= times;
-  width.dilation = 1;
-  width.output = std::max<Index>(width.output / times, 1);
+  width.stride *= fold.times;
+  width.output = std::max<Index>(columns.size() / fold.times, 1);
   return filter;
+}
+
+bool may_pay(const Filter& plain, Fold fold) {
+  // It bounds what folding adds to the memory, and keeps the folded filter within the library's limit.
+  constexpr Index most_weights = Index{1} << 20;
+  if (fold.times < 2 || folded_columns(plain, fold).size() < 2 * fold.times) return false;
+  const Filter filter = folded_filter(plain, fold);
+  // Only windows that overlap share anything.
+  if (!fold.is_abreast && filter.window[2].kernel >= fold.times * plain.window[2].kernel) return false;
+  return filter.depth() <= most_weights / filter.outputs();
+}
+
+Component plain_component(const ConvolutionProblem& problem, Range columns) {
+  Component component{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
+  WindowAxis& width = component.problem.filter.window[2];
+  width.output = std::max<Index>(columns.size(), 1);
+  width.pad -= columns.begin * width.stride;
+  return component;
 }
 
 std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, Index times) {
@@ -43,23 +70,31 @@ std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, In
 
 }  // namespace
 
-Index FoldedWeights::times_for(const Filter& plain, const isa::Target& target) {
-  // It bounds what folding adds to the memory, and keeps the folded filter within the library's limit.
-  constexpr Index most_weights = Index{1} << 20;
-  const bool is_abreast = folds_abreast(plain);
-  const Index times = is_abreast ? times_abreast(plain.outputs(), target) : target.lanes() / plain.outputs();
-  const WindowAxis& width = plain.window[2];
-  if (times < 2 || width.output < 2 * times) return 1;
-  const Filter filter = folded_filter(plain, times);
-  // Only windows that overlap share anything.
-  if (!is_abreast && filter.window[2].kernel >= times * width.kernel) return 1;
-  return filter.depth() > most_weights / filter.outputs() ? 1 : times;
+std::vector<Fold> folds_of(const Filter& plain, const isa::Target& target) {
+  std::vector<Fold> folds{{.times = target.lanes() / plain.outputs()}};
+  if (plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1) {
+    folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
+  }
+  std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
+  return folds;
 }
 
-FoldedWeights::FoldedWeights(const WeightReader& plain, Index times)
+double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target) {
+  // The table, the call, and a line too short to keep the core busy.
+  constexpr double calls_per_edge = 2;
+  const Window& window = plain.filter().window;
+  const Range columns = folded_columns(plain.filter(), fold);
+  const int edges = (columns.begin > 0 ? 1 : 0) + (columns.end < window[2].output ? 1 : 0);
+  const double rows = real(plain.expected_batch() * window[0].output * window[1].output);
+  return plain_cycles * (1 - real(columns.size()) / real(window[2].output)) +
+         rows * edges * calls_per_edge * target.tuning.cycles.call;
+}
+
+FoldedWeights::FoldedWeights(const WeightReader& plain, Fold fold)
     : plain_(plain),
-      zero_points_(repeated(plain.view().zero_points, times)),
-      reader_({.filter = folded_filter(plain.filter(), times),
+      fold_(fold),
+      zero_points_(repeated(plain.view().zero_points, fold.times)),
+      reader_({.filter = folded_filter(plain.filter(), fold),
                .batch = plain.expected_batch(),
                .type = plain.view().type,
                .zero_points = zero_points_},
@@ -68,7 +103,7 @@ FoldedWeights::FoldedWeights(const WeightReader& plain, Index times)
 void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const {
   const Filter& plain = plain_.filter();
   const Index channel = output % plain.outputs();
-  if (folds_abreast(plain)) {
+  if (fold_.is_abreast) {
     plain_.copy_tap(channel, tap, inputs, to);
     return;
   }
@@ -84,23 +119,20 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
                   {own.begin - group_start, own.end - group_start}, to + (own.begin - inputs.begin));
 }
 
-std::vector<Component> fold(const ConvolutionProblem& problem, Index times) {
-  const Index channels = problem.filter.outputs();
+std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fold) {
+  const Filter& plain = problem.filter;
+  const Index channels = plain.outputs();
   const bool has_gaps = problem.dst_pitch != channels * size_of(problem.output.type) ||
-                        (problem.output.residual != ResidualRole::none && problem.residual_pitch != channels);
-  const WindowAxis& width = problem.filter.window[2];
-  const bool reads_apart =
-      folds_abreast(problem.filter) && (problem.src_pitch != channels || width.pad != 0 || width.output > width.input);
-  const Index folded_outputs = has_gaps || reads_apart ? 0 : width.output / times * times;
+                        (problem.output.residual != ResidualRole::none && problem.residual_pitch != channels) ||
+                        (fold.is_abreast && problem.src_pitch != channels);
+  const Range columns = has_gaps ? Range{} : folded_columns(plain, fold);
 
-  Component folded{.problem = problem, .is_empty = folded_outputs == 0};
-  folded.problem.filter = folded_filter(problem.filter, times);
-  folded.problem.dst_spacing[3] = times;
-
-  Component rest{.problem = problem, .first_pixel = folded_outputs, .is_empty = folded_outputs == width.output};
-  rest.problem.filter.window[2].output = std::max<Index>(width.output - folded_outputs, 1);
-  rest.problem.filter.window[2].pad -= folded_outputs * width.stride;
-  return {folded, rest};
+  Component folded{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
+  folded.problem.filter = folded_filter(plain, fold);
+  folded.problem.dst_spacing[3] = fold.times;
+  std::vector components{folded, plain_component(problem, {columns.end, plain.window[2].output})};
+  if (has_left_edge(plain, fold)) components.push_back(plain_component(problem, {0, columns.begin}));
+  return components;
 }
 
 }  // namespace qkiln::kernels

@@ -9,10 +9,13 @@
 //     channel 2    0  0 w0 w1 w2  0
 //     channel 3    0  0  0 w0 w1 w2
 //
-// Groups become zeros too. A depthwise filter of width 1 needs none: the pixels lie *abreast*, as further groups, which
-// fills the last vector at any number of channels.
+// Groups become zeros too. A depthwise filter with stride 1 needs none: the pixels can lie *abreast*, as further
+// groups, and each tap reads as many neighbouring pixels at once. That fills whole vectors at any number of channels.
 //
-// The plain filter computes what is left of each row, and all of it if pixels have gaps.
+//     tap 0 reads    x0 x1 x2 x3        tap 1 reads    x1 x2 x3 x4        for outputs    y0 y1 y2 y3
+//
+// The plain filter computes what is left of each row, and all of it if pixels have gaps. Abreast, that includes the
+// outputs whose windows reach into the padding at either end.
 
 #include <vector>
 
@@ -21,13 +24,21 @@
 
 namespace qkiln::kernels {
 
+struct Fold {
+  Index times = 1;
+  bool is_abreast = false;
+};
+
+/// Those that fill a vector, and may pay.
+[[nodiscard]] std::vector<Fold> folds_of(const Filter& plain, const isa::Target& target);
+
+/// What the plain filter still takes beside the folded one, if it would take `plain_cycles` alone.
+[[nodiscard]] double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target);
+
 /// It refers to the plain weights, and holds no copy.
 class FoldedWeights {
  public:
-  /// How many times fill a vector, or 1 if that cannot pay.
-  [[nodiscard]] static Index times_for(const Filter& plain, const isa::Target& target);
-
-  FoldedWeights(const WeightReader& plain, Index times);
+  FoldedWeights(const WeightReader& plain, Fold fold);
   FoldedWeights(const FoldedWeights&) = delete;
   FoldedWeights& operator=(const FoldedWeights&) = delete;
 
@@ -37,11 +48,12 @@ class FoldedWeights {
   void copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const;
 
   const WeightReader& plain_;
+  Fold fold_;
   std::vector<std::int32_t> zero_points_;
   WeightReader reader_;
 };
 
-/// The folded component, and the plain one.
-[[nodiscard]] std::vector<Component> fold(const ConvolutionProblem& problem, Index times);
+/// The folded component, and then the plain ones.
+[[nodiscard]] std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fold);
 
 }  // namespace qkiln::kernels

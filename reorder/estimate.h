@@ -22,15 +22,12 @@ struct Estimate {
 
   /// Emits a body that runs if any lane of the estimates, which are s32, needs the division.
   static void emit_if_in_doubt(isa::Emitter& emit, const isa::Vectors& estimates, const isa::Emitter::Body& body) {
-    const auto doubts = emit.vector();
-    {
-      const auto least = emit.vector();
-      emit.move(least, estimates[0]);
-      for (int index = 1; index < estimates.size(); ++index) emit.apply(isa::Op::min_u16, least, estimates[index]);
-      emit.load(doubts, emit.constant(2 * margin));
-      emit.apply(isa::Op::subtract_saturating_u16, doubts, least);
-    }
-    emit.if_any(doubts, body);
+    const auto least = emit.vector();
+    emit.move(least, estimates[0]);
+    for (int index = 1; index < estimates.size(); ++index) emit.apply(isa::Op::min_u16, least, estimates[index]);
+    emit.apply(isa::Op::bit_and, least, emit.constant(std::uint32_t{UINT16_MAX}));
+    emit.apply(isa::Op::subtract_i32, least, emit.constant(2 * margin));
+    emit.if_any_negative(least, body);
   }
 };
 

@@ -50,8 +50,8 @@ struct PackedWeights final : Weights {
     return bytes;
   }
 
-  std::vector<PackedFilter> filters;  ///< One, or one for each component.
-  Index folded_times = 1;
+  std::vector<PackedFilter> filters;  ///< One; one for each phase; or the folded one and the plain one.
+  std::optional<kernels::Fold> fold;
   std::optional<kernels::WeightsView> unpacked;  ///< In place of those.
 };
 
@@ -73,14 +73,7 @@ class Factory final : public KernelFactory {
     }
     const kernels::WeightReader plain(weights);
     kernels::Choice choice = choose_family(plain, target_);
-    if (const Index times = kernels::FoldedWeights::times_for(plain.filter(), target_);
-        times > 1 && !weights.is_matrix) {
-      const kernels::FoldedWeights folded(plain, times);
-      if (kernels::Choice other = choose_family(folded.reader(), target_); other.cycles < choice.cycles) {
-        packed->filters.emplace_back(std::move(other), folded.reader(), target_);
-        packed->folded_times = times;
-      }
-    }
+    if (!weights.is_matrix) pack_best_fold(plain, choice.cycles, *packed);
     packed->filters.emplace_back(std::move(choice), plain, target_);
     return packed;
   }
@@ -100,14 +93,15 @@ class Factory final : public KernelFactory {
       std::vector<kernels::PlannedComponent> planned;
       planned.reserve(components.size());
       for (const kernels::Component& each : components) {
-        planned.push_back({each, make_forward(each.problem, packed.filters[planned.size()], report)});
+        const PackedFilter& filter = packed.filters[std::min(planned.size(), packed.filters.size() - 1)];
+        planned.push_back({each, make_forward(each.problem, filter, report)});
       }
       return make_composite(prefix, problem, std::move(planned), target_);
     };
     if (problem.filter.direction == kernels::Direction::transposed) {
       return compose("transposed", transposed::phases_of(problem));
     }
-    if (packed.folded_times > 1) return compose("folded", fold(problem, packed.folded_times));
+    if (packed.fold) return compose("folded", components_of(problem, *packed.fold));
     return make_forward(problem, packed.filters.front(), report);
   }
 
@@ -157,6 +151,21 @@ class Factory final : public KernelFactory {
   }
 
  private:
+  /// Packs nothing if the plain filter is fastest alone.
+  void pack_best_fold(const kernels::WeightReader& plain, double plain_cycles, PackedWeights& packed) const {
+    kernels::Choice best;
+    double least = plain_cycles;
+    for (const kernels::Fold fold : folds_of(plain.filter(), target_)) {
+      kernels::Choice choice = choose_family(kernels::FoldedWeights(plain, fold).reader(), target_);
+      const double cycles = choice.cycles + cycles_left(plain, fold, plain_cycles, target_);
+      if (cycles >= least) continue;
+      least = cycles;
+      best = std::move(choice);
+      packed.fold = fold;
+    }
+    if (packed.fold) packed.filters.emplace_back(best, kernels::FoldedWeights(plain, *packed.fold).reader(), target_);
+  }
+
   std::unique_ptr<kernels::ConvolutionKernel> make_forward(const kernels::ConvolutionProblem& problem,
                                                            const PackedFilter& packed, PlanReport& report) const {
     const auto make_for = [&](const auto& format) {

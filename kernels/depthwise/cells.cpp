@@ -19,17 +19,20 @@ CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource&
       band_(band) {
   for (int segment = 0; segment < format.sources_per_vector(emit.target()); ++segment) {
     const Index entry = first_vector * emit.vector_bytes() + segment * isa::segment_bytes;
-    channels_.push_back(emit.scalar(format.is_picked() ? at(band, entry) : first_channel));
+    channels_.push_back(emit.scalar(format.lists_sources() ? at(band, entry) : first_channel));
   }
 }
 
 int CellMaker::most_columns() const {
-  return format_.cells == Cells::interleaved ? 1 : std::max((emit_.free_vectors() - 1) / 2, 1);
+  if (format_.cells == Cells::interleaved) return 1;
+  return std::max((emit_.free_vectors() - 1) / (format_.cells == Cells::broadcast ? 1 : 2), 1);
 }
 
 void CellMaker::make(std::span<const Column> columns, const Take& take) const {
   if (format_.cells == Cells::interleaved) {
     interleave(columns.front().pixel_at, columns.front().count, take);
+  } else if (format_.cells == Cells::broadcast) {
+    broadcast(columns, take);
   } else {
     format_.is_picked() ? pick(columns, take) : repeat(columns, take);
   }
@@ -39,14 +42,18 @@ void CellMaker::load(Vector bytes, isa::Address pixel) const {
   for (int segment = 0; segment < std::ssize(channels_); ++segment) {
     pixel.index = channels_[segment];
     if (!format_.is_picked()) {
-      emit_.load_partial(bytes, pixel, source_.channels);
-      if (source_.channels < emit_.vector_bytes()) isa::order_for_unpacking(emit_, bytes);
+      source_.channels < emit_.vector_bytes() ? isa::load_for_unpacking(emit_, bytes, pixel, source_.channels)
+                                              : emit_.load(bytes, pixel);
     } else if (segment == 0) {
       emit_.broadcast_segment(bytes, pixel, source_.picked_bytes);
     } else {
       emit_.insert_segment(bytes, segment, pixel);
     }
   }
+  make_unsigned(bytes);
+}
+
+void CellMaker::make_unsigned(Vector bytes) const {
   if (source_.type == DataType::s8) emit_.apply(Op::bit_xor, bytes, emit_.constant<std::uint8_t>(0x80));
 }
 
@@ -108,6 +115,19 @@ void CellMaker::repeat(std::span<const Column> columns, const Take& take) const 
     }
     const int end = (input / size + 1) * size / 4;
     for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
+  }
+}
+
+void CellMaker::broadcast(std::span<const Column> columns, const Take& take) const {
+  const isa::Vectors cells = emit_.vectors(static_cast<int>(columns.size()));
+  for (int step = 0; step < format_.channel_steps(); ++step) {
+    for (int c = 0; c < cells.size(); ++c) {
+      isa::Address inputs = columns[c].pixel_at(0) + step * dot_depth(format_.operands);
+      inputs.index = channels_.front();
+      emit_.move(cells[c], isa::Broadcast{inputs});
+      make_unsigned(cells[c]);
+    }
+    for (int v = 0; v < band_vectors_; ++v) take(cells, step, v, v + 1 == band_vectors_);
   }
 }
 

@@ -6,6 +6,8 @@
 //     interleaved     vector 0    [a0 b0] [a1 b1] [a2 b2] [a3 b3]      and vector 1 from a4 and b4, and so on
 //     repeated        vector 0    [a0 a1] [a0 a1] [a0 a1] [a0 a1]      and [a2 a3] in the next channel step
 //     picked          vector 0    [a0 a1] [a0 a1] [a0 a1] [a3 a4]      with groups of 3, by patterns in the weights
+//
+// Broadcast cells are on bytes alone: four inputs of the group, as they lie, in every lane.
 
 #include <functional>
 #include <vector>
@@ -53,9 +55,11 @@ class CellMaker {
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
   void repeat(std::span<const Column> columns, const Take& take) const;
+  void broadcast(std::span<const Column> columns, const Take& take) const;
   void pick(std::span<const Column> columns, const Take& take) const;
   /// Leaves the bytes unsigned, and in the order that unpacking or the patterns need.
   void load(isa::Vector bytes, isa::Address pixel) const;
+  void make_unsigned(isa::Vector bytes) const;
 
   isa::Emitter& emit_;
   const Format& format_;

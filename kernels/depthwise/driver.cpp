@@ -51,10 +51,13 @@ class Table {
   void fill(const Box& box) const {
     const TableAxis& lines = plan_.axes[1];
     const TableAxis& columns = plan_.axes[2];
-    const Index width = columns.entries_for(box.columns) + (is_rolling() ? spec_.format.cell_pixels() : 0);
+    const Index needed = columns.entries_for(box.columns);
+    const Index width = needed + (is_rolling() ? spec_.format.cell_pixels() : 0);
     for_each_entry(columns, box.first_column, width, [&](Index entry, Index column) {
-      masks_[entry] = is_inside(columns, column) ? ~Entry{0} : 0;
-      offsets_[entry] = is_inside(columns, column) ? column * pitches_[2] : padding_;
+      // What is read in vain is padding, since a pixel that is folded abreast could reach beyond the image.
+      const bool is_read = entry < needed && is_inside(columns, column);
+      masks_[entry] = is_read ? ~Entry{0} : 0;
+      offsets_[entry] = is_read ? column * pitches_[2] : padding_;
     });
     const Index height = lines.entries_for(box.lines.size() + (spec_.rows_ahead[0] > 0 ? 1 : 0));
     for_each_row(box, box.lines.begin, height, [&](Index number, std::optional<Entry> start) {

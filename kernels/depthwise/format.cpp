@@ -20,7 +20,19 @@ bool fit_in_a_segment(const Filter& filter, int count) {
   return true;
 }
 
-Cells choose_cells(const Filter& filter, const isa::Target& target) {
+/// Such a band has few enough vectors that several pixels share each load of its weights.
+constexpr int broadcast_band_vectors = 2;
+
+/// Each cell costs two loads, so it must serve several taps. Larger groups have so many steps that staging is cheap.
+bool can_broadcast(const Filter& filter, const isa::Target& target) {
+  constexpr Index most_inputs = 32;
+  const WindowAxis& width = filter.window[2];
+  return filter.groups > 1 && filter.group_inputs % dot_depth(Operands::bytes) == 0 &&
+         filter.group_inputs <= most_inputs && filter.group_outputs % (broadcast_band_vectors * target.lanes()) == 0 &&
+         width.kernel > 1 && width.stride == 1;
+}
+
+Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
   const Index size = filter.group_inputs;
   if (size == filter.group_outputs) {
     if (size == 1) return Cells::interleaved;
@@ -43,13 +55,15 @@ std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
   return {whole, {.count = 1, .columns = cell_pixels, .shifts = taps > 1 ? shifts : 1, .steps = steps}};
 }
 
-Format make_format(const Filter& filter, Operands operands, const std::array<int, 3>& axes, const isa::Target& target) {
-  Format format{.cells = choose_cells(filter, target),
+Format make_format(const Filter& filter, Cells cells, Operands operands, const std::array<int, 3>& axes,
+                   const isa::Target& target) {
+  Format format{.cells = cells,
                 .operands = operands,
                 .axes = axes,
                 .taps = filter.window[axes[2]].kernel,
                 .group_inputs = static_cast<int>(filter.group_inputs)};
-  const int most_vectors = format.is_picked() ? target.registers / target.tuning.depthwise.registers_per_vector : 4;
+  int most_vectors = format.is_picked() ? target.registers / target.tuning.depthwise.registers_per_vector : 4;
+  if (cells == Cells::broadcast) most_vectors = broadcast_band_vectors;
   format.band_vectors = static_cast<int>(std::min<Index>(ceil_div(filter.outputs(), target.lanes()), most_vectors));
   format.sweeps = make_sweeps(filter.window.taps() / format.taps, format.taps, format.cell_pixels());
   return format;
@@ -64,9 +78,20 @@ bool shares_weights(const Format& format, const isa::Target& target) {
 double operations_per_column(const Format& format, const Sweep& sweep, const isa::Target& target) {
   const int pixels = sweep.rows * sweep.columns;
   const int depth = dot_depth(format.operands);
-  if (format.cells == Cells::interleaved) return real(pixels + depth + 4) / format.band_vectors;
+  // A band that fills no vector of bytes reorders each load.
+  const int loads = format.band_vectors < 4 ? 2 * pixels : pixels;
+  if (format.cells == Cells::interleaved) return real(loads + depth + 4) / format.band_vectors;
+  // Those need no shuffle, and their loads mostly hide behind the products.
+  if (format.cells == Cells::broadcast) return real(format.channel_steps()) / 2 / format.band_vectors;
   if (format.cells == Cells::repeated) return real(1 + isa::segment_bytes / depth) / format.band_vectors;
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
+}
+
+/// Tiles skip the sweeps that lie in the padding. Only those of a single row do so often enough to count.
+double share_of_sweeps_taken(const Format& format, Window window) {
+  if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
+  window[format.axes[2]] = {};
+  return Census(window).products / real(window.taps()) / real(window.output_pixels());
 }
 
 }  // namespace
@@ -108,7 +133,9 @@ int widest_tile(const Format& format, const isa::Target& target, const OutputSpe
   };
   // With fewer registers than these, cells are made in two halves, and the source is loaded twice.
   const int for_cells =
-      std::max(format.cell_pixels() + 1, shares_weights(format, target) ? 2 * tuning.batch_columns + 1 : 0);
+      format.cells == Cells::broadcast
+          ? tuning.broadcast_columns + 1
+          : std::max(format.cell_pixels() + 1, shares_weights(format, target) ? 2 * tuning.batch_columns + 1 : 0);
   const int roomy = beside(for_cells + isa::DotProduct::registers(target, format.operands));
   return std::min(roomy >= tuning.least_tile_pixels ? roomy : beside(0), tuning.most_tile_pixels);
 }
@@ -146,7 +173,10 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index vectors = ceil_div(filter.outputs(), target.lanes());
   const Index bands = ceil_div(vectors, format.band_vectors);
   const TableAxis inner(filter.window[format.axes[2]], widest_tile(format, target, {}));
-  const double vector = LineCost(format, inner, target, {}).cycles;
+  const LineCost line(format, inner, target, {});
+  const double vector = line.schedule == Schedule::tiles
+                            ? std::lerp(cycles.output, line.cycles, share_of_sweeps_taken(format, filter.window))
+                            : line.cycles;
   const Index entries = filter.window[format.axes[0]].kernel * inner.stride *
                         std::min(filter.window[format.axes[1]].kernel, filter.window[format.axes[1]].stride);
   const double driver = cycles.call / real(inner.longest_strand()) + real(entries) * cycles.move;
@@ -187,18 +217,27 @@ std::optional<Work> estimate_cropped(const Format& format, const Filter& filter,
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   Offer<Format> best{.refusal = "four neighbouring outputs read over 16 inputs"};
-  if (!fit_in_a_segment(filter, 4)) return best;
+  const bool can_shuffle = fit_in_a_segment(filter, 4);
+  if (!can_shuffle && !can_broadcast(filter, target)) return best;
   // Words also hold weights less their zero points, for less than the bytes and their row sums would cost.
   const bool fills_bytes = (filter.group_inputs > 1 ? filter.group_inputs : filter.window.taps()) > 2;
-  const Operands operands =
-      target.dot == isa::Dot::fused && fills_bytes && weights.fits_in_bytes() ? Operands::bytes : Operands::words;
-  for (const auto& axes : {std::array{0, 1, 2}, std::array{0, 2, 1}, std::array{1, 2, 0}}) {
-    // Lines follow the width, unless the filter does not.
-    if (axes[2] != 2 && (filter.window[2].kernel > 1 || filter.window[axes[2]].kernel == 1)) continue;
-    const Format format = make_format(filter, operands, axes, target);
+  const bool takes_bytes = target.dot == isa::Dot::fused && fills_bytes && weights.fits_in_bytes();
+  const auto consider = [&](Cells cells, Operands operands, const std::array<int, 3>& axes) {
+    const Format format = make_format(filter, cells, operands, axes, target);
     const Index batch = weights.expected_batch();
     best.consider(format,
                   estimate_cropped(format, filter, batch, target).value_or(estimate(format, filter, batch, target)));
+  };
+  if (takes_bytes && can_broadcast(filter, target)) consider(Cells::broadcast, Operands::bytes, {0, 1, 2});
+  if (!can_shuffle) return best;
+  const Cells cells = choose_shuffled_cells(filter, target);
+  // Picking four pixels for each cell can cost more than the steps that it saves.
+  const bool may_prefer_words = cells >= Cells::picked && filter.group_inputs == 1;
+  for (const auto& axes : {std::array{0, 1, 2}, std::array{0, 2, 1}, std::array{1, 2, 0}}) {
+    // Lines follow the width, unless the filter does not.
+    if (axes[2] != 2 && (filter.window[2].kernel > 1 || filter.window[axes[2]].kernel == 1)) continue;
+    if (takes_bytes) consider(cells, Operands::bytes, axes);
+    if (!takes_bytes || may_prefer_words) consider(cells, Operands::words, axes);
   }
   return best;
 }

@@ -44,6 +44,8 @@ enum class Cells {
   interleaved,
   /// Groups of 4, 8 or 16 have as many outputs as inputs, so each segment reads only its own bytes.
   repeated,
+  /// Groups that fill whole bands, whose lanes all read the same bytes.
+  broadcast,
   /// All lanes of a vector pick their bytes from the same 16 input channels, by a pattern.
   picked,
   /// Likewise, with 16 channels for each segment of the vector.
@@ -66,7 +68,8 @@ struct Sweep {
 
 /// The packed weights are the bands. Each has, with a vector for each of the band's:
 ///
-///     if its cells are picked     the first input channel at each source, as `Index`; the patterns
+///     if it lists its sources     the first input channel at each, as `Index`
+///     if its cells are picked     the patterns
 ///     for each sweep              the sum of its weights, as s32; the weights, as [step][shift][channel step]
 struct Format {
   Cells cells = Cells::interleaved;
@@ -81,9 +84,11 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 
   [[nodiscard]] bool is_picked() const { return cells >= Cells::picked; }
+  /// If not, a band's inputs start where its outputs do.
+  [[nodiscard]] bool lists_sources() const { return cells >= Cells::broadcast; }
   [[nodiscard]] int band_channels(const isa::Target& target) const { return band_vectors * target.lanes(); }
   [[nodiscard]] LaneOrder order_of(Index channels, const isa::Target& target) const {
-    return !is_picked() && channels >= target.vector_bytes ? LaneOrder::packed : LaneOrder::natural;
+    return !lists_sources() && channels >= target.vector_bytes ? LaneOrder::packed : LaneOrder::natural;
   }
   /// Dot steps that a group's input channels take, and pixels in a cell. One of the two is 1.
   [[nodiscard]] int channel_steps() const { return ceil_div(group_inputs, dot_depth(operands)); }
@@ -101,7 +106,7 @@ struct Format {
   // These count from the start of a band or a sweep, in units of the band's width.
   [[nodiscard]] static Index pattern_index(int channel_step, int pixel) { return 1 + channel_step + pixel; }
   [[nodiscard]] Index first_sweep_index() const {
-    return is_picked() ? pattern_index(channel_steps() - 1, cell_pixels()) : 0;
+    return is_picked() ? pattern_index(channel_steps() - 1, cell_pixels()) : lists_sources() ? 1 : 0;
   }
   [[nodiscard]] Index weight_index(const Sweep& sweep, Index step, Index shift = 0, int channel_step = 0) const {
     return 1 + (step * sweep.shifts + shift) * channel_steps() + channel_step;

@@ -69,7 +69,7 @@ void plan_table(Plan& plan, const isa::Target& target) {
   plan.scratch_bytes = (plan.table_rows + 2) * spec.table_pitch + rows * Index{sizeof(std::int32_t)};
 
   spec.stride = columns.stride;
-  if (!format.is_picked()) spec.rows_ahead = rows_ahead(planes, lines);
+  if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
   if (spec.schedule == Schedule::tiles) spec.tile_widths = tile_widths(columns, tile);
 }
 
@@ -109,7 +109,8 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
 
 std::string kind_of(const Spec& spec) {
   const Format& format = spec.bands.format;
-  static constexpr std::array names{"depthwise", "grouped_evenly", "grouped", "grouped_by_segment"};
+  static constexpr std::array names{"depthwise", "grouped_evenly", "grouped_broadcast", "grouped",
+                                    "grouped_by_segment"};
   return join({spec.bands.schedule == Schedule::cropped ? "cropped_" : "",
                names.at(static_cast<std::size_t>(format.cells)),
                format.operands == isa::Operands::words ? "_words" : "_bytes"});

@@ -37,8 +37,7 @@ void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands
   emit.apply(Op::add_f32, doubts, a, sum.doubt_shift);
   emit.apply(Op::bit_and, doubts, sum.doubt_bits);
   emit.apply(Op::subtract_i32, doubts, emit.constant(1));
-  emit.apply(Op::bit_and, doubts, emit.constant(INT32_MIN));
-  emit.if_any(doubts, [&] {
+  emit.if_any_negative(doubts, [&] {
     emit.load(a, saved);
     emit.load(b, saved + emit.vector_bytes());
     exactly();

@@ -353,7 +353,7 @@ TEST_P(EachTarget, ConvertsHalves) {
          .rounds = 128});
 }
 
-TEST_P(EachTarget, IfAnySeesEveryBit) {
+TEST_P(EachTarget, IfAnyNegativeSeesEverySignAndNoOtherBit) {
   int bit = 0;
   const int bits = 8 * vector_bytes_;
   const auto set_next_bit = [&](State& state, Random&) {
@@ -361,9 +361,10 @@ TEST_P(EachTarget, IfAnySeesEveryBit) {
     state.v[1] = {};
     if (bit < bits) state.v[1][bit / 8] = 1 << bit % 8;
   };
-  check({.name = "if_any",
-         .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.if_any(v[1], [&] { emit.move(v[0], v[2]); }); },
-         .model = [&](State& state) { state.v[0] = state.v[bit < bits ? 2 : 0]; },
+  check({.name = "if_any_negative",
+         .emit = [](Emitter& emit, VectorSpan v,
+                    const Address&) { emit.if_any_negative(v[1], [&] { emit.move(v[0], v[2]); }); },
+         .model = [&](State& state) { state.v[0] = state.v[bit % 32 == 31 ? 2 : 0]; },
          .prepare = set_next_bit,
          .borrowed = 0,
          .rounds = bits + 1});

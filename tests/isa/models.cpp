@@ -80,7 +80,6 @@ Model model_of(Op op) {
     case Op::subtract_i64: return integers(i64, minus);
     case Op::subtract_saturating_i8: return saturating(i8, minus);
     case Op::add_saturating_i16: return saturating(i16, plus);
-    case Op::subtract_saturating_u16: return saturating(u16, minus);
     case Op::multiply_i32: return integers(i32, [](Index a, Index b) { return a * b; });
     case Op::multiply_even_i32:
       return each_lane(i64, [](Input a, Input b, int lane) { return i32.get(a, 2 * lane) * i32.get(b, 2 * lane); });

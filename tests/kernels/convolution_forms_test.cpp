@@ -184,6 +184,8 @@ TEST(ConvolutionForms, QuickResidualInEachFamily) {
     EXPECT_TRUE(residual_equals_add(shape, {.stage = {byte_types[seed % 2]}, .seed = seed}, seed % 3 != 0));
   }
   EXPECT_TRUE(residual_equals_add(dense(40, 19, {3, 4}, {3, 3}, {}, {3, 3}), {.with_hint = true}, true));
+  EXPECT_TRUE(residual_equals_add(depthwise(4, {2, 99}, {3, 3}), {.with_hint = true}, true));
+  EXPECT_TRUE(residual_equals_add(grouped(2, 32, 32, {2, 7}, {3, 3}), {.with_hint = true}, true));
   EXPECT_TRUE(residual_equals_add(depthwise(67, {3, 40}, {3, 3}, {}, {3, 38}), {}, true));
 }
 

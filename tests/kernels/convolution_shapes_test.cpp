@@ -126,6 +126,16 @@ TEST(Grouped, EvenGroupsThatFillWholeVectors) {
   }
 }
 
+TEST(Grouped, GroupsThatFillWholeBands) {
+  for (int width = 1; width <= 17; ++width) {
+    const int inputs = 4 + (4 * (width % 8));
+    expect_match_with_hint(grouped(2, inputs, width % 3 == 0 ? 64 : 32, {3, width}, {3, 3}));
+  }
+  expect_match_with_hint(grouped(2, 32, 32, {2, 3, 9}, {3, 2, 6}, {1, 2, 1}));
+  expect_match_with_hint(grouped(3, 20, 32, {3, 40}, {3, 3}, {}, {1, 2}));
+  expect_match_with_hint(batched(grouped(2, 8, 32, {2, 2}, {3, 3}), 20));
+}
+
 TEST(Pointwise, EveryChannelTail) {
   for (int channels = 1; channels <= 70; ++channels) expect_match(dense(channels, 19, {7}, {1}));
   for (int channels = 1; channels <= 130; ++channels) expect_match(dense(10, channels, {7}, {1}));
@@ -251,6 +261,18 @@ TEST(Folded, DepthwiseFiltersOfWidthOne) {
     expect_match_with_hint(padded(shape, {{1, 0, 2}, {1, 0, 0}}));
     expect_match_with_hint(padded(shape, {{1, 0, 0}, {1, 0, 40}}));
     expect_match(shape, {.src_gap = 1, .with_hint = true});
+  }
+}
+
+TEST(Folded, FewDepthwiseChannelsLieAbreast) {
+  for (const int channels : {3, 4, 8, 12, 16, 32}) {
+    for (int width = 190; width < 198; ++width) {
+      const ConvolutionShape shape =
+          depthwise(channels, {2, width}, {3, 2 + (width % 4)}, {1 + (width % 2), 1}, {1, width % 3 == 0 ? 2 : 1});
+      expect_match_with_hint(shape);
+      // The last window then ends with the buffer.
+      expect_match_with_hint(padded(shape, {{1, width % 5}, {1, 0}}));
+    }
   }
 }
 

@@ -91,6 +91,17 @@ TEST(ConvolutionUse, UpdateReplacesEveryValue) {
   }
 }
 
+TEST(ConvolutionUse, WeightsThatLieAbreastServeEveryWidth) {
+  ConvolutionShape shape = depthwise(4, {3, 200}, {3, 3});
+  const ConvolutionCase wide(shape, {.with_hint = true});
+  for (shape.input[1] = 1; shape.input[1] <= 40; ++shape.input[1]) {
+    const ConvolutionCase narrow(shape);
+    expect_on_all_backends(narrow, [&](const Engine& engine) {
+      return run_with(PackedWeights(narrow.weights_desc, narrow.weights, wide.hint, engine), narrow);
+    });
+  }
+}
+
 TEST(ConvolutionUse, WeightsAndQuantizationServeEveryInputSize) {
   for (const ConvolutionShape& shape : shape_of_each_family()) {
     for (const ConvolutionData& data : usual_data()) {

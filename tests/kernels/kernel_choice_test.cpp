@@ -63,6 +63,9 @@ const std::vector<Row>& rows() {
       {depthwise(24, {9, 35}, {5, 1}), off_centre,
        {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words",
         "folded_depthwise_words"}},
+      {depthwise(4, {3, 99}, {3, 3}), usual,
+       {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_bytes",
+        "folded_depthwise_bytes"}},
       {depthwise(67, {33, 45}, {3, 3}, {}, {31, 40}), usual,
        {"cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_bytes",
         "cropped_depthwise_bytes"}},
@@ -76,6 +79,8 @@ const std::vector<Row>& rows() {
       {grouped(16, 4, 4, {6, 9}, {3, 3}), off_centre,
        {"grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words",
         "grouped_evenly_words"}},
+      {grouped(3, 32, 32, {5, 7}, {3, 3}), extreme,
+       {"winograd_4x4", "winograd_2x2", "winograd_2x2", "grouped_broadcast_bytes", "grouped_broadcast_bytes"}},
       {grouped(19, 4, 4, {6, 9}, {3, 3}), usual,
        {"grouped_words", "grouped_words", "grouped_words", "grouped_bytes", "grouped_bytes"}},
       {grouped(19, 1, 2, {6, 9}, {3, 3}), off_centre,
@@ -122,7 +127,7 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
     all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
                 "winograd_4x4"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
-    if (is_fused) all.insert("grouped_by_segment_bytes");
+    if (is_fused) all.insert({"grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 
     Names reached;
     for (const Row& row : rows()) reached.insert(row.kernels[column]);
