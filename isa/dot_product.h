@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "isa/emitter.h"
 
 namespace qkiln::isa {
@@ -11,7 +13,13 @@ enum class Operands {
   /// Four unsigned source bytes and four signed weights. With `Dot::paired`, the products are first summed in pairs
   /// with 16-bit saturation, so each pair of weights must pass `is_safe_pair`.
   bytes,
+  /// Likewise for `Dot::paired`, with any weights but -128, and with 128 taken off the source. Its signs then move to
+  /// the weights, and a pair of products is at most 2 * 128 * 127.
+  signed_bytes,
 };
+
+/// What `Operands::signed_bytes` takes off the source.
+inline constexpr int byte_centre = 128;
 
 constexpr int element_bytes(Operands operands) { return operands == Operands::words ? 2 : 1; }
 /// Products per lane.
@@ -25,7 +33,9 @@ constexpr bool is_safe_pair(int first, int second) {
 
 /// What the cost model charges for one dot step.
 constexpr double step_cycles(const Target& target, Operands operands) {
-  return operands == Operands::words ? target.tuning.cycles.word_step : target.tuning.cycles.byte_step;
+  const Cycles& cycles = target.tuning.cycles;
+  if (operands == Operands::signed_bytes) return cycles.signed_byte_step;
+  return operands == Operands::words ? cycles.word_step : cycles.byte_step;
 }
 
 /// The dot step of every convolution, with the registers that it needs on this target.
@@ -33,15 +43,33 @@ class DotProduct {
  public:
   [[nodiscard]] static int registers(const Target& target, Operands operands) {
     if (target.dot == Dot::fused) return 0;
+    if (operands == Operands::signed_bytes) return 2 + Emitter::signed_dot_registers(target);
     return operands == Operands::words ? 1 : 2;
   }
 
   DotProduct(Emitter& emit, Operands operands)
-      : emit_(emit), operands_(operands), own_(emit.vectors(registers(emit.target(), operands))) {
+      : emit_(emit), operands_(operands), own_(emit.vectors(std::min(registers(emit.target(), operands), 2))) {
     if (own_.size() == 2) emit.load(own_[1], emit.constant(std::int16_t{1}));
   }
 
-  /// On its last use, `source` may be overwritten, which saves a move on targets with two operands.
+  /// One step of each of some sums, which all take `source`. It may be overwritten.
+  void accumulate_all(VectorSpan sums, Vector source, const std::function<Operand(int)>& weights_of) const {
+    const auto count = static_cast<int>(sums.size());
+    if (operands_ != Operands::signed_bytes) {
+      for (int v = 0; v < count; ++v) accumulate(sums[v], source, weights_of(v), v + 1 == count);
+      return;
+    }
+    emit_.apply(Op::bit_xor, source, emit_.constant(std::uint8_t{byte_centre}));
+    const auto signs = emit_.take_signs(source);
+    for (int v = 0; v < count; ++v) {
+      emit_.signed_dot(own_[0], source, signs, weights_of(v));
+      emit_.apply(Op::dot_i16, own_[0], own_[1]);
+      emit_.apply(Op::add_i32, sums[v], own_[0]);
+    }
+  }
+
+  /// Not for signed bytes. On its last use, `source` may be overwritten, which saves a move on targets with two
+  /// operands.
   void accumulate(Vector sum, Vector source, const Operand& weights, bool last_use) const {
     if (emit_.target().dot == Dot::fused) {
       emit_.fused_dot(element_bytes(operands_), sum, source, weights);

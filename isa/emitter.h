@@ -95,6 +95,8 @@ class Emitter : public Assembler {
   using Assembler::store;
 
   [[nodiscard]] int segments() const { return vector_bytes() / segment_bytes; }
+  /// If not, a result that is only the second operand borrows a register.
+  [[nodiscard]] bool has_three_operands() const { return target().encoding != Encoding::legacy; }
 
   void apply(Op op, Vector result, Vector a, const Operand& b);
   void apply(Op op, Vector value, const Operand& b) { apply(op, value, value, b); }
@@ -113,6 +115,14 @@ class Emitter : public Assembler {
   /// `result = mask ? if_set : otherwise`, lane by lane.
   void select(Vector result, Mask mask, const Operand& if_set, Vector otherwise);
   void zero_unless(Mask mask, Vector value);
+  /// Leaves the magnitudes of signed bytes. Their signs serve only `signed_dot`.
+  [[nodiscard]] Scoped<Mask> take_signs(Vector bytes);
+  /// The sum of each two products of those bytes and weights above -128, in 16 bits. `result` is no operand.
+  void signed_dot(Vector result, Vector magnitudes, Mask signs, const Operand& weights);
+  /// The vector registers that the signs take and that it borrows.
+  [[nodiscard]] static int signed_dot_registers(const Target& target) {
+    return target.encoding == Encoding::legacy ? 2 : 1;
+  }
   /// Each odd lane takes the even lane before it in `from`, which may be overwritten.
   void fill_odd_lanes(Vector value, Vector from);
 

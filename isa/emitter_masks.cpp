@@ -71,6 +71,29 @@ void Emitter::zero_unless(Mask mask, Vector value) {
   x.evex ? x.vmovdqa32(x.of(value) | Encoder::of(mask) | x.T_z, x.of(value)) : apply(Op::bit_and, value, bits_of(mask));
 }
 
+Scoped<Mask> Emitter::take_signs(Vector bytes) {
+  Encoder& x = x86();
+  Scoped<Mask> signs = mask();
+  x.evex ? x.vpmovb2m(Encoder::of(signs), x.of(bytes)) : move(bits_of(signs), bytes);
+  x.legacy ? x.pabsb(x.of(bytes), x.of(bytes)) : x.vpabsb(x.of(bytes), x.of(bytes));
+  return signs;
+}
+
+void Emitter::signed_dot(Vector result, Vector magnitudes, Mask signs, const Operand& weights) {
+  Encoder& x = x86();
+  const auto* const held = std::get_if<Vector>(&weights);
+  if (held == nullptr || x.legacy || x.evex) move(result, weights);
+  if (x.evex) {
+    const auto zeros = vector();
+    zero(zeros);
+    x.vpsubb(x.of(result) | Encoder::of(signs), x.of(zeros), x.of(result));
+  } else {
+    x.legacy ? x.psignb(x.of(result), x.of(bits_of(signs)))
+             : x.vpsignb(x.of(result), x.of(held != nullptr ? *held : result), x.of(bits_of(signs)));
+  }
+  apply(Op::dot_u8_i8, result, magnitudes, result);
+}
+
 void Emitter::fill_odd_lanes(Vector value, Vector from) {
   Encoder& x = x86();
   if (x.evex) {

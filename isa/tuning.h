@@ -12,6 +12,7 @@ struct Cycles {
   /// One dot step on a vector, in a loop that does nothing else.
   double word_step = 0;
   double byte_step = 0;
+  double signed_byte_step = 0;
   /// Loading a vector, perhaps shuffling it, and storing it.
   double move = 1.2;
   /// One shuffle or logical operation, beside other work.

@@ -4,6 +4,12 @@
 #include <cstdlib>
 
 namespace qkiln::kernels {
+namespace {
+
+/// As a word, for the compiler to vectorize.
+std::int16_t magnitude(std::int16_t weight) { return std::max(weight, static_cast<std::int16_t>(-weight)); }
+
+}  // namespace
 
 WeightReader::WeightReader(const WeightsView& view, CopyTap computed) : view_(view), computed_(std::move(computed)) {
   if (computed_) return;
@@ -123,13 +129,19 @@ bool WeightReader::fits_in_bytes() const {
          });
 }
 
+bool WeightReader::fits_in_bytes_with_either_sign() const {
+  return all_rows([](std::span<const std::uint8_t> row, const auto& centred) {
+    std::int16_t bits = 0;
+    for (const std::uint8_t weight : row) bits |= magnitude(centred(weight));
+    return bits <= INT8_MAX;
+  });
+}
+
 bool WeightReader::magnitudes_stay_within(Index limit) const {
   if (filter().depth() * (is_centred() ? -INT8_MIN : UINT8_MAX) <= limit) return true;
   return all_rows([&](std::span<const std::uint8_t> row, const auto& centred) {
     std::int32_t magnitudes = 0;  // The limit on a filter's depth keeps it in range.
-    for (const std::uint8_t weight : row) {
-      magnitudes += std::max(centred(weight), static_cast<std::int16_t>(-centred(weight)));
-    }
+    for (const std::uint8_t weight : row) magnitudes += magnitude(centred(weight));
     return magnitudes <= limit;
   });
 }

@@ -33,6 +33,8 @@ class WeightReader {
   [[nodiscard]] bool fits_in_bytes() const;
   /// Whether the type's range alone shows that.
   [[nodiscard]] bool is_centred() const;
+  /// Whether their negatives are s8 too.
+  [[nodiscard]] bool fits_in_bytes_with_either_sign() const;
   /// Whether the magnitudes of each output channel's weights add up to no more than this.
   [[nodiscard]] bool magnitudes_stay_within(Index limit) const;
 

@@ -50,7 +50,9 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double taps = (real(batch) * census.products + wasted_pixels(target, format) * census.taps) / real(pixels);
+  // Signed steps are so long that the lowest tile keeps the core busy.
+  const double waste = format.arithmetic == Arithmetic::signed_bytes ? 0 : wasted_pixels(target, format);
+  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
   const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
   // The share of the weights that does not stay in L2 arrives again for each region.
@@ -88,6 +90,12 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     const product::Format listed = product::listed_format(arithmetic, filter.group_inputs, target);
     if (estimate({listed, 1}, filter, weights.expected_batch(), target).cycles() > rival_cycles) continue;
     consider({listed, product::sample_steps(listed, weights, target)});
+  }
+  // Only if it would win are all the weights read.
+  const Format with_signs = regular_format(Arithmetic::signed_bytes, filter, region_pixels, target);
+  if (estimate(with_signs, filter, weights.expected_batch(), target).cycles() < std::min(best.cycles, rival_cycles) &&
+      weights.fits_in_bytes_with_either_sign()) {
+    consider(with_signs);
   }
   return best;
 }

@@ -80,6 +80,12 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
       consider({listed, product::sample_steps(listed, weights, target)});
     }
     consider(regular_format(Arithmetic::words, weights, target));
+    // Only if it would win are all the weights read.
+    const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
+    if (estimate(with_signs, filter, weights.expected_batch(), target).cycles() < std::min(best.cycles, rival_cycles) &&
+        weights.fits_in_bytes_with_either_sign()) {
+      consider(with_signs);
+    }
   }
   return best;
 }

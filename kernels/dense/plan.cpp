@@ -28,7 +28,7 @@ bool can_read_in_place(const ConvolutionProblem& problem, const Format& format, 
   // So that a tile's offsets fit in an instruction.
   constexpr Index longest_pitch = Index{1} << 24;
   return problem.filter.window.is_pointwise() && problem.src_type == DataType::u8 &&
-         format.operands() == isa::Operands::bytes && format.mirror_offset(target) == 0 &&
+         format.operands() != isa::Operands::words && format.mirror_offset(target) == 0 &&
          format.run_bytes >= product::step_bytes && problem.src_pitch <= longest_pitch &&
          (tile <= target.tuning.l1_ways || !product::crowds_cache(target, problem.src_pitch));
 }

@@ -89,7 +89,11 @@ void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take)
       const bool is_low = v % 2 == 0;
       const Vector result = is_low ? Vector(cells) : pair;
       if (format_.operands == isa::Operands::words) {
-        emit_.apply(is_low ? Op::interleave_low_8 : Op::interleave_high_8, result, pair, emit_.constant(0));
+        // Loads bound these kernels, so the zeros come from a register, unless that would take another.
+        const bool is_free = !is_low || emit_.has_three_operands();
+        if (is_free) emit_.zero(cells);
+        emit_.apply(is_low ? Op::interleave_low_8 : Op::interleave_high_8, result, pair,
+                    is_free ? isa::Operand(Vector(cells)) : emit_.constant(0));
       } else {
         emit_.apply(is_low ? Op::interleave_low_16 : Op::interleave_high_16, result, pair,
                     pairs[(pair_count - 1) * at_once + v / 2 - first_half]);

@@ -8,7 +8,8 @@
 namespace qkiln::kernels::product {
 
 std::string_view to_string(Arithmetic arithmetic) {
-  static constexpr auto names = std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored"});
+  static constexpr auto names =
+      std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored", "signed"});
   return name_in(names, arithmetic, "arithmetic");
 }
 

@@ -35,6 +35,9 @@ enum class Arithmetic {
   listed,
   /// Likewise, with a mirror of the run after it.
   mirrored,
+  /// For `Dot::paired`, and weights within 127 of their zero point. Its steps are slower than listed ones, but there
+  /// are no more than for `bytes`, so it wins where few pixels meet the weights.
+  signed_bytes,
 };
 
 inline constexpr int step_bytes = 4;
@@ -54,6 +57,7 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 
   [[nodiscard]] isa::Operands operands() const {
+    if (arithmetic == Arithmetic::signed_bytes) return isa::Operands::signed_bytes;
     return arithmetic == Arithmetic::words ? isa::Operands::words : isa::Operands::bytes;
   }
   [[nodiscard]] bool is_listed() const {

@@ -193,10 +193,9 @@ class MultiplyGenerator {
     for (int v = 0; v < held.size(); ++v) emit_.load(held[v], weights + v * emit_.vector_bytes());
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
       emit_.move(values, isa::Broadcast{source + pixel * spec_.pixel_pitch});
-      for (int v = 0; v < sums.vectors(); ++v) {
-        const isa::Operand panel = held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit_.vector_bytes();
-        dot.accumulate(sums(pixel, v), values, panel, v + 1 == sums.vectors());
-      }
+      dot.accumulate_all(sums.all().subspan(pixel * sums.vectors(), sums.vectors()), values, [&](int v) {
+        return held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit_.vector_bytes();
+      });
     }
   }
 

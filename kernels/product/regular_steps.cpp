@@ -132,6 +132,7 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
   }
   for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
     sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * some.unsigned_zero_point(c));
+    if (format.arithmetic == Arithmetic::signed_bytes) sums[c].missing = isa::byte_centre * sums[c].weights;
   }
 }
 

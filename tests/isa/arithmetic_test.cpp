@@ -154,6 +154,34 @@ TEST_P(EachTarget, FillsOddLanes) {
              }});
 }
 
+TEST_P(EachTarget, SignedDotIsExactWithAnyWeightButTheLowest) {
+  const auto draw_extremes = [](State& state, Random& random) {
+    for (int byte = 0; byte < i8.count(); ++byte) {
+      if (random.int32(0, 1) == 0) i8.set(state.v[1], byte, INT8_MIN);
+      const Index weight = std::clamp(random.int32(-255, 255), -INT8_MAX, INT8_MAX);
+      i8.set(state.v[2], byte, weight);
+      i8.set(state.memory, byte, -weight);
+    }
+  };
+  for (const Sources from : {Sources{0, 2}, Sources{0, in_memory}}) {
+    check({.name = "signed_dot" + from.name(),
+           .emit =
+               [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                 const auto signs = emit.take_signs(v[1]);
+                 emit.signed_dot(v[0], v[1], signs, from.second(v, memory));
+               },
+           .model =
+               [&](State& state) {
+                 for (int lane = 0; lane < i16.count(); ++lane) {
+                   i16.set(state.v[0], lane, dot(i8, state.v[1], i8, from.second(state), 2, lane));
+                 }
+               },
+           .prepare = draw_extremes,
+           .borrowed = Emitter::signed_dot_registers(GetParam()->target),
+           .overwritten = 1});
+  }
+}
+
 TEST_P(EachTarget, AppliesOneOperandToAll) {
   const Model model = model_of(Op::subtract_i32);
   for (const Sources from : {Sources{0, 2}, Sources{0, in_memory}, Sources{0, broadcast}}) {

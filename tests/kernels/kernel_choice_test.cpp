@@ -45,6 +45,10 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
+      {dense(267, 83, {1, 1}, {1, 1}), small,
+       {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
+      {dense(67, 83, {3, 3}, {5, 5}), small,
+       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
@@ -126,6 +130,7 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
                   "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
     all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
                 "winograd_4x4"});
+    if (!is_fused) all.insert({"dense_signed", "cropped_signed"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
     if (is_fused) all.insert({"grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 
@@ -157,6 +162,25 @@ TEST(KernelChoice, LargeWinogradIsExactUpToTheLimitOfItsSumsAndStopsThere) {
       EXPECT_EQ(kernel_of(problem, all_instruction_sets().front()),
                 channels == most_channels ? "winograd_4x4" : "winograd_2x2");
       EXPECT_TRUE(problem.matches_portable(std::span(all_placements).first(1)));
+    }
+  }
+}
+
+TEST(KernelChoice, SignsMoveOnlyToWeightsWithin127OfTheirZeroPoint) {
+  for (const int last : {-128, -127, 127}) {
+    for (const int zero_point : {0, -1}) {
+      // Each product is as large as it can be, and the last weight alone decides.
+      ConvolutionCase problem(dense(259, 37, {1, 1}, {1, 1}),
+                              {.source = Fill::lowest, .stage = raw_sums, .with_hint = true});
+      std::ranges::fill(problem.weights, static_cast<std::uint8_t>(zero_point == 0 ? -127 : 126));
+      problem.weights.back() = static_cast<std::uint8_t>(last);
+      problem.weights_desc.zero_points = {zero_point};
+      for (const NamedTarget& target : all_instruction_sets()) {
+        const bool may = target.target.dot == isa::Dot::paired && std::abs(last - zero_point) <= 127;
+        EXPECT_EQ(kernel_of(problem, target) == "dense_signed", may)
+            << target.name << ", " << last << ", " << zero_point;
+      }
+      EXPECT_TRUE(problem.matches_portable());
     }
   }
 }
