@@ -7,6 +7,7 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   frameworks.cpp
   jit/code_report.cpp
   jit/factory.cpp
+  jit/packed_weights.cpp
   layer.cpp
   matmul.cpp
   normalization.cpp

@@ -31,6 +31,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   product/staging.cpp
   resize/generator.cpp
   transposed/phases.cpp
+  trimming.cpp
   winograd/format.cpp
   winograd/generator.cpp
   winograd/plan.cpp

@@ -70,6 +70,13 @@ Work work_of(const std::vector<PlannedComponent>& components) {
   return sum;
 }
 
+/// That of the first which has outputs.
+std::string_view first_kind(const std::vector<PlannedComponent>& components) {
+  const auto found =
+      std::ranges::find_if(components, [](const PlannedComponent& each) { return !each.component.is_empty; });
+  return (found != components.end() ? *found : components.front()).kernel->kind();
+}
+
 /// The part of `to` things that `range` is of `from` things.
 Range in_proportion(Range range, Index from, Index to) {
   const auto scaled = [&](Index number) { return number * (to / from) + number * (to % from) / from; };
@@ -80,7 +87,7 @@ class Driver final : public ConvolutionKernel {
  public:
   Driver(std::string_view prefix, const ConvolutionProblem& whole, std::vector<PlannedComponent> components,
          const isa::Target& target)
-      : ConvolutionKernel(target.name, join({prefix, "_", components.front().kernel->kind()}), work_of(components)),
+      : ConvolutionKernel(target.name, join({prefix, "_", first_kind(components)}), work_of(components)),
         channels_(whole.filter.outputs()),
         components_(std::move(components)) {
     // They read the same inputs and write neighbouring outputs, so they take turns while those are in the cache.

@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "engine/jit/code_report.h"
+#include "engine/jit/packed_weights.h"
 #include "engine/lru_cache.h"
 #include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
@@ -10,8 +11,6 @@
 #include "kernels/depthwise/driver.h"
 #include "kernels/dynamic_padding.h"
 #include "kernels/elementwise/driver.h"
-#include "kernels/families.h"
-#include "kernels/folding.h"
 #include "kernels/normalization/driver.h"
 #include "kernels/pooling/channel_sums.h"
 #include "kernels/pooling/driver.h"
@@ -35,26 +34,6 @@ using AnySpec = std::variant<kernels::dense::Spec, kernels::cropped::Spec, kerne
                              kernels::winograd::Spec, pooling::Spec, pooling::SumSpec, elementwise::Spec, resize::Spec,
                              normalization::Spec, reorder::Spec, reorder::SumSpec, reorder::QuantizerSpec>;
 
-struct PackedFilter {
-  PackedFilter(kernels::Choice chosen, const kernels::WeightReader& weights, const isa::Target& target)
-      : choice(std::move(chosen)), block(pack(choice, weights, target)) {}
-
-  kernels::Choice choice;
-  kernels::PackedBlock block;
-};
-
-struct PackedWeights final : Weights {
-  std::size_t size_bytes() const override {
-    std::size_t bytes = 0;
-    for (const PackedFilter& filter : filters) bytes += filter.block.size_bytes();
-    return bytes;
-  }
-
-  std::vector<PackedFilter> filters;  ///< One; one for each phase; or the folded one and the plain one.
-  std::optional<kernels::Fold> fold;
-  std::optional<kernels::WeightsView> unpacked;  ///< In place of those.
-};
-
 class Factory final : public KernelFactory {
  public:
   Factory(const isa::Target& target, const Settings& settings)
@@ -63,19 +42,7 @@ class Factory final : public KernelFactory {
   CacheStats cache_stats() const override { return cache_.stats(); }
 
   std::unique_ptr<Weights> pack(const kernels::WeightsView& weights) const override {
-    auto packed = std::make_unique<PackedWeights>();
-    if (weights.filter.direction == kernels::Direction::transposed) {
-      for (const kernels::WeightsView& view : transposed::phase_weights(weights)) {
-        const kernels::WeightReader phase(view);
-        packed->filters.emplace_back(choose_family(phase, target_), phase, target_);
-      }
-      return packed;
-    }
-    const kernels::WeightReader plain(weights);
-    kernels::Choice choice = choose_family(plain, target_);
-    if (!weights.is_matrix) pack_best_fold(plain, choice.cycles, *packed);
-    packed->filters.emplace_back(std::move(choice), plain, target_);
-    return packed;
+    return pack_weights(weights, target_);
   }
 
   std::unique_ptr<Weights> leave_unpacked(const kernels::WeightsView& layout) const override {
@@ -88,21 +55,14 @@ class Factory final : public KernelFactory {
                                                    PlanReport& report) const override {
     const auto& packed = static_cast<const PackedWeights&>(weights);
     if (packed.unpacked) return make_unpacked(problem, *packed.unpacked, report);
-    report.declined = packed.filters.front().choice.passed_over;
-    const auto compose = [&](std::string_view prefix, const std::vector<kernels::Component>& components) {
-      std::vector<kernels::PlannedComponent> planned;
-      planned.reserve(components.size());
-      for (const kernels::Component& each : components) {
-        const PackedFilter& filter = packed.filters[std::min(planned.size(), packed.filters.size() - 1)];
-        planned.push_back({each, make_forward(each.problem, filter, report)});
-      }
-      return make_composite(prefix, problem, std::move(planned), target_);
-    };
-    if (problem.filter.direction == kernels::Direction::transposed) {
-      return compose("transposed", transposed::phases_of(problem));
-    }
-    if (packed.fold) return compose("folded", components_of(problem, *packed.fold));
-    return make_forward(problem, packed.filters.front(), report);
+    if (!packed.trim) return make_for_set(problem, packed.whole, report);
+    const std::vector<kernels::Component> both = components_of(problem, *packed.trim);
+    std::vector<kernels::PlannedComponent> planned;
+    planned.push_back({both.front(), make_for_set(both.front().problem, packed.trimmed, report)});
+    planned.push_back({both.back(), make_for_set(both.back().problem, packed.whole, report)});
+    const bool is_trimmed = !both.front().is_empty;
+    if (is_trimmed) report.declined = packed.trimmed.filters.front().choice.passed_over;
+    return make_composite(is_trimmed ? "trimmed" : "untrimmed", problem, std::move(planned), target_);
   }
 
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override {
@@ -151,19 +111,23 @@ class Factory final : public KernelFactory {
   }
 
  private:
-  /// Packs nothing if the plain filter is fastest alone.
-  void pack_best_fold(const kernels::WeightReader& plain, double plain_cycles, PackedWeights& packed) const {
-    kernels::Choice best;
-    double least = plain_cycles;
-    for (const kernels::Fold fold : folds_of(plain.filter(), target_)) {
-      kernels::Choice choice = choose_family(kernels::FoldedWeights(plain, fold).reader(), target_);
-      const double cycles = choice.cycles + cycles_left(plain, fold, plain_cycles, target_);
-      if (cycles >= least) continue;
-      least = cycles;
-      best = std::move(choice);
-      packed.fold = fold;
+  std::unique_ptr<kernels::ConvolutionKernel> make_for_set(const kernels::ConvolutionProblem& problem,
+                                                           const FilterSet& set, PlanReport& report) const {
+    report.declined = set.filters.front().choice.passed_over;
+    const auto compose = [&](std::string_view prefix, const std::vector<kernels::Component>& components) {
+      std::vector<kernels::PlannedComponent> planned;
+      planned.reserve(components.size());
+      for (const kernels::Component& each : components) {
+        const PackedFilter& filter = set.filters[std::min(planned.size(), set.filters.size() - 1)];
+        planned.push_back({each, make_forward(each.problem, filter, report)});
+      }
+      return make_composite(prefix, problem, std::move(planned), target_);
+    };
+    if (problem.filter.direction == kernels::Direction::transposed) {
+      return compose("transposed", transposed::phases_of(problem));
     }
-    if (packed.fold) packed.filters.emplace_back(best, kernels::FoldedWeights(plain, *packed.fold).reader(), target_);
+    if (set.fold) return compose("folded", components_of(problem, *set.fold));
+    return make_forward(problem, set.filters.front(), report);
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make_forward(const kernels::ConvolutionProblem& problem,

@@ -27,6 +27,24 @@ Bytes run_with(const PackedWeights& weights, const ConvolutionCase& problem) {
   return PlannedConvolution{convolution, Quantization(convolution, problem.values.view())}.run(problem.source);
 }
 
+ConvolutionCase resized(ConvolutionCase problem, const Dims& input, const Padding& padding) {
+  problem.desc.batch = 2;
+  problem.desc.input = input;
+  problem.desc.padding = padding;
+  problem.desc.src_pixel_stride = 0;
+  problem.source.resize(2 * product(input) * problem.weights_desc.in_channels);
+  Random(2).fill(problem.source);
+  return problem;
+}
+
+/// With the weights and the quantization that were made for `first`.
+Bytes run_with_values_of(const ConvolutionCase& first, const ConvolutionCase& problem, const Engine& engine) {
+  const PackedWeights weights(first.weights_desc, first.weights, first.hint, engine);
+  return PlannedConvolution{Convolution(weights, problem.desc),
+                            Quantization(Convolution(weights, first.desc), first.values.view())}
+      .run(problem.source);
+}
+
 /// The problem's weights, moved to these distances along O, I, H and W.
 Bytes rearranged(const ConvolutionCase& problem, const Dims& strides) {
   const WeightsDesc& desc = problem.weights_desc;
@@ -102,24 +120,26 @@ TEST(ConvolutionUse, WeightsThatLieAbreastServeEveryWidth) {
   }
 }
 
+TEST(ConvolutionUse, TrimmedWeightsAndTheirQuantizationServeEverySizeAndPadding) {
+  for (const ConvolutionShape& shape :
+       {dense(5, 19, {1, 2}, {3, 5}), depthwise(35, {2, 1}, {5, 3}), depthwise(4, {1, 99}, {3, 3})}) {
+    const ConvolutionCase first(shape, {.with_hint = true});
+    for (const Dims& input : {Dims{1, 1}, Dims{1, 2}, Dims{2, 1}, Dims{1, 70}, Dims{4, 3}}) {
+      for (const Padding& padding : {shape.padding, Padding{{4, 4}, {0, 0}}, Padding{{0, 1}, {4, 3}}}) {
+        const ConvolutionCase other = resized(first, input, padding);
+        expect_on_all_backends(other, [&](const Engine& engine) { return run_with_values_of(first, other, engine); });
+      }
+    }
+  }
+}
+
 TEST(ConvolutionUse, WeightsAndQuantizationServeEveryInputSize) {
   for (const ConvolutionShape& shape : shape_of_each_family()) {
     for (const ConvolutionData& data : usual_data()) {
       const ConvolutionCase first(shape, data);
       for (const Dims& input : {Dims{3, 5}, Dims{19, 18}}) {
-        ConvolutionCase resized = first;
-        resized.desc.batch = 2;
-        resized.desc.input = input;
-        resized.desc.padding = {{0, 2}, {1, 0}};
-        resized.desc.src_pixel_stride = 0;
-        resized.source.resize(2 * product(input) * shape.in_channels);
-        Random(2).fill(resized.source);
-        expect_on_all_backends(resized, [&](const Engine& engine) {
-          const PackedWeights weights(first.weights_desc, first.weights, engine);
-          return PlannedConvolution{Convolution(weights, resized.desc),
-                                    Quantization(Convolution(weights, first.desc), first.values.view())}
-              .run(resized.source);
-        });
+        const ConvolutionCase other = resized(first, input, {{0, 2}, {1, 0}});
+        expect_on_all_backends(other, [&](const Engine& engine) { return run_with_values_of(first, other, engine); });
       }
     }
   }

@@ -54,8 +54,7 @@ const std::vector<Row>& rows() {
       // These weights would overflow the larger transform.
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
        {"winograd_2x2", "winograd_2x2", "winograd_2x2", "dense_shifted", "dense_shifted"}},
-      // Two rows of the filter lie in the padding.
-      {dense(48, 35, {1, 60}, {3, 3}), small,
+      {atrous, small,
        {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
       {atrous, one_sign,
        {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
@@ -162,6 +161,27 @@ TEST(KernelChoice, LargeWinogradIsExactUpToTheLimitOfItsSumsAndStopsThere) {
       EXPECT_EQ(kernel_of(problem, all_instruction_sets().front()),
                 channels == most_channels ? "winograd_4x4" : "winograd_2x2");
       EXPECT_TRUE(problem.matches_portable(std::span(all_placements).first(1)));
+    }
+  }
+}
+
+TEST(KernelChoice, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
+  const std::array<std::array<std::int64_t, 3>, 8> channels{
+      {{1, 3, 16}, {1, 8, 2}, {1, 16, 16}, {1, 64, 64}, {4, 1, 1}, {96, 1, 1}, {16, 4, 4}, {4, 32, 32}}};
+  for (const auto& [groups, inputs, outputs] : channels) {
+    for (const ConvolutionShape& shape :
+         {grouped(groups, inputs, outputs, {1, 1}, {3, 3}), grouped(groups, inputs, outputs, {1, 90}, {3, 3}),
+          grouped(groups, inputs, outputs, {90, 1}, {3, 3}), grouped(groups, inputs, outputs, {2, 2}, {5, 5}),
+          grouped(groups, inputs, outputs, {3, 3}, {7, 7}), grouped(groups, inputs, outputs, {3, 90}, {7, 7}),
+          grouped(groups, inputs, outputs, {12, 12}, {3, 3}, {}, {12, 12}),
+          grouped(groups, inputs, outputs, {1, 9, 9}, {3, 3, 3})}) {
+      const ConvolutionCase problem(shape, small);
+      for (const NamedTarget& target : all_instruction_sets()) {
+        const std::string kernel = kernel_of(problem, target);
+        EXPECT_TRUE(kernel.starts_with("trimmed_") || kernel.starts_with("cropped_"))
+            << target.name << " takes " << kernel << ": " << problem.description;
+      }
+      EXPECT_TRUE(problem.matches_portable());
     }
   }
 }

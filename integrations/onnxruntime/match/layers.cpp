@@ -72,6 +72,9 @@ InputHint hint_for(const op::Convolve& convolve, const std::optional<Dims>& shap
     for (std::size_t axis = 0; axis + 1 < shape->size(); ++axis) {
       hint.input[0] = std::min(hint.input[0] * size_of_axis(axis), most_side);
     }
+    // The kernel for a single row is slow on many, so a batch that varies counts as a few.
+    constexpr std::int64_t few_rows = 4;
+    if (shape->size() > 1 && shape->front() <= 0) hint.input[0] = std::max(hint.input[0], few_rows);
   }
   return hint;
 }

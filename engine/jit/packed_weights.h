@@ -1,0 +1,43 @@
+#pragma once
+
+// The filters that a layer's weights become. Which of them run is decided for each plan.
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "engine/kernel_factory.h"
+#include "kernels/families.h"
+#include "kernels/folding.h"
+#include "kernels/trimming.h"
+
+namespace qkiln::engine::jit {
+
+struct PackedFilter {
+  PackedFilter(kernels::Choice chosen, const kernels::WeightReader& weights, const isa::Target& target)
+      : choice(std::move(chosen)), block(pack(choice, weights, target)) {}
+
+  kernels::Choice choice;
+  kernels::PackedBlock block;
+};
+
+/// Those that together compute a convolution: one; one for each phase; or the folded one and then the plain one.
+struct FilterSet {
+  std::vector<PackedFilter> filters{};
+  std::optional<kernels::Fold> fold{};
+};
+
+struct PackedWeights final : Weights {
+  [[nodiscard]] std::size_t size_bytes() const override;
+
+  FilterSet whole;
+  /// If some taps never meet the expected input.
+  std::optional<kernels::Trim> trim;
+  FilterSet trimmed;
+  std::optional<kernels::WeightsView> unpacked;  ///< In place of all those.
+};
+
+[[nodiscard]] std::unique_ptr<PackedWeights> pack_weights(const kernels::WeightsView& weights,
+                                                          const isa::Target& target);
+
+}  // namespace qkiln::engine::jit
