@@ -47,6 +47,8 @@ struct ProductTuning {
   int most_exact_pixels = 7;
   /// How far ahead weights are fetched, which the hardware does not do across pages.
   int prefetch_bytes = 2048;
+  /// Likewise for a single tile, which uses them up as fast as memory delivers.
+  int far_prefetch_bytes = 8192;
 };
 
 struct DenseTuning {

@@ -126,7 +126,9 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
   // One pixel is bound by its loads, and prefetches would double them. That only pays for weights beyond L2.
   const Index near_bytes =
       is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share) : target.of_l1(tuning.dense.l1_share);
-  plan.spec.panels.streams_weights = panel_bytes(format, target) * plan.panels_per_pass > near_bytes;
+  const Index pass_bytes = panel_bytes(format, target) * plan.panels_per_pass;
+  if (pass_bytes <= near_bytes) plan.spec.panels.prefetch = product::Prefetch::none;
+  if (is_one_tile && pass_bytes > target.l2_bytes) plan.spec.panels.prefetch = product::Prefetch::far;
   // Paired dot products are slow enough for memory to keep up.
   plan.spec.panels.fetches_ahead =
       is_packed && target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;

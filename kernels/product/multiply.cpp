@@ -200,10 +200,12 @@ class MultiplyGenerator {
   }
 
   void prefetch(const Tile& sums, const Address& weights) {
+    const isa::ProductTuning& tuning = emit_.target().tuning.product;
     // Small regions find their weights in the cache, and their low tiles have no loads to spare.
-    if (chooses() && sums.pixels() < emit_.target().tuning.product.least_tile_pixels) return;
-    for (Index line = 0; spec_.streams_weights && line < step_pitch(sums); line += cache_line) {
-      emit_.prefetch(weights + emit_.target().tuning.product.prefetch_bytes + line);
+    if (chooses() && sums.pixels() < tuning.least_tile_pixels) return;
+    const int distance = spec_.prefetch == Prefetch::far ? tuning.far_prefetch_bytes : tuning.prefetch_bytes;
+    for (Index line = 0; spec_.prefetch != Prefetch::none && line < step_pitch(sums); line += cache_line) {
+      emit_.prefetch(weights + distance + line);
     }
     if (!ahead_) return;
     emit_.prefetch_to_l2(at(*ahead_));

@@ -18,6 +18,9 @@ enum class Runs {
   chosen,
 };
 
+/// Which later step's weights each step fetches into L1.
+enum class Prefetch { none, near, far };
+
 struct ChosenRun {
   Index src_offset = 0;    ///< From a pixel's start.
   Index panel_offset = 0;  ///< Of the entry that says where its weights are.
@@ -32,8 +35,8 @@ struct MultiplySpec {
   std::optional<OutputSpec> output{};
   /// Bit `n` asks for a tile of `n` pixels, beside the whole one and some lower ones. Each tile reads all the weights.
   std::uint32_t extra_heights = 0;
-  bool streams_weights = true;  ///< Whether each step fetches the weights of a later one into L1.
-  bool fetches_ahead = false;   ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
+  Prefetch prefetch = Prefetch::near;
+  bool fetches_ahead = false;  ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;
 
