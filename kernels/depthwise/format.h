@@ -4,9 +4,9 @@
 //
 //     dst[pixel][output] = Σ src[pixel + tap][inputs of the output's group] * weight[output][tap][input]
 //
-// Each lane needs source values of its own, so nothing can be broadcast. They are loaded where they lie, arranged for
-// the dot product in registers, and fed to every output of the tile that needs them. Nothing is staged: a table holds
-// the address of each input pixel, or of the padding. The field calls that an indirection buffer.
+// It also takes groups that fill a few vectors, for which staging would cost too much. The source is loaded where it
+// lies, arranged for the dot product in registers, and fed to every output of the tile that needs it. A table holds the
+// address of each input pixel, or of the padding. The field calls that an indirection buffer.
 //
 // | Term  | Meaning |
 // |-------|---------|
