@@ -106,7 +106,8 @@ struct Format {
   // These count from the start of a band or a sweep, in units of the band's width.
   [[nodiscard]] static Index pattern_index(int channel_step, int pixel) { return 1 + channel_step + pixel; }
   [[nodiscard]] Index first_sweep_index() const {
-    return is_picked() ? pattern_index(channel_steps() - 1, cell_pixels()) : lists_sources() ? 1 : 0;
+    if (is_picked()) return pattern_index(channel_steps() - 1, cell_pixels());
+    return lists_sources() ? 1 : 0;
   }
   [[nodiscard]] Index weight_index(const Sweep& sweep, Index step, Index shift = 0, int channel_step = 0) const {
     return 1 + (step * sweep.shifts + shift) * channel_steps() + channel_step;
