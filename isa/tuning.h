@@ -90,10 +90,10 @@ struct DepthwiseTuning {
   int most_rolled_steps = 72;
   /// Where loads limit a tile of groups, it keeps the cells of so many columns, which then share each load of weights.
   int batch_columns = 1;
-  /// Likewise where cells are broadcast, and take one register each.
-  int broadcast_columns = 6;
   /// What a dot step saves by that.
   double weight_load_cycles = 0.3;
+  /// The columns that a tile keeps where cells are broadcast, and take one register each.
+  int broadcast_columns = 6;
   /// What finding a cell in a list costs each vector of sums.
   double listed_cell_cycles = 0.3;
   /// Starting a sweep of a tile.

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "base/pages.h"
+
 namespace qkiln::reorder {
 namespace {
 
@@ -29,7 +31,6 @@ BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index 
 /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
 /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
 BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
-  constexpr Index page_bytes = 4096;
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   const auto& [planes, rows, columns] = planned.inner;
   const int src_bytes = size_of(planned.spec.conversion.src_type);
@@ -43,7 +44,7 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
 
   // Lines at a pitch that is a multiple of a large power of two use only some of the cache's sets.
-  const Index crowding = std::gcd(columns.pitches[stream], page_bytes);
+  const Index crowding = std::gcd(columns.pitches[stream], Index{page_bytes});
   if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes) {
     planned.buffers_boxes = true;
     planned.spec.columns.pitches[stream] = BoxBuffer::pitch;

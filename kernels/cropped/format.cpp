@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/product/paired.h"
 #include "kernels/product/regular_steps.h"
 #include "kernels/regions.h"
 
@@ -76,27 +77,18 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (census.products > (1 - target.tuning.cropped.least_padding) * all_products) {
     return {.refusal = "few taps lie in the padding"};
   }
-  Offer<Format> best;
-  const auto consider = [&](const Format& format) {
-    best.consider(format, estimate(format, filter, weights.expected_batch(), target));
-  };
+  const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
   const auto region_pixels =
       static_cast<Index>(std::ceil(real(weights.expected_batch() * filter.window.output_pixels()) / census.regions));
   const bool is_fused = target.dot == isa::Dot::fused;
-  consider(regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words, filter,
-                          region_pixels, target));
+  const Format format = regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words,
+                                       filter, region_pixels, target);
+  Offer<Format> best;
+  best.consider(format, work_of(format));
   if (is_fused) return best;
-  for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
-    const product::Format listed = product::listed_format(arithmetic, filter.group_inputs, target);
-    if (estimate({listed, 1}, filter, weights.expected_batch(), target).cycles() > rival_cycles) continue;
-    consider({listed, product::sample_steps(listed, weights, target)});
-  }
-  // Only if it would win are all the weights read.
-  const Format with_signs = regular_format(Arithmetic::signed_bytes, filter, region_pixels, target);
-  if (estimate(with_signs, filter, weights.expected_batch(), target).cycles() < std::min(best.cycles, rival_cycles) &&
-      weights.fits_in_bytes_with_either_sign()) {
-    consider(with_signs);
-  }
+  product::consider_paired_bytes(best, weights, target, filter.group_inputs,
+                                 regular_format(Arithmetic::signed_bytes, filter, region_pixels, target), rival_cycles,
+                                 work_of);
   return best;
 }
 

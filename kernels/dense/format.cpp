@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/product/paired.h"
+
 namespace qkiln::kernels::dense {
 namespace {
 
@@ -67,26 +69,16 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
+  const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
+  const bool is_fused = target.dot == isa::Dot::fused;
+  Arithmetic plain = Arithmetic::words;
+  if (is_fused) plain = weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted;
+  const Format format = regular_format(plain, weights, target);
   Offer<Format> best;
-  const auto consider = [&](const Format& format) {
-    best.consider(format, estimate(format, filter, weights.expected_batch(), target));
-  };
-  if (target.dot == isa::Dot::fused) {
-    consider(regular_format(weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted, weights, target));
-  } else {
-    for (const Arithmetic arithmetic : {Arithmetic::listed, Arithmetic::mirrored}) {
-      const product::Format listed = product::listed_format(arithmetic, filter.depth(), target);
-      if (estimate({listed, 1}, filter, weights.expected_batch(), target).cycles() > rival_cycles) continue;
-      consider({listed, product::sample_steps(listed, weights, target)});
-    }
-    consider(regular_format(Arithmetic::words, weights, target));
-    // Only if it would win are all the weights read.
-    const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
-    if (estimate(with_signs, filter, weights.expected_batch(), target).cycles() < std::min(best.cycles, rival_cycles) &&
-        weights.fits_in_bytes_with_either_sign()) {
-      consider(with_signs);
-    }
-  }
+  best.consider(format, work_of(format));
+  if (is_fused) return best;
+  product::consider_paired_bytes(best, weights, target, filter.depth(),
+                                 regular_format(Arithmetic::signed_bytes, weights, target), rival_cycles, work_of);
   return best;
 }
 

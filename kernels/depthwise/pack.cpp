@@ -146,8 +146,13 @@ class SlicePacker {
   std::vector<Plane> planes_;
 };
 
-void pack_sources(const Format& format, const Filter& filter, const isa::Target& target, Range outputs,
-                  std::byte* band) {
+void pack_group_start(const Filter& filter, Range outputs, std::byte* band) {
+  std::fill_n(band, outputs.size() * lane_bytes, std::byte{0});
+  *array_at<Index>(band) = inputs_of(filter, outputs.begin, 1).begin;
+}
+
+void pack_patterns(const Format& format, const Filter& filter, const isa::Target& target, Range outputs,
+                   std::byte* band) {
   constexpr std::byte gives_zero{0x80};
   const Index pitch = round_up(outputs.size(), target.lanes()) * lane_bytes;
   const int depth = dot_depth(format.operands);
@@ -159,11 +164,10 @@ void pack_sources(const Format& format, const Filter& filter, const isa::Target&
     const Index group_start = inputs_of(filter, outputs.begin + lane, 1).begin;
     if (lane % source_lanes == 0) {
       // The last segments are moved back, so that they read nothing beyond the pixel.
-      const Index last = format.is_picked() ? std::max<Index>(filter.inputs() - isa::segment_bytes, 0) : group_start;
-      source = std::min(group_start, last);
+      source = std::min(group_start, std::max<Index>(filter.inputs() - isa::segment_bytes, 0));
       std::memcpy(band + lane * lane_bytes, &source, sizeof source);
     }
-    for (int input = 0; format.is_picked() && input < format.group_inputs; ++input) {
+    for (int input = 0; input < format.group_inputs; ++input) {
       for (int pixel = 0; pixel < format.cell_pixels(); ++pixel) {
         band[Format::pattern_index(input / depth, pixel) * pitch + lane * lane_bytes +
              (pixel + input % depth) * element_bytes(format.operands)] =
@@ -193,7 +197,8 @@ PackedBlock pack(const Format& format, const WeightReader& weights, const isa::T
         packer.write({band, lanes, lane, format.order_of(outputs.size(), target), target},
                      block.sums().subspan(slice.begin, slice.size()));
       }
-      if (format.lists_sources()) pack_sources(format, filter, target, outputs, band);
+      if (format.cells == Cells::broadcast) pack_group_start(filter, outputs, band);
+      if (format.is_picked()) pack_patterns(format, filter, target, outputs, band);
     }
   });
   return block;
