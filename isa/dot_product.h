@@ -16,6 +16,9 @@ enum class Operands {
   /// Likewise for `Dot::paired`, with any weights but -128, and with 128 taken off the source. Its signs then move to
   /// the weights, and a pair of products is at most 2 * 128 * 127.
   signed_bytes,
+  /// As `bytes` for `Dot::paired`, but two steps are added in 16 bits and widened together, which saves one
+  /// multiplication in four. Of the weights that meet in a word, those of each sign may add up to `safe_pair_sum`.
+  doubled_bytes,
 };
 
 /// What `Operands::signed_bytes` takes off the source.
@@ -35,6 +38,7 @@ constexpr bool is_safe_pair(int first, int second) {
 constexpr double step_cycles(const Target& target, Operands operands) {
   const Cycles& cycles = target.tuning.cycles;
   if (operands == Operands::signed_bytes) return cycles.signed_byte_step;
+  if (operands == Operands::doubled_bytes) return cycles.doubled_byte_step;
   return operands == Operands::words ? cycles.word_step : cycles.byte_step;
 }
 
@@ -44,6 +48,7 @@ class DotProduct {
   [[nodiscard]] static int registers(const Target& target, Operands operands) {
     if (target.dot == Dot::fused) return 0;
     if (operands == Operands::signed_bytes) return 2 + Emitter::signed_dot_registers(target);
+    if (operands == Operands::doubled_bytes) return 3;
     return operands == Operands::words ? 1 : 2;
   }
 
@@ -68,7 +73,20 @@ class DotProduct {
     }
   }
 
-  /// Not for signed bytes. On its last use, `source` may be overwritten, which saves a move on targets with two
+  /// Both of a sum's doubled steps. On their last use, the sources may be overwritten.
+  void accumulate_two(Vector sum, VectorSpan sources, const std::function<Operand(int)>& weights_of,
+                      bool last_use) const {
+    const Vectors spare = emit_.vectors(last_use ? 0 : 1);
+    const Vector first = last_use ? sources[0] : own_[0];
+    const Vector second = last_use ? sources[1] : spare[0];
+    emit_.apply(Op::dot_u8_i8, first, sources[0], weights_of(0));
+    emit_.apply(Op::dot_u8_i8, second, sources[1], weights_of(1));
+    emit_.apply(Op::add_i16, first, second);
+    emit_.apply(Op::dot_i16, first, own_[1]);
+    emit_.apply(Op::add_i32, sum, first);
+  }
+
+  /// For words and plain bytes. On its last use, `source` may be overwritten, which saves a move on targets with two
   /// operands.
   void accumulate(Vector sum, Vector source, const Operand& weights, bool last_use) const {
     if (emit_.target().dot == Dot::fused) {

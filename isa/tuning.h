@@ -13,6 +13,7 @@ struct Cycles {
   double word_step = 0;
   double byte_step = 0;
   double signed_byte_step = 0;
+  double doubled_byte_step = 0;  ///< For each of the two.
   /// Loading a vector, perhaps shuffling it, and storing it.
   double move = 1.2;
   /// One shuffle or logical operation, beside other work.
@@ -36,6 +37,14 @@ struct ProductTuning {
   double hidden_load_share = 0.25;
   /// A panel of listed steps is at least one vector and this many channels. Wider ones have more unsafe pairs.
   int listed_channels = 8;
+  /// Where those are rare, a panel takes two vectors, up to this many channels, and so half as many broadcasts.
+  int wide_listed_channels = 16;
+  /// What that saves each listed step.
+  double shared_broadcast_cycles = 0.05;
+  /// How rare they must be, for a wide mirrored panel and for doubled steps: listed steps over the number that safe
+  /// weights take.
+  double most_steps_to_widen = 1.1;
+  double most_steps_to_double = 1.015;
   /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
   int least_loop_steps = 16;
   /// The same for listed steps, by the vectors of sums in a tile.

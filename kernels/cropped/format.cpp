@@ -61,7 +61,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double bytes = tap_bytes * census.distinct_taps * real(panels);
   const double staying = real(target.l2_bytes);
   const double fetches = std::lerp(census.taps, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
-  const double products = (format.steps + tuning.run_steps) * step_cycles(target, format.operands());
+  const double products = (format.steps + tuning.run_steps) * step_cycles(target, format);
   return {.rows = pixels,
           .panels = panels,
           .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),

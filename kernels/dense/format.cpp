@@ -57,7 +57,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
   const double staging = staging_cycles(format, filter, target);
-  const double step = step_cycles(target, format.operands());
+  const double step = step_cycles(target, format);
   const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
   return {
       .rows = batch * filter.window.output_pixels(),

@@ -9,12 +9,14 @@ namespace qkiln::kernels::product {
 
 std::string_view to_string(Arithmetic arithmetic) {
   static constexpr auto names =
-      std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored", "signed"});
+      std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored", "signed", "doubled"});
   return name_in(names, arithmetic, "arithmetic");
 }
 
 int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare) {
-  const int for_step = vectors + 1 + isa::DotProduct::registers(target, operands);
+  // Doubled steps have a second source, and hold some of the second weights.
+  const int loaded = operands == isa::Operands::doubled_bytes ? vectors + 3 : vectors + 1;
+  const int for_step = loaded + isa::DotProduct::registers(target, operands);
   return std::min((target.registers - std::max(for_step, spare)) / vectors, target.tuning.product.most_tile_pixels);
 }
 

@@ -38,6 +38,8 @@ enum class Arithmetic {
   /// For `Dot::paired`, and weights within 127 of their zero point. Its steps are slower than listed ones, but there
   /// are no more than for `bytes`, so it wins where few pixels meet the weights.
   signed_bytes,
+  /// As `listed`, with the steps taken two at a time. It wins on small weights, as one scale for a whole tensor gives.
+  doubled,
 };
 
 inline constexpr int step_bytes = 4;
@@ -58,10 +60,11 @@ struct Format {
 
   [[nodiscard]] isa::Operands operands() const {
     if (arithmetic == Arithmetic::signed_bytes) return isa::Operands::signed_bytes;
+    if (arithmetic == Arithmetic::doubled) return isa::Operands::doubled_bytes;
     return arithmetic == Arithmetic::words ? isa::Operands::words : isa::Operands::bytes;
   }
   [[nodiscard]] bool is_listed() const {
-    return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored;
+    return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored || arithmetic == Arithmetic::doubled;
   }
   [[nodiscard]] int panel_channels(const isa::Target& target) const { return panel_vectors * target.lanes(); }
   /// Where the mirror starts; 0 for none.
@@ -86,6 +89,10 @@ struct Format {
 [[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs,
                                      Index all_pixels = INT64_MAX);
 
+[[nodiscard]] inline double step_cycles(const isa::Target& target, const Format& format) {
+  const bool shares = format.is_listed() && format.panel_vectors > 1;
+  return step_cycles(target, format.operands()) - (shares ? target.tuning.product.shared_broadcast_cycles : 0);
+}
 [[nodiscard]] inline double wasted_pixels(const isa::Target& target, const Format& format) {
   return format.is_listed() ? target.tuning.product.listed_last_tile_waste : target.tuning.product.last_tile_waste;
 }

@@ -81,17 +81,19 @@ class MultiplyGenerator {
   }
 
   void emit_chosen_runs(const Tile& sums, Scalar panel) {
-    const auto run = emit_.scalar(&Arguments::chosen_runs);
+    // Doubled steps need all other scalar registers.
+    const Address next_run = emit_.variable(emit_.argument(&Arguments::chosen_runs));
     const auto remaining = emit_.scalar(&Arguments::run_count);
     emit_.consume(remaining, 1, [&] {
-      const auto src = emit_.scalar(isa::Emitter::member(at(run), &ChosenRun::src_offset));
-      const auto weights = emit_.scalar(isa::Emitter::member(at(run), &ChosenRun::panel_offset));
+      const auto src = emit_.scalar(next_run);
+      const auto weights = emit_.scalar(isa::Emitter::member(at(src), &ChosenRun::panel_offset));
+      emit_.load(src, isa::Emitter::member(at(src), &ChosenRun::src_offset));
       emit_.add(src, src_);
       emit_.load(weights, Address{.base = panel, .index = weights});
       emit_.add(weights, panel);
       compensate(sums, weights);
       emit_products(sums, src, weights);
-      emit_.add(run, Index{sizeof(ChosenRun)});
+      emit_.add(next_run, std::int32_t{sizeof(ChosenRun)});
     });
     emit_.add(panel, at(panel));
   }
@@ -137,17 +139,34 @@ class MultiplyGenerator {
     emit_.load_i32(source, at(list));
     emit_.add(weights, source);
     emit_.load_i32(source, at(list, int32_bytes));
+    const int steps = format_.arithmetic == Arithmetic::doubled ? 2 : 1;
     // A low tile has so little to multiply that the loop's own instructions would set the pace.
-    const int turns = sums.pixels() * sums.vectors() <= emit_.target().tuning.product.most_unrolled_listed_sums ? 2 : 1;
+    const int products = steps * sums.pixels() * sums.vectors();
+    const int turns = products <= emit_.target().tuning.product.most_unrolled_listed_sums ? 2 : 1;
     emit_.repeat_until_negative(source, turns, [&](int turn) {
-      // For several pixels, adding once is faster than an index in every broadcast.
-      if (sums.pixels() > 1) emit_.add(source, src);
-      emit_step(sums, dot, sums.pixels() > 1 ? at(source) : Address{.base = src, .index = source}, at(weights));
-      if (turn * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights));
-      emit_.add(weights, step_pitch(sums));
-      emit_.load_i32(source, at(list, (turn + 2) * int32_bytes));
-      if (turn + 1 == turns) emit_.add(list, turns * int32_bytes);
+      const int first = turn * steps;
+      const auto load_offset = [&](Scalar to, int step) { emit_.load_i32(to, at(list, (1 + step) * int32_bytes)); };
+      if (steps == 1) {
+        emit_step(sums, dot, source_at(sums, src, source), at(weights));
+      } else {
+        const auto second = emit_.scalar();
+        load_offset(second, first + 1);
+        emit_doubled_step(sums, dot, {source_at(sums, src, source), source_at(sums, src, second)}, at(weights));
+      }
+      for (int step = 0; step < steps; ++step) {
+        if ((first + step) * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights, step * step_pitch(sums)));
+      }
+      emit_.add(weights, steps * step_pitch(sums));
+      load_offset(source, first + steps);
+      if (turn + 1 == turns) emit_.add(list, turns * steps * int32_bytes);
     });
+  }
+
+  /// For several pixels, adding to `offset` once is faster than an index in every broadcast.
+  Address source_at(const Tile& sums, Scalar src, Scalar offset) {
+    if (sums.pixels() == 1) return {.base = src, .index = offset};
+    emit_.add(offset, src);
+    return at(offset);
   }
 
   void emit_regular_steps(const Tile& sums, Scalar src, Scalar weights) {
@@ -196,6 +215,27 @@ class MultiplyGenerator {
       dot.accumulate_all(sums.all().subspan(pixel * sums.vectors(), sums.vectors()), values, [&](int v) {
         return held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit_.vector_bytes();
       });
+    }
+  }
+
+  void emit_doubled_step(const Tile& sums, const isa::DotProduct& dot, const std::array<Address, 2>& sources,
+                         const Address& weights) {
+    const isa::Vectors values = emit_.vectors(2);
+    // The product borrows one more.
+    const isa::Vectors held =
+        emit_.vectors(sums.pixels() > 1 ? std::min(2 * sums.vectors(), emit_.free_vectors() - 1) : 0);
+    for (int index = 0; index < held.size(); ++index) emit_.load(held[index], weights + index * emit_.vector_bytes());
+    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+      for (int step = 0; step < 2; ++step) {
+        emit_.move(values[step], isa::Broadcast{sources[step] + pixel * spec_.pixel_pitch});
+      }
+      for (int v = 0; v < sums.vectors(); ++v) {
+        const auto weights_of = [&](int step) {
+          const int index = step * sums.vectors() + v;
+          return index < held.size() ? isa::Operand(held[index]) : weights + index * emit_.vector_bytes();
+        };
+        dot.accumulate_two(sums(pixel, v), values, weights_of, v + 1 == sums.vectors());
+      }
     }
   }
 

@@ -75,7 +75,11 @@ Index PanelPacker::listed_bytes(Index steps) const {
 
 SafeSteps PanelPacker::search(Index first, std::span<std::byte> room) {
   const auto lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes()));
-  return finder_.find(stream(first), lanes, format_.mirror_offset(target_), room);
+  return finder_.find(stream(first),
+                      {.lanes = lanes,
+                       .mirror_offset = format_.mirror_offset(target_),
+                       .doubles = format_.arithmetic == Arithmetic::doubled},
+                      room);
 }
 
 Index PanelPacker::panel_bytes(Index first) {

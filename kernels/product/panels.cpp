@@ -60,12 +60,6 @@ PackedBlock pack_panels(const Format& format, const WeightReader& weights, const
   }
 }
 
-Format listed_format(Arithmetic arithmetic, Index run_bytes, const isa::Target& target) {
-  return {.arithmetic = arithmetic,
-          .run_bytes = run_bytes,
-          .panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes())};
-}
-
 double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
   constexpr Index least_samples = 4;
   constexpr Index most_samples = 8;

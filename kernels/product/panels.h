@@ -22,8 +22,6 @@ namespace qkiln::kernels::product {
   return &packed.bytes[array_at<Index>(packed.bytes.data())[panel]];
 }
 
-[[nodiscard]] Format listed_format(Arithmetic arithmetic, Index run_bytes, const isa::Target& target);
-
 /// The listed steps that the first `run_bytes` weights of an output take, on average over a few panels.
 [[nodiscard]] double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target);
 

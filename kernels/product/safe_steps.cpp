@@ -22,20 +22,44 @@ Segment as_segment(Column column) { return std::bit_cast<Segment>(column); }
 Column as_column(Segment segment) { return std::bit_cast<Column>(segment); }
 Column smaller(Column a, Column b) { return as_column(_mm_min_epi16(as_segment(a), as_segment(b))); }
 Column larger(Column a, Column b) { return as_column(_mm_max_epi16(as_segment(a), as_segment(b))); }
-Column in_a_byte(Column weights) { return larger(smaller(weights, Column{} + INT8_MAX), Column{} + INT8_MIN); }
+Column within(Column weights, Column least, Column most) { return larger(smaller(weights, most), least); }
+Column in_a_byte(Column weights) { return within(weights, Column{} + INT8_MIN, Column{} + INT8_MAX); }
 bool is_zero(Column column) { return _mm_movemask_epi8(as_segment(column == 0)) == UINT16_MAX; }
 
 /// All that is safe of a band's four columns, favouring the first of each pair.
 struct BandStep {
-  [[gnu::always_inline]] void take(const StepColumns& wanted) {
-#pragma GCC unroll 2
-    for (int first = 0; first < step_bytes; first += 2) {
+  [[nodiscard, gnu::always_inline]] static BandStep first(const StepColumns& wanted) {
+    const auto beside = [](Column one, Column other) {
       const Column most = Column{} + std::int16_t{isa::safe_pair_sum};
-      const Column a = taken[first] = in_a_byte(wanted[first]);
-      taken[first + 1] = larger(smaller(in_a_byte(wanted[first + 1]), most - a), -most - a);
-      rest[first] = wanted[first] - a;
-      rest[first + 1] = wanted[first + 1] - taken[first + 1];
+      return within(in_a_byte(other), -most - one, most - one);
+    };
+    const Column a = in_a_byte(wanted[0]);
+    const Column c = in_a_byte(wanted[2]);
+    return of(wanted, {a, beside(a, wanted[1]), c, beside(c, wanted[3])});
+  }
+
+  /// Likewise, in the room that this step leaves in its words for products of either sign.
+  [[nodiscard, gnu::always_inline]] BandStep second(const StepColumns& wanted) const {
+    StepColumns fitting{};
+#pragma GCC unroll 2
+    for (int pair = 0; pair < step_bytes; pair += 2) {
+      Column above = Column{} + std::int16_t{isa::safe_pair_sum};
+      Column below = -above;
+      const auto use = [&](Column weights) {
+        above -= larger(weights, Column{});
+        below -= smaller(weights, Column{});
+      };
+      use(taken[pair]);
+      use(taken[pair + 1]);
+      fitting[pair] = within(in_a_byte(wanted[pair]), below, above);
+      use(fitting[pair]);
+      fitting[pair + 1] = within(in_a_byte(wanted[pair + 1]), below, above);
     }
+    return of(wanted, fitting);
+  }
+
+  [[nodiscard, gnu::always_inline]] static BandStep of(const StepColumns& wanted, const StepColumns& taken) {
+    return {taken, {wanted[0] - taken[0], wanted[1] - taken[1], wanted[2] - taken[2], wanted[3] - taken[3]}};
   }
 
   /// The size of what remains in each column, the first in the highest word. Less is better.
@@ -55,6 +79,49 @@ struct BandStep {
   const Column sign = as_column(_mm_set1_epi16(start % 2 == 0 ? 1 : -1));
   return {columns[0] * sign, columns[1] * -sign, columns[2] * sign, columns[3] * -sign};
 }
+
+template <int Bands>
+[[gnu::always_inline]] inline void for_each_band(const auto& body) {
+  body(0);
+  if constexpr (Bands > 1) body(1);
+}
+
+/// A step in all bands. `wanted(band)` gives what remains of the four columns from `start` on.
+template <int Bands>
+struct Step {
+  [[nodiscard, gnu::always_inline]] static Step best_at(Index start, const auto& wanted, bool has_mirror) {
+    const Step plain = made_of(start, [&](int band) { return BandStep::first(wanted(band)); });
+    if (!has_mirror || plain.left == 0) return plain;
+    Step other = made_of(start, [&](int band) {
+      const BandStep step = BandStep::first(mirrored(wanted(band), start));
+      return BandStep{step.taken, mirrored(step.rest, start)};
+    });
+    other.is_mirrored = true;
+    return other.left < plain.left ? other : plain;
+  }
+
+  /// The one that doubles this.
+  [[nodiscard, gnu::always_inline]] Step second_at(Index second_start, const auto& wanted) const {
+    return made_of(second_start, [&](int band) { return bands[band].second(wanted(band)); });
+  }
+
+  [[nodiscard, gnu::always_inline]] static Step made_of(Index start, const auto& band_step) {
+    Step step{.start = start};
+    for_each_band<Bands>([&](int band) {
+      step.bands[band] = band_step(band);
+      step.left += step.bands[band].left();
+    });
+    return step;
+  }
+
+  /// The columns before the first of which something remains.
+  [[nodiscard]] int finished() const { return std::countl_zero(left) / 16; }
+
+  std::array<BandStep, Bands> bands{};
+  Index start = 0;
+  std::uint64_t left = 0;
+  bool is_mirrored = false;
+};
 
 /// [lane][4], for a band or half of one.
 void store_weights(const StepColumns& columns, int lanes, std::byte* stored) {
@@ -112,82 +179,69 @@ std::int16_t* SafeStepFinder::place(Index band, Index k) {
 }
 
 template <int Bands>
-[[gnu::flatten]] Index SafeStepFinder::search(const WeightStream& weights, int lanes, Index mirror_offset,
-                                              std::span<std::byte> room) {
+[[gnu::flatten]] Index SafeStepFinder::search(const WeightStream& weights, StepRules rules, std::span<std::byte> room) {
   const Index depth = std::max<Index>(weights.depth, step_bytes);
-  const Index fitting_steps = std::ssize(room) / lanes / step_bytes;
+  const Index fitting_steps = std::ssize(room) / rules.lanes / step_bytes;
   const auto column = [&](int band, Index k) { return as_column(load_segment(place(band, k))); };
-  const auto for_each_band = [](const auto& body) {
-    body(0);
-    if constexpr (Bands > 1) body(1);
-  };
   std::array<Totals, Bands> flipped{};
+  Step<Bands> step{};
   Index count = 0;
+  const auto append = [&] {
+    for_each_band<Bands>([&](int band) {
+      const StepColumns& taken = step.bands[band].taken;
+      if (count < fitting_steps) {
+        store_weights(taken, rules.lanes - band * band_lanes,
+                      &room[(count * rules.lanes + band * band_lanes) * step_bytes]);
+      }
+      if (!step.is_mirrored) return;
+      flipped[band] += __builtin_convertvector(step.start % 2 == 0 ? taken[1] + taken[3] : taken[0] + taken[2], Totals);
+    });
+    if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
+    offsets_[count++] = static_cast<std::int32_t>(step.start + (step.is_mirrored ? rules.mirror_offset : 0));
+  };
+  const auto is_second = [&] { return rules.doubles && count % 2 != 0; };
+
   for (Index next = 0, unread = 0; next < depth;) {
     if (unread < std::min(next + step_bytes, depth)) read_stretch(weights, std::exchange(unread, unread + stretch));
     if (is_zero(column(0, next) | column(Bands - 1, next)) && count > 0) {
       ++next;
       continue;
     }
-    const Index start = std::min(next, depth - step_bytes);
-    const auto wanted = [&](int band) {
-      return StepColumns{column(band, start), column(band, start + 1), column(band, start + 2),
-                         column(band, start + 3)};
+    const auto step_at = [&](Index start) {
+      const auto wanted = [&](int band) {
+        const auto unless_done = [&](Index k) { return k < next ? Column{} : column(band, k); };
+        return StepColumns{unless_done(start), unless_done(start + 1), unless_done(start + 2), column(band, start + 3)};
+      };
+      return is_second() ? step.second_at(start, wanted)
+                         : Step<Bands>::best_at(start, wanted, rules.mirror_offset != 0);
     };
-    std::array<BandStep, Bands> step;  // NOLINT(*-member-init): `take` fills it.
-    std::uint64_t left = 0;
-    for_each_band([&](int band) {
-      step[band].take(wanted(band));
-      left += step[band].left();
-    });
-    Index offset = start;
-    if (mirror_offset != 0 && left != 0) {
-      std::array<BandStep, Bands> other;  // NOLINT(*-member-init): likewise.
-      std::uint64_t other_left = 0;
-      for_each_band([&](int band) {
-        other[band].take(mirrored(wanted(band), start));
-        other_left += other[band].left();
-      });
-      if (other_left < left) {
-        left = other_left;
-        offset += mirror_offset;
-        for_each_band([&](int band) {
-          const StepColumns& taken = other[band].taken;
-          step[band] = {taken, mirrored(other[band].rest, start)};
-          flipped[band] += __builtin_convertvector(start % 2 == 0 ? taken[1] + taken[3] : taken[0] + taken[2], Totals);
-        });
-      }
-    }
-    if (count < fitting_steps) {
-      for_each_band([&](int band) {
-        store_weights(step[band].taken, lanes - band * band_lanes,
-                      &room[(count * lanes + band * band_lanes) * step_bytes]);
-      });
-    }
-    if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
-    offsets_[count++] = static_cast<std::int32_t>(offset);
-    next = start + std::countl_zero(left) / 16;
-    // Only the last step, which is moved back, reads columns again that are used up.
-    if (left == 0 && next + step_bytes <= depth) continue;
-    for_each_band([&](int band) {
+    Step<Bands> tried = step_at(std::min(next, depth - step_bytes));
+    if (tried.finished() == 1 && tried.start == next && next > 0) tried = step_at(next - 1);
+    step = tried;
+    append();
+    next = step.start + step.finished();
+    if (step.left == 0) continue;
+    for_each_band<Bands>([&](int band) {
 #pragma GCC unroll 4
       for (int byte = 0; byte < step_bytes; ++byte)
-        store_segment(place(band, start + byte), as_segment(step[band].rest[byte]));
+        store_segment(place(band, step.start + byte), as_segment(step.bands[band].rest[byte]));
     });
   }
+  step = {};
+  if (is_second()) append();
   // w * x = -w * (255 - x) + 255 * w.
-  for (int lane = 0; lane < lanes; ++lane)
+  for (int lane = 0; lane < rules.lanes; ++lane)
     sums_[lane].missing = -UINT8_MAX * static_cast<std::uint32_t>(flipped[lane / band_lanes][lane % band_lanes]);
   return count;
 }
 
-SafeSteps SafeStepFinder::find(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room) {
+SafeSteps SafeStepFinder::find(const WeightStream& weights, const StepRules& rules, std::span<std::byte> room) {
+  const int lanes = rules.lanes;
   ensure(lanes <= most_lanes, "a narrow panel");
   const Index bands = ceil_div(lanes, band_lanes);
   if (weights.depth < step_bytes || weights.outputs <= (bands - 1) * band_lanes) columns_ = {};
   sums_ = {};
-  const Index count =
-      bands == 1 ? search<1>(weights, lanes, mirror_offset, room) : search<2>(weights, lanes, mirror_offset, room);
+  const Index count = bands == 1 ? search<1>(weights, rules, room) : search<2>(weights, rules, room);
   return {std::span(offsets_).first(count), std::span(sums_).first(lanes)};
 }
 

@@ -5,10 +5,13 @@
 // There, bytes are a quarter faster than words, but two neighbouring products saturate if their weights are large and
 // of one sign. The packer sees the weights, so it can cut them into steps that are all safe:
 //
-//  - A step may start at any byte. What an unsafe pair cannot take is left to the next step, which starts there.
+//  - A step may start at any byte. What an unsafe pair cannot take is left to the next step, which starts there. If
+//    that would be its first pair, it starts a byte earlier with a weight of 0, and so parts the two.
 //  - A step may read a mirror of the source, whose odd bytes hold 255 - x. That negates every other weight, and a pair
 //    that is unsafe with one sign is safe with the other.
 //  - Weights that are all 0 need no step.
+//
+// Where steps are doubled, every second one takes only what fits in the same 16 bits as the step before it.
 
 #include <array>
 #include <cstdint>
@@ -24,14 +27,19 @@ struct SafeSteps {
   std::span<const ChannelSum> sums{};       ///< For each lane. What is missing is what the mirror leaves out.
 };
 
+struct StepRules {
+  int lanes = 0;  ///< The channels are padded with zeros to so many.
+  Index mirror_offset = 0;
+  bool doubles = false;  ///< Not with a mirror. The number of steps is then even.
+};
+
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.
 class SafeStepFinder {
  public:
   static constexpr int most_lanes = 16;
 
-  /// The channels are padded with zeros to `lanes`. The steps' weights go to `room` as [step][lane][4], as far as they
-  /// fit. The result holds until the next call.
-  [[nodiscard]] SafeSteps find(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
+  /// The steps' weights go to `room` as [step][lane][4], as far as they fit. The result holds until the next call.
+  [[nodiscard]] SafeSteps find(const WeightStream& weights, const StepRules& rules, std::span<std::byte> room);
 
  private:
   /// So many weights add up within a word.
@@ -43,7 +51,7 @@ class SafeStepFinder {
   void read_stretch(const WeightStream& weights, Index first);
   /// Returns the number of steps.
   template <int Bands>
-  Index search(const WeightStream& weights, int lanes, Index mirror_offset, std::span<std::byte> room);
+  Index search(const WeightStream& weights, StepRules rules, std::span<std::byte> room);
 
   /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
   std::array<std::int16_t, ring * most_lanes> columns_{};

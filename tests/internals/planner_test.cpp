@@ -39,9 +39,12 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNothingButCropping) {
   }
 }
 
+using kernels::product::SafeSteps;
+using kernels::product::StepRules;
+
 /// A lane's sum as a linear function: the factor of each source byte, and then a constant.
-std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, std::span<const std::int8_t> stored, int lane,
-                                Index depth, Index mirror_offset) {
+std::vector<Index> sum_of_steps(const SafeSteps& steps, std::span<const std::int8_t> stored, int lane, Index depth,
+                                Index mirror_offset) {
   std::vector<Index> terms(depth + 1);
   terms.back() = static_cast<std::int32_t>(steps.sums[lane].missing);
   for (std::size_t step = 0; step < steps.offsets.size(); ++step) {
@@ -49,11 +52,6 @@ std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, std::s
     const bool mirrored = mirror_offset != 0 && steps.offsets[step] >= mirror_offset;
     const Index start = steps.offsets[step] - (mirrored ? mirror_offset : 0);
     EXPECT_TRUE(start >= 0 && start + 4 <= depth) << "step " << step << " reads beyond the run";
-    for (const int first : {0, 2}) {
-      // A product is most extreme with a source of 0 or 255.
-      const int sum = UINT8_MAX * (weights[first] + weights[first + 1]);
-      EXPECT_TRUE(sum >= INT16_MIN && sum <= INT16_MAX) << "step " << step << " can saturate";
-    }
     for (int byte = 0; byte < 4; ++byte) {
       const bool flipped = mirrored && (start + byte) % 2 != 0;
       terms.at(start + byte) += flipped ? -weights[byte] : weights[byte];
@@ -63,37 +61,73 @@ std::vector<Index> sum_of_steps(const kernels::product::SafeSteps& steps, std::s
   return terms;
 }
 
+/// A word is most extreme with a source of 255 under all its weights of one sign, and of 0 under the others.
+bool words_stay_in_range(std::span<const std::int8_t> stored, const StepRules& rules) {
+  const Index step_pitch = rules.lanes * 4;
+  const Index together = rules.doubles ? 2 * step_pitch : step_pitch;
+  if (std::ssize(stored) % together != 0) return false;
+  for (Index word = 0; word < std::ssize(stored); word += 2) {
+    if (word % together >= step_pitch) continue;
+    int highest = 0;
+    int lowest = 0;
+    for (Index pair = word; pair < word + together; pair += step_pitch) {
+      for (const int weight : stored.subspan(pair, 2)) (weight > 0 ? highest : lowest) += UINT8_MAX * weight;
+    }
+    if (highest > INT16_MAX || lowest < INT16_MIN) return false;
+  }
+  return true;
+}
+
+void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules& rules) {
+  // It is reused, as a packer does, so stale columns would show.
+  static kernels::product::SafeStepFinder finder;
+  const auto stream = kernels::WeightStream::of(matrix);
+  std::vector<std::int8_t> stored(finder.find(stream, rules, {}).offsets.size() * rules.lanes * 4);
+  const SafeSteps steps = finder.find(stream, rules, std::as_writable_bytes(std::span(stored)));
+  ASSERT_EQ(stored.size(), steps.offsets.size() * rules.lanes * 4);
+  EXPECT_TRUE(words_stay_in_range(stored, rules));
+  const Index read = std::max<Index>(matrix.depth, 4);
+  for (int lane = 0; lane < rules.lanes; ++lane) {
+    std::vector<Index> expected(read + 1);
+    for (Index k = 0; lane < matrix.outputs && k < matrix.depth; ++k) {
+      expected[k] = (*matrix.at(lane, k) ^ matrix.sign_bit()) - matrix.unsigned_zero_point(lane);
+    }
+    EXPECT_EQ(sum_of_steps(steps, stored, lane, read, rules.mirror_offset), expected) << "lane " << lane;
+  }
+}
+
 TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
-  constexpr int lanes = 8;
-  kernels::product::SafeStepFinder finder;
   std::vector<std::uint8_t> spare;
   for (const Spread spread : all_spreads) {
     for (const Index depth : {1, 3, 4, 5, 27, 64, 128, 129, 258, 701}) {
-      const Layer layer{.group_inputs = depth, .group_outputs = 11, .spread = spread};
+      const Layer layer{.group_inputs = depth, .group_outputs = 27, .spread = spread};
       const LayerWeights weights(layer);
-      const Index read = std::max<Index>(depth, 4);
-      for (const Index mirror_offset : {Index{0}, round_up(depth, 32)}) {
-        for (const Range outputs : {Range{0, 8}, Range{8, 11}}) {
-          SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", mirror_offset, ", from output ", outputs.begin}));
-          const kernels::WeightMatrix matrix = weights.reader.matrix(outputs, {0, depth}, spare);
-          const auto stream = kernels::WeightStream::of(matrix);
-          std::vector<std::int8_t> stored(finder.find(stream, lanes, mirror_offset, {}).offsets.size() * lanes * 4);
-          const auto steps = finder.find(stream, lanes, mirror_offset, std::as_writable_bytes(std::span(stored)));
-          ASSERT_EQ(stored.size(), steps.offsets.size() * lanes * 4);
-          if (spread == Spread::small) {
-            EXPECT_LE(std::ssize(steps.offsets), ceil_div(depth, 4));
-          }
-          for (int lane = 0; lane < lanes; ++lane) {
-            std::vector<Index> expected(read + 1);
-            for (Index k = 0; lane < outputs.size() && k < depth; ++k) {
-              expected[k] = (*matrix.at(lane, k) ^ matrix.sign_bit()) - matrix.unsigned_zero_point(lane);
-            }
-            EXPECT_EQ(sum_of_steps(steps, stored, lane, read, mirror_offset), expected) << "lane " << lane;
-          }
+      for (const Range outputs : {Range{0, 16}, Range{16, 27}, Range{16, 24}, Range{24, 27}}) {
+        const auto lanes = static_cast<int>(round_up(outputs.size(), 8));
+        for (const StepRules& rules : {StepRules{lanes}, {lanes, round_up(depth, 32)}, {lanes, 0, true}}) {
+          SCOPED_TRACE(
+              qkiln::join({to_string(layer), ", mirror at ", rules.mirror_offset, rules.doubles ? ", doubled" : "",
+                           ", outputs ", outputs.begin, " to ", outputs.end}));
+          expect_safe_and_exact(weights.reader.matrix(outputs, {0, depth}, spare), rules);
         }
       }
     }
   }
+}
+
+TEST(SafeSteps, AnUnsafePairCostsOneByteOfAStep) {
+  const auto offsets_for = [](std::vector<std::uint8_t> weights, bool doubles) {
+    const kernels::WeightMatrix matrix{
+        .data = weights.data(), .outputs = 1, .depth = std::ssize(weights), .output_pitch = std::ssize(weights)};
+    kernels::product::SafeStepFinder finder;
+    const auto offsets = finder.find(kernels::WeightStream::of(matrix), {.lanes = 8, .doubles = doubles}, {}).offsets;
+    return std::vector(offsets.begin(), offsets.end());
+  };
+  EXPECT_EQ(offsets_for({1, 1, 1, 1, 64, 64, 1, 1, 1, 1, 1, 1}, false), (std::vector{0, 4, 8}));
+  EXPECT_EQ(offsets_for({1, 1, 1, 1, 64, 65, 1, 1, 1, 1, 1}, false), (std::vector{0, 3, 7}));
+  EXPECT_EQ(offsets_for({1, 1, 1, 1, 1, 1, 64, 65, 1, 1, 1}, false), (std::vector{0, 4, 7}));
+  EXPECT_EQ(offsets_for({1, 1, 32, 32, 1, 1, 32, 32}, true), (std::vector{0, 4}));
+  EXPECT_EQ(offsets_for({1, 1, 32, 32, 1, 1, 32, 33}, true), (std::vector{0, 4, 4, 0}));
 }
 
 /// The offsets of an element's source and scale, or nothing for padding.

@@ -59,8 +59,19 @@ const std::vector<NamedTarget>& crossed_targets() {
         target.l2_bytes = l2;
       }
       isa::Cycles& cycles = add("cheap words").tuning.cycles;
-      cycles = {.word_step = 1, .byte_step = 100, .signed_byte_step = 100, .move = 0.01, .call = 0, .cold_byte = 0};
-      if (plain.target.dot == isa::Dot::paired) add("cheap signs").tuning.cycles.signed_byte_step = 0.1;
+      cycles = {.word_step = 1,
+                .byte_step = 100,
+                .signed_byte_step = 100,
+                .doubled_byte_step = 100,
+                .move = 0.01,
+                .call = 0,
+                .cold_byte = 0};
+      if (plain.target.dot == isa::Dot::fused) continue;
+      add("cheap signs").tuning.cycles.signed_byte_step = 0.1;
+      // So that doubled steps also meet weights that do not suit them.
+      isa::Tuning& doubling = add("cheap doubled steps").tuning;
+      doubling.cycles.doubled_byte_step = 0.1;
+      doubling.product.most_steps_to_double = 100;
     }
     return all;
   }();
