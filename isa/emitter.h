@@ -141,6 +141,8 @@ class Emitter : public Assembler {
   }
   /// `result = a * factor + addend`, rounded once or twice, whichever is faster. `result` is neither of the last two.
   void estimate_multiply_add(Vector result, Vector a, Vector factor, Vector addend);
+  /// `sum += a * a`, rounded once. Needs `fuses_multiply_add`.
+  void add_square(Vector sum, Vector a);
   /// Adds to each lane the products of its two words, or of its four unsigned by signed bytes. Needs `Dot::fused`.
   void fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights);
 

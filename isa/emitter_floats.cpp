@@ -75,6 +75,11 @@ void Emitter::estimate_multiply_add(Vector result, Vector a, Vector factor, Vect
   }
 }
 
+void Emitter::add_square(Vector sum, Vector a) {
+  ensure(fuses_multiply_add(), "a target with a fused multiply-add");
+  x86().vfmadd231ps(x86().of(sum), x86().of(a), x86().of(a));
+}
+
 void Emitter::f16_to_f32(Vector value) {
   if (!x86().legacy) {
     x86().vcvtph2ps(x86().of(value), Encoder::of(value, vector_bytes() / 2));

@@ -115,17 +115,27 @@ void Converter::round(Vector value, Unary to_even, Unary truncating) const {
   emit_.apply(truncating, value);
 }
 
+void Converter::if_any_is_wild(const isa::Emitter::Body& body) const {
+  const auto squares = emit_.vector();
+  // From 1, since a sum that is denormal would be slow.
+  emit_.load(squares, emit_.constant(1.0F));
+  for (const Vector value : values_) emit_.add_square(squares, value);
+  emit_.apply(Unary::round_to_i32, squares);
+  emit_.if_any_negative(squares, body);
+}
+
 void Converter::round_to_narrow_integers() const {
   // Conversion turns NaN and any overflow into INT32_MIN. That is right for negative overflow, unless something is
   // added to it, and for NaN in u8. The limit saturates with any zero point, and for bytes survives the estimate's
   // shift.
   const float limit = is_byte(conversion_.dst_type) ? isa::byte_limit : 0x1p17F;
   const bool minimum_is_final = !conversion_.dst_zero_point && !conversion_.estimates();
+  const bool takes_one_bound = minimum_is_final && conversion_.dst_type == DataType::u8;
   const auto tame = [&] {
     const auto bound = emit_.vector();
     emit_.load(bound, emit_.constant(limit));
     for (const Vector value : values_) {
-      if (minimum_is_final && conversion_.dst_type == DataType::u8) {
+      if (takes_one_bound) {
         emit_.apply(Op::min_f32, value, bound, value);
         continue;
       }
@@ -135,8 +145,13 @@ void Converter::round_to_narrow_integers() const {
       if (!minimum_is_final) emit_.apply(Op::max_f32, value, emit_.constant(-limit));
     }
   };
+  // Looking for such values takes one instruction for each vector, and taming them up to four.
+  const bool looks_first = is_byte(conversion_.dst_type) && !takes_one_bound && !conversion_.estimates() &&
+                           emit_.fuses_multiply_add() && values_.size() > 1;
   if (is_integer(conversion_.src_type) && !conversion_.estimates()) {
     emit_.if_set(emit_.argument(&Arguments::may_overflow), tame);
+  } else if (looks_first) {
+    if_any_is_wild(tame);
   } else {
     tame();
   }

@@ -30,6 +30,8 @@ class Converter {
   void apply_dst_scale() const;
   void multiply_and_add_zero_point() const;
   void estimate_quotients() const;
+  /// Emits a body that runs at least if a value is NaN or beyond 2^16 in size.
+  void if_any_is_wild(const isa::Emitter::Body& body) const;
   void round_to_narrow_integers() const;
   void round_to_s32(isa::Vector value, std::size_t index) const;
   void add_saturating(isa::Vector whole, isa::Vector zero_point) const;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "isa/lanes.h"
 #include "reorder/converter.h"
 #include "reorder/spec.h"
 
@@ -68,6 +69,8 @@ class Generator {
       transpose_then_convert(rows, columns);
     } else if (spec_.dst_access == Access::transposed) {
       convert_then_transpose(rows, columns);
+    } else if (keeps_packed_order(columns)) {
+      convert_bytes();
     } else {
       convert_group(rows, columns);
     }
@@ -125,6 +128,25 @@ class Generator {
       dst().store_quarters(quarters[0], rows, columns, first_column, isa::segment_bytes);
       dst().store_quarters(quarters[1], rows, columns, first_column + 4, isa::segment_bytes);
     }
+  }
+
+  /// Whether a tile is one vector of bytes on both sides, which all take the same values. The lanes' order is then
+  /// free.
+  [[nodiscard]] bool keeps_packed_order(int columns) const {
+    Offsets bytes_alone{};
+    bytes_alone[Stream::src] = bytes_alone[Stream::dst] = 1;
+    // Widening loads are as fast for s8, and where no segments need reordering.
+    return spec_.conversion.src_type == DataType::u8 && emit_.segments() > 1 && columns == emit_.vector_bytes() &&
+           spec_.columns.pitches == bytes_alone && !spec_.conversion.sum;
+  }
+
+  void convert_bytes() {
+    const isa::Vectors values = emit_.vectors(4);
+    emit_.load(values[0], src().address_of(0, 0));
+    isa::unpack(emit_, values, spec_.conversion.src_type);
+    convert(values, slots_of(0, 1, emit_.vector_bytes()));
+    isa::pack(emit_, values, spec_.conversion.dst_type);
+    emit_.store(dst().address_of(0, 0), values[0]);
   }
 
   void convert_group(int rows, int columns) {

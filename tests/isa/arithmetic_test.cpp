@@ -297,6 +297,12 @@ TEST_P(EachTarget, EstimatedMultiplyAddIsExactWithoutRounding) {
            .prepare = draw_small,
            .borrowed = 0});
   }
+  if (!Emitter(target_).fuses_multiply_add()) return;
+  check({.name = "add_square",
+         .emit = [](Emitter& emit, VectorSpan v, const Address&) { emit.add_square(v[0], v[1]); },
+         .model = [](State& state) { multiply_add(state, state.v[1], state.v[1], state.v[0]); },
+         .prepare = draw_small,
+         .borrowed = 0});
 }
 
 void add_products(State& state, Sources from, int element_bytes) {

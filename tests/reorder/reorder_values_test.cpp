@@ -76,6 +76,22 @@ TEST(ReorderValues, NanGivesTheZeroPointAndLargeValuesSaturate) {
   }
 }
 
+TEST(ReorderValues, ALoneNanOrLargeValueIsNoticedInEveryLane) {
+  const auto lone_values =
+      std::to_array<std::pair<float, std::int8_t>>({{NAN, 9}, {0x1.FFFFFEp30F, 127}, {0x1p70F, 127}, {-0x1p31F, -128}});
+  // With more ordinary values between them than a tile has, and at every place in one.
+  constexpr std::size_t period = 65;
+  for (const auto& [value, stored] : lone_values) {
+    std::vector<float> source(period * period, 1);
+    std::vector<std::int8_t> wanted(source.size(), 10);
+    for (std::size_t place = 0; place < source.size(); place += period) {
+      source[place] = value;
+      wanted[place] = stored;
+    }
+    for (const Rounding rounding : all_roundings) expect_quantized(source, rounding, {1, 9}, s8, wanted);
+  }
+}
+
 TEST(ReorderValues, AWideZeroPointIsAddedBeforeSaturating) {
   for (const Rounding rounding : {Rounding::divide_even, Rounding::reciprocal_even, Rounding::divide_away}) {
     expect_quantized<std::int32_t>({3e9F, 0x1p32F, 1, -1, NAN}, rounding, {1, int32_min}, s32,
