@@ -55,14 +55,13 @@ class Factory final : public KernelFactory {
                                                    PlanReport& report) const override {
     const auto& packed = static_cast<const PackedWeights&>(weights);
     if (packed.unpacked) return make_unpacked(problem, *packed.unpacked, report);
-    if (!packed.trim) return make_for_set(problem, packed.whole, report);
-    const std::vector<kernels::Component> both = components_of(problem, *packed.trim);
-    std::vector<kernels::PlannedComponent> planned;
-    planned.push_back({both.front(), make_for_set(both.front().problem, packed.trimmed, report)});
-    planned.push_back({both.back(), make_for_set(both.back().problem, packed.whole, report)});
-    const bool is_trimmed = !both.front().is_empty;
-    if (is_trimmed) report.declined = packed.trimmed.filters.front().choice.passed_over;
-    return make_composite(is_trimmed ? "trimmed" : "untrimmed", problem, std::move(planned), target_);
+    if (problem.filter.direction == kernels::Direction::forward) {
+      return make_forward(problem, packed.forwards.front(), report);
+    }
+    return compose("transposed", problem, transposed::phases_of(problem), report,
+                   [&](const kernels::ConvolutionProblem& phase, std::size_t number) {
+                     return make_forward(phase, packed.forwards[number], report);
+                   });
   }
 
   std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override {
@@ -111,27 +110,43 @@ class Factory final : public KernelFactory {
   }
 
  private:
-  std::unique_ptr<kernels::ConvolutionKernel> make_for_set(const kernels::ConvolutionProblem& problem,
-                                                           const FilterSet& set, PlanReport& report) const {
-    report.declined = set.filters.front().choice.passed_over;
-    const auto compose = [&](std::string_view prefix, const std::vector<kernels::Component>& components) {
-      std::vector<kernels::PlannedComponent> planned;
-      planned.reserve(components.size());
-      for (const kernels::Component& each : components) {
-        const PackedFilter& filter = set.filters[std::min(planned.size(), set.filters.size() - 1)];
-        planned.push_back({each, make_forward(each.problem, filter, report)});
-      }
-      return make_composite(prefix, problem, std::move(planned), target_);
-    };
-    if (problem.filter.direction == kernels::Direction::transposed) {
-      return compose("transposed", transposed::phases_of(problem));
+  /// `make_one` is given each component's problem and number. The report explains the first that has outputs.
+  std::unique_ptr<kernels::ConvolutionKernel> compose(std::string_view prefix, const kernels::ConvolutionProblem& whole,
+                                                      const std::vector<kernels::Component>& components,
+                                                      PlanReport& report, const auto& make_one) const {
+    std::vector<kernels::PlannedComponent> planned;
+    planned.reserve(components.size());
+    std::optional<std::vector<std::string>> declined;
+    for (const kernels::Component& each : components) {
+      planned.push_back({each, make_one(each.problem, planned.size())});
+      if (!declined && !each.is_empty) declined = std::move(report.declined);
     }
-    if (set.fold) return compose("folded", components_of(problem, *set.fold));
-    return make_forward(problem, set.filters.front(), report);
+    if (declined) report.declined = std::move(*declined);
+    return make_composite(prefix, whole, std::move(planned), target_);
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make_forward(const kernels::ConvolutionProblem& problem,
-                                                           const PackedFilter& packed, PlanReport& report) const {
+                                                           const PackedForward& packed, PlanReport& report) const {
+    if (!packed.trim) return make_for_set(problem, packed.whole, report);
+    const std::vector<kernels::Component> both = components_of(problem, *packed.trim);
+    return compose(both.front().is_empty ? "untrimmed" : "trimmed", problem, both, report,
+                   [&](const kernels::ConvolutionProblem& own, std::size_t number) {
+                     return make_for_set(own, number == 0 ? packed.trimmed : packed.whole, report);
+                   });
+  }
+
+  std::unique_ptr<kernels::ConvolutionKernel> make_for_set(const kernels::ConvolutionProblem& problem,
+                                                           const FilterSet& set, PlanReport& report) const {
+    if (!set.fold) return make_for_filter(problem, set.filters.front(), report);
+    return compose("folded", problem, components_of(problem, *set.fold), report,
+                   [&](const kernels::ConvolutionProblem& own, std::size_t number) {
+                     return make_for_filter(own, number == 0 ? set.filters.front() : set.filters.back(), report);
+                   });
+  }
+
+  std::unique_ptr<kernels::ConvolutionKernel> make_for_filter(const kernels::ConvolutionProblem& problem,
+                                                              const PackedFilter& packed, PlanReport& report) const {
+    report.declined = packed.choice.passed_over;
     const auto make_for = [&](const auto& format) {
       auto plan = make_plan(problem, format, target_);
       isa::SharedCode code = code_for(plan.spec, report);

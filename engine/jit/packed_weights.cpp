@@ -8,12 +8,14 @@ namespace {
 using kernels::FoldedWeights;
 using kernels::WeightReader;
 
+enum class Folding { never, if_faster };
+
 /// The fastest way to compute a forward convolution, before anything is packed.
 class Strategy {
  public:
-  Strategy(const kernels::WeightsView& weights, const isa::Target& target)
+  Strategy(const kernels::WeightsView& weights, Folding folding, const isa::Target& target)
       : weights_(weights), target_(target), plain_(choose_family(weights_, target)), cycles_(plain_.cycles) {
-    if (weights.is_matrix) return;
+    if (folding == Folding::never) return;
     for (const kernels::Fold fold : folds_of(weights.filter, target)) {
       kernels::Choice choice = choose_family(FoldedWeights(weights_, fold).reader(), target);
       const double cycles = choice.cycles + cycles_left(weights_, fold, plain_.cycles, target);
@@ -45,36 +47,44 @@ class Strategy {
   kernels::Choice folded_;
 };
 
+PackedForward pack_forward(const kernels::WeightsView& weights, Folding folding, const isa::Target& target) {
+  PackedForward packed;
+  const Strategy whole(weights, folding, target);
+  if (const std::optional<kernels::Trim> trim = kernels::trim_of(weights.filter.window)) {
+    // A second copy of the weights must gain something.
+    constexpr double least_gain = 1.05;
+    const Strategy smaller(trimmed(weights, *trim), folding, target);
+    if (!whole.skips_padding() || least_gain * smaller.cycles() < whole.cycles()) {
+      packed.trim = trim;
+      packed.trimmed = smaller.pack();
+    }
+  }
+  packed.whole = whole.pack();
+  return packed;
+}
+
 }  // namespace
 
 std::size_t PackedWeights::size_bytes() const {
   std::size_t bytes = 0;
-  for (const FilterSet* set : {&whole, &trimmed}) {
-    for (const PackedFilter& filter : set->filters) bytes += filter.block.size_bytes();
+  for (const PackedForward& forward : forwards) {
+    for (const FilterSet* set : {&forward.whole, &forward.trimmed}) {
+      for (const PackedFilter& filter : set->filters) bytes += filter.block.size_bytes();
+    }
   }
   return bytes;
 }
 
 std::unique_ptr<PackedWeights> pack_weights(const kernels::WeightsView& weights, const isa::Target& target) {
   auto packed = std::make_unique<PackedWeights>();
-  if (weights.filter.direction == kernels::Direction::transposed) {
-    for (const kernels::WeightsView& view : kernels::transposed::phase_weights(weights)) {
-      const WeightReader phase(view);
-      packed->whole.filters.emplace_back(choose_family(phase, target), phase, target);
-    }
+  if (weights.filter.direction == kernels::Direction::forward) {
+    packed->forwards.push_back(pack_forward(weights, weights.is_matrix ? Folding::never : Folding::if_faster, target));
     return packed;
   }
-  const Strategy whole(weights, target);
-  if (const std::optional<kernels::Trim> trim = kernels::trim_of(weights.filter.window)) {
-    // A second copy of the weights must gain something.
-    constexpr double least_gain = 1.05;
-    const Strategy smaller(trimmed(weights, *trim), target);
-    if (!whole.skips_padding() || least_gain * smaller.cycles() < whole.cycles()) {
-      packed->trim = trim;
-      packed->trimmed = smaller.pack();
-    }
+  // A phase's outputs lie apart, so they cannot be the channels of one pixel.
+  for (const kernels::WeightsView& phase : kernels::transposed::phase_weights(weights)) {
+    packed->forwards.push_back(pack_forward(phase, Folding::never, target));
   }
-  packed->whole = whole.pack();
   return packed;
 }
 

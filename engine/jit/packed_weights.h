@@ -21,20 +21,24 @@ struct PackedFilter {
   kernels::PackedBlock block;
 };
 
-/// Those that together compute a convolution: one; one for each phase; or the folded one and then the plain one.
+/// Those that together compute a forward convolution: one, or the folded one and then the plain one.
 struct FilterSet {
   std::vector<PackedFilter> filters{};
   std::optional<kernels::Fold> fold{};
 };
 
+struct PackedForward {
+  FilterSet whole{};
+  /// If some taps never meet the expected input.
+  std::optional<kernels::Trim> trim{};
+  FilterSet trimmed{};
+};
+
 struct PackedWeights final : Weights {
   [[nodiscard]] std::size_t size_bytes() const override;
 
-  FilterSet whole;
-  /// If some taps never meet the expected input.
-  std::optional<kernels::Trim> trim;
-  FilterSet trimmed;
-  std::optional<kernels::WeightsView> unpacked;  ///< In place of all those.
+  std::vector<PackedForward> forwards;           ///< One, or one for each phase of a transposed convolution.
+  std::optional<kernels::WeightsView> unpacked;  ///< In place of those.
 };
 
 [[nodiscard]] std::unique_ptr<PackedWeights> pack_weights(const kernels::WeightsView& weights,

@@ -51,20 +51,25 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
   check("the hint's padding", hint.padding.end, 0);
   require_at_least(convolution_subject, "the hint's batch", hint.batch, 0);
   view.batch = std::clamp<Index>(hint.batch, 1, huge);
+  const bool is_forward = view.filter.direction == kernels::Direction::forward;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];
-    const Index unit = view.filter.direction == kernels::Direction::forward ? own.stride : 1;
+    const Index unit = is_forward ? own.stride : 1;
     const auto given = [&](const Dims& sizes) { return sizes.empty() ? 0 : std::min(sizes[axis], huge * unit); };
     own.input = std::min(hint.input.empty() ? typical_outputs[rank - 1] * unit : given(hint.input), longest);
-    if (view.filter.direction == kernels::Direction::transposed) {
-      own.output = own.input * own.stride;
-      continue;
-    }
     const Index halo = (own.kernel - 1) * own.dilation;
+    const Index overlap = is_forward ? halo : std::max<Index>(halo + 1 - own.stride, 0);
     const bool is_given = !hint.padding.begin.empty() || !hint.padding.end.empty();
-    const Index padding = is_given ? given(hint.padding.begin) + given(hint.padding.end) : halo;
-    own.pad = is_given ? given(hint.padding.begin) : halo / 2;
-    own.output = std::clamp<Index>((own.input + padding - halo - 1) / own.stride + 1, 1, huge);
+    const Index padding = is_given ? given(hint.padding.begin) + given(hint.padding.end) : overlap;
+    own.pad = is_given ? given(hint.padding.begin) : overlap / 2;
+    if (is_forward) {
+      own.output = std::clamp<Index>((own.input + padding - halo - 1) / own.stride + 1, 1, huge);
+    } else {
+      // The hint has no output padding, which usually gives every phase as many outputs.
+      own.output =
+          std::clamp<Index>(own.input - 1 + ceil_div(std::max<Index>(halo + 1 - padding, 0), own.stride), 1, huge) *
+          own.stride;
+    }
   }
 }
 

@@ -234,6 +234,24 @@ TEST(ConvolutionFormsProperty, ResidualHasTheBitsOfConvolutionAndAdd) {
   }));
 }
 
+TEST(Transposed, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
+  // On one row, each phase meets the image with one of its two rows of taps.
+  for (ConvolutionShape shape :
+       {dense(19, 21, {1, 70}, {4, 4}, {2, 2}, {1, 1}), depthwise(35, {1, 70}, {4, 4}, {2, 2}, {1, 1})}) {
+    shape.padding = {{1, 1}, {1, 1}};
+    const ConvolutionData data{.with_hint = true};
+    EXPECT_TRUE(transposed_follows_the_definition(shape, data, {0, 0}));
+    const ConvolutionCase problem(shape, data);
+    for (const Isa isa : tested_isas()) {
+      const auto weights =
+          PackedWeights::transposed(problem.weights_desc, problem.weights, problem.hint, engine_for(isa));
+      const std::string kernel = Convolution::transposed(weights, problem.desc).kernel_name();
+      EXPECT_TRUE(kernel.find("_trimmed_") != std::string::npos || kernel.find("_cropped_") != std::string::npos)
+          << kernel;
+    }
+  }
+}
+
 TEST(ConvolutionFormsProperty, TransposedFollowsTheDefinition) {
   EXPECT_TRUE(holds_for_all(300, [](Chooser& choose) {
     ConvolutionShape shape = choose_channels(choose);
