@@ -37,7 +37,8 @@ class Suite {
   }
 
   void add_list(const std::filesystem::path& path) {
-    for (const ListRow& row : tools::read_shape_list(path).rows) {
+    const std::vector<ListRow> rows = tools::read_shape_list(path).rows;
+    for (const ListRow& row : rows) {
       const std::string name = '/' + path.stem().string() + '/' + row.name;
       constexpr std::array kinds{"convolution", "reorder", "operation", "matmul"};
       const auto on_one_thread = [this, row](benchmark::State& state) { run(state, row, 1); };
@@ -48,13 +49,9 @@ class Suite {
       add("plan_cold" + name, cold)->UseManualTime();
       add("plan_warm" + name, warm)->UseManualTime();
       add("threads" + name, on_threads)->RangeMultiplier(2)->Range(1, max_threads_)->UseRealTime();
-      if (std::holds_alternative<tools::LayerShape>(row.shape) ||
-          std::holds_alternative<tools::ProductShape>(row.shape)) {
-        add("pack" + name, [this, row](benchmark::State& state) {
-          measure_packing(state, row, engine_);
-        })->UseManualTime();
-      }
+      add_packing("pack" + name, {row});
     }
+    add_packing("pack_list/" + path.stem().string(), rows);
   }
 
   [[nodiscard]] bool saw_mismatch() const { return saw_mismatch_; }
@@ -63,6 +60,15 @@ class Suite {
   static benchmark::internal::Benchmark* add(const std::string& name,
                                              const std::function<void(benchmark::State&)>& body) {
     return benchmark::RegisterBenchmark(name.c_str(), body)->Unit(benchmark::kMicrosecond);
+  }
+
+  void add_packing(const std::string& name, const std::vector<ListRow>& rows) const {
+    const auto& shape = rows.front().shape;
+    if (!std::holds_alternative<tools::LayerShape>(shape) && !std::holds_alternative<tools::ProductShape>(shape))
+      return;
+    add(name, [this, rows](benchmark::State& state) { measure_packing(state, rows, engine_); })
+        ->UseManualTime()
+        ->Iterations(9);  // Each takes far longer than it reports, where small weights are packed repeatedly.
   }
 
   void run(benchmark::State& state, const ListRow& row, std::int64_t threads) {

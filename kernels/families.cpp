@@ -26,9 +26,12 @@ Choice choose_family(const WeightReader& weights, const isa::Target& target) {
     return {.format = *dense.format, .cycles = dense.cycles};
   }
   const Candidate depthwise("depthwise", depthwise::choose_format(weights, target));
-  const std::array candidates{Candidate("dense", dense::choose_format(weights, target, depthwise.cycles)),
-                              Candidate("cropped", cropped::choose_format(weights, target, depthwise.cycles)),
-                              depthwise, Candidate("winograd", winograd::choose_format(weights, target))};
+  const Candidate winograd("winograd", winograd::choose_format(weights, target));
+  // These two sample the weights, unless they cannot win.
+  const double rival_cycles = std::min(depthwise.cycles, winograd.cycles);
+  const Candidate dense("dense", dense::choose_format(weights, target, rival_cycles));
+  const Candidate cropped("cropped", cropped::choose_format(weights, target, std::min(rival_cycles, dense.cycles)));
+  const std::array candidates{dense, cropped, depthwise, winograd};
   const Candidate& best = *std::ranges::min_element(candidates, {}, &Candidate::cycles);
   Choice choice{.format = *best.format, .cycles = best.cycles};
   for (const Candidate& other : candidates) {

@@ -19,7 +19,7 @@ struct Format : product::Format {
   double steps = 0;  ///< With listed steps it is an average, from a sample.
 };
 
-/// It samples no listed steps where even one for each panel would take longer than `rival_cycles`.
+/// It samples no listed steps where even the fewest would take longer than `rival_cycles`.
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target,
                                           double rival_cycles = HUGE_VAL);
 [[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);

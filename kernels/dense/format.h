@@ -33,7 +33,7 @@ struct Format : product::Format {
 };
 
 /// Never refuses.
-/// It samples no listed steps where even one for each panel would take longer than `rival_cycles`.
+/// It samples no listed steps where even the fewest would take longer than `rival_cycles`.
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target,
                                           double rival_cycles = HUGE_VAL);
 /// For weights that come with each call. It reads none of them.

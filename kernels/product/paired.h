@@ -3,7 +3,6 @@
 // The arithmetics that are exact on bytes with `Dot::paired`, as the dense and cropped families choose among them.
 
 #include <algorithm>
-#include <cmath>
 
 #include "kernels/product/panels.h"
 
@@ -11,8 +10,8 @@ namespace qkiln::kernels::product {
 
 /// Offers listed, doubled and mirrored steps for runs of `run_bytes`, and the family's format with signed steps.
 ///
-/// Each needs a look at the weights, which is taken only if it could beat `rival_cycles`. `estimate` gives the `Work`
-/// of one of the family's formats.
+/// Each needs a look at the weights, which is taken only if it could beat the best and `rival_cycles`. `estimate` gives
+/// the `Work` of one of the family's formats.
 template <class FamilyFormat>
 void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weights, const isa::Target& target,
                            Index run_bytes, const FamilyFormat& with_signs, double rival_cycles, const auto& estimate) {
@@ -20,23 +19,29 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
   const int narrow = ceil_div(tuning.listed_channels, target.lanes());
   const Index wide_channels = std::min<Index>(tuning.wide_listed_channels, weights.filter().group_outputs);
   const int wide = wide_channels > target.lanes() ? 2 : narrow;
-  const auto consider = [&](Arithmetic arithmetic, int panel_vectors) {
-    FamilyFormat listed{{.arithmetic = arithmetic, .run_bytes = run_bytes, .panel_vectors = panel_vectors}, 1};
-    if (estimate(listed).cycles() > rival_cycles) return HUGE_VAL;
-    listed.steps = sample_steps(listed, weights, target);
-    best.consider(listed, estimate(listed));
-    return listed.steps;
+  const double least = real(least_steps(weights, run_bytes));
+  const auto at_best = [&](Arithmetic arithmetic, int panel_vectors) {
+    return FamilyFormat{{.arithmetic = arithmetic, .run_bytes = run_bytes, .panel_vectors = panel_vectors}, least};
   };
-  // Plain steps show how often pairs are unsafe, and so which one of the others is worth a sample.
-  const double growth = consider(Arithmetic::listed, narrow) / real(ceil_div(run_bytes, step_bytes));
-  if (growth <= tuning.most_steps_to_double) consider(Arithmetic::doubled, wide);
-  if (best.format->arithmetic != Arithmetic::doubled) {
-    consider(Arithmetic::mirrored, growth <= tuning.most_steps_to_widen ? wide : narrow);
+  const auto could_win = [&](const FamilyFormat& format) {
+    return estimate(format).cycles() < std::min(best.cycles, rival_cycles);
+  };
+  const auto consider = [&](FamilyFormat format) {
+    format.steps = sample_steps(format, weights, target);
+    best.consider(format, estimate(format));
+    return format.steps;
+  };
+  const FamilyFormat listed = at_best(Arithmetic::listed, narrow);
+  const FamilyFormat doubled = at_best(Arithmetic::doubled, wide);
+  if (could_win(listed) || could_win(doubled)) {
+    // Plain steps show how often pairs are unsafe, and so which of the others are worth a sample.
+    const double growth = consider(listed) / real(ceil_div(run_bytes, step_bytes));
+    if (growth <= tuning.most_steps_to_double) consider(doubled);
+    const FamilyFormat mirrored = at_best(Arithmetic::mirrored, growth <= tuning.most_steps_to_widen ? wide : narrow);
+    if (could_win(mirrored)) consider(mirrored);
   }
-  const Work work = estimate(with_signs);
-  if (work.cycles() < std::min(best.cycles, rival_cycles) && weights.fits_in_bytes_with_either_sign()) {
-    best.consider(with_signs, work);
-  }
+  if (could_win(with_signs) && weights.fits_in_bytes_with_either_sign())
+    best.consider(with_signs, estimate(with_signs));
 }
 
 }  // namespace qkiln::kernels::product

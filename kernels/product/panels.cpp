@@ -60,6 +60,13 @@ PackedBlock pack_panels(const Format& format, const WeightReader& weights, const
   }
 }
 
+Index least_steps(const WeightReader& weights, Index run_bytes) {
+  std::vector<std::uint8_t> spare;
+  const WeightMatrix row = weights.rows({0, 1}, {0, run_bytes}, spare);
+  const auto zero = static_cast<std::uint8_t>(for_channel(row.zero_points, 0));
+  return ceil_div(run_bytes - std::count(row.data, row.data + run_bytes, zero), step_bytes);
+}
+
 double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
   constexpr Index least_samples = 4;
   constexpr Index most_samples = 8;

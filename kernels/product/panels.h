@@ -22,6 +22,9 @@ namespace qkiln::kernels::product {
   return &packed.bytes[array_at<Index>(packed.bytes.data())[panel]];
 }
 
+/// A quick guess at the fewest steps that can take the first `run_bytes` weights: those of one output that are not 0.
+[[nodiscard]] Index least_steps(const WeightReader& weights, Index run_bytes);
+
 /// The listed steps that the first `run_bytes` weights of an output take, on average over a few panels.
 [[nodiscard]] double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target);
 
