@@ -43,7 +43,7 @@ struct ProductTuning {
   double shared_broadcast_cycles = 0.05;
   /// How rare they must be, for a wide mirrored panel and for doubled steps: listed steps over the number that safe
   /// weights take.
-  double most_steps_to_widen = 1.1;
+  double most_steps_to_widen = 1.12;
   double most_steps_to_double = 1.015;
   /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
   int least_loop_steps = 16;
@@ -80,10 +80,10 @@ struct CroppedTuning {
   double least_padding = 0.1;
   /// Starting a run and adding its compensation, in dot steps.
   double run_steps = 2.5;
-  /// The share of L2 for a box's sheets, and for the panels that pass over them.
-  double l2_share = 0.5;
+  /// The share of L2 for a box's sheets, and as much for the panels that pass over them.
+  double l2_share = 0.25;
   /// More tiles in a box gain nothing, and take scratch.
-  int most_box_tiles = 8;
+  int most_box_tiles = 12;
 };
 
 struct DepthwiseTuning {

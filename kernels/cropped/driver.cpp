@@ -1,11 +1,50 @@
 #include "kernels/cropped/driver.h"
 
 #include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
 
 #include "kernels/product/passes.h"
 
 namespace qkiln::kernels::cropped {
 namespace {
+
+/// Numbers of entries in the scratch's three lists.
+struct Place {
+  Index pixel = 0;
+  Index run = 0;
+  Index staged_pixel = 0;
+};
+
+struct Piece {
+  const Region* region = nullptr;
+  Range pixels{};
+  Place first{};
+};
+
+class Box {
+ public:
+  [[nodiscard]] std::span<const Piece> pieces() const { return std::span(pieces_).first(count_); }
+  [[nodiscard]] Index staged_pixels() const { return end_.staged_pixel; }
+
+  /// Adds all these pixels, or as many whole tiles as fit, and returns their number. An empty box has room for a tile.
+  Index take(const Plan& plan, const Region& region, Range pixels) {
+    const Index taps = region.taps();
+    const Index room =
+        std::min(plan.box_pixels - end_.pixel, (plan.box_staged_pixels - end_.staged_pixel) / std::max<Index>(taps, 1));
+    const Index taken = pixels.size() <= room ? pixels.size() : room - room % plan.tile_pixels;
+    if (taken == 0 || count_ == pieces_.size()) return 0;
+    pieces_[count_++] = {&region, {pixels.begin, pixels.begin + taken}, end_};
+    end_ = {end_.pixel + taken, end_.run + taps, end_.staged_pixel + taken * taps};
+    return taken;
+  }
+
+ private:
+  std::array<Piece, most_box_pieces> pieces_{};
+  std::size_t count_ = 0;
+  Place end_;
+};
 
 class Driver final : public ConvolutionKernel {
  public:
@@ -26,6 +65,7 @@ class Driver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
+    Box box;
     const auto is_before = [&](const Region& region) { return region.work_rows.end <= share.rows.begin; };
     for (auto region = std::ranges::partition_point(plan_.regions, is_before);
          region != plan_.regions.end() && region->work_rows.begin < share.rows.end; ++region) {
@@ -33,36 +73,50 @@ class Driver final : public ConvolutionKernel {
         const Index within = std::clamp(row, region->work_rows.begin, region->work_rows.end) - region->work_rows.begin;
         return std::min(within * region->row_pixels, region->pixels());
       };
-      const Index end = pixel_at(share.rows.end);
-      for (Index next = pixel_at(share.rows.begin); next < end; next += plan_.box_pixels) {
-        run_box(call, *region, {next, std::min(next + plan_.box_pixels, end)}, share.panels);
+      for (Range left{pixel_at(share.rows.begin), pixel_at(share.rows.end)}; left.size() > 0;) {
+        left.begin += box.take(plan_, *region, left);
+        if (left.size() > 0) run_box(call, std::exchange(box, {}), share.panels);
       }
     }
+    run_box(call, box, share.panels);
   }
 
  private:
-  void run_box(const ConvolutionCall& call, const Region& region, Range pixels, Range all_panels) const {
-    product::MultiplyArguments arguments{.src = call.scratch,
-                                         .pixels = pixels.size(),
-                                         .chosen_runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset),
-                                         .outputs = list_pixels(call, region, pixels),
-                                         .src_zero_point = OutputValues::src_zero_point(call)};
+  void run_box(const ConvolutionCall& call, const Box& box, Range all_panels) const {
+    for (const Piece& piece : box.pieces()) list_pixels(call, piece);
+    product::MultiplyArguments arguments{.src = call.scratch, .src_zero_point = OutputValues::src_zero_point(call)};
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
-      arguments.run_count = stage(call, region, {.pixels = arguments.outputs, .count = pixels.size()}, group);
+      for (const Piece& piece : box.pieces()) stage(call, piece, group);
+      if (box.staged_pixels() > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
+        code_->call(Spec::mirror, {.staged = call.scratch, .pixels = box.staged_pixels(), .pitch = pitch()});
+      }
       passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
         arguments.channel_offset = channel * size_of(plan_.problem.output.type);
-        code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+        for (const Piece& piece : box.pieces()) {
+          arguments.pixels = piece.pixels.size();
+          arguments.outputs = pixels_of(call, piece);
+          arguments.chosen_runs = runs_of(call, piece);
+          arguments.run_count = piece.region->taps();
+          code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+        }
       });
     });
   }
 
+  [[nodiscard]] Index pitch() const { return plan_.spec.panels.pixel_pitch; }
+  [[nodiscard]] product::ListedPixel* pixels_of(const ConvolutionCall& call, const Piece& piece) const {
+    return array_at<product::ListedPixel>(call.scratch, plan_.pixels_offset) + piece.first.pixel;
+  }
+  [[nodiscard]] product::ChosenRun* runs_of(const ConvolutionCall& call, const Piece& piece) const {
+    return array_at<product::ChosenRun>(call.scratch, plan_.runs_offset) + piece.first.run;
+  }
+
   /// Each `src` is that of the first tap inside the image, if there is one.
-  const product::ListedPixel* list_pixels(const ConvolutionCall& call, const Region& region, Range pixels) const {
+  void list_pixels(const ConvolutionCall& call, const Piece& piece) const {
     const ConvolutionProblem& problem = plan_.problem;
-    auto* const list = array_at<product::ListedPixel>(call.scratch, plan_.pixels_offset);
-    auto* next = list;
-    while (pixels.size() > 0) {
-      const Streak streak = region.streak_at(problem, pixels);
+    product::ListedPixel* next = pixels_of(call, piece);
+    for (Range pixels = piece.pixels; pixels.size() > 0;) {
+      const Streak streak = piece.region->streak_at(problem, pixels);
       for (Index step = 0; step < streak.count; ++step) {
         const Index output = streak.dst + step * streak.dst_step;
         *next++ = {.src = call.src + (streak.src + step * streak.src_step) * problem.src_pitch,
@@ -71,25 +125,21 @@ class Driver final : public ConvolutionKernel {
       }
       pixels.begin += streak.count;
     }
-    return list;
   }
 
-  /// Fills a sheet and lists a run for each of the region's taps, and returns their number.
-  Index stage(const ConvolutionCall& call, const Region& region, product::GatherArguments gather, Index group) const {
-    auto* const runs = array_at<product::ChosenRun>(call.scratch, plan_.runs_offset);
-    gather.dst_pitch = plan_.spec.panels.pixel_pitch;
-    Index count = 0;
-    region.for_each_tap(filter_.window, [&](Index tap, Index pixel) {
-      runs[count] = {.src_offset = count * gather.count * gather.dst_pitch,
-                     .panel_offset = (1 + tap) * Index{sizeof(Index)}};
+  /// Fills a sheet and lists a run for each of the region's taps.
+  void stage(const ConvolutionCall& call, const Piece& piece, Index group) const {
+    product::GatherArguments gather{
+        .pixels = pixels_of(call, piece), .count = piece.pixels.size(), .dst_pitch = pitch()};
+    product::ChosenRun* next = runs_of(call, piece);
+    Index sheet = piece.first.staged_pixel * pitch();
+    piece.region->for_each_tap(filter_.window, [&](Index tap, Index pixel) {
+      *next++ = {.src_offset = sheet, .panel_offset = (1 + tap) * Index{sizeof(Index)}};
       gather.offset = pixel * plan_.problem.src_pitch + group * filter_.group_inputs;
-      gather.dst = call.scratch + runs[count++].src_offset;
+      gather.dst = call.scratch + sheet;
       code_->call(Spec::gather, gather);
+      sheet += gather.count * pitch();
     });
-    if (count > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
-      code_->call(Spec::mirror, {.staged = call.scratch, .pixels = count * gather.count, .pitch = gather.dst_pitch});
-    }
-    return count;
   }
 
   Plan plan_;

@@ -21,6 +21,13 @@ Format regular_format(Arithmetic arithmetic, const Filter& filter, Index region_
   return format;
 }
 
+/// In pixels. Regions are so small that most tiles are low ones.
+double waste_of_a_region(const Format& format, const isa::Target& target) {
+  // Signed steps are so long that the lowest tile keeps the core busy.
+  if (format.arithmetic == Arithmetic::signed_bytes) return 0;
+  return format.panel_vectors > 1 ? target.tuning.product.last_tile_waste : wasted_pixels(target, format);
+}
+
 Index header_bytes(const Filter& filter, const isa::Target& target) {
   return round_up((filter.window.taps() + 1) * Index{sizeof(Index)}, target.vector_bytes);
 }
@@ -51,16 +58,19 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  // Signed steps are so long that the lowest tile keeps the core busy.
-  const double waste = format.arithmetic == Arithmetic::signed_bytes ? 0 : wasted_pixels(target, format);
-  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
+  const double taps = (real(batch) * census.products + waste_of_a_region(format, target) * census.taps) / real(pixels);
   const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
-  // The share of the weights that does not stay in L2 arrives again for each region.
+  // The share of the weights that does not stay in L2 arrives again for each box, about half of it in the shadow of the
+  // products. Fused ones are too fast for that, and nothing fetches their next pass, so they pay for each region.
+  const double boxes =
+      std::ceil(real(batch * staged_pitch(format, target)) * census.products / real(target.of_l2(tuning.l2_share)));
+  const double reads =
+      target.dot == isa::Dot::fused ? census.taps : std::min(census.taps, (1 + boxes) / 2 * census.distinct_taps);
   const double tap_bytes = vectors * format.steps * target.vector_bytes;
   const double bytes = tap_bytes * census.distinct_taps * real(panels);
   const double staying = real(target.l2_bytes);
-  const double fetches = std::lerp(census.taps, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
+  const double fetches = std::lerp(reads, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
   const double products = (format.steps + tuning.run_steps) * step_cycles(target, format);
   return {.rows = pixels,
           .panels = panels,

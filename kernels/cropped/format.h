@@ -3,8 +3,8 @@
 // The cropped family is for filters that reach far into the padding: atrous ones, and those on tiny or narrow images.
 // It is a matrix product for each group, as in the dense family, but over the taps inside the image alone.
 //
-// kernels/regions.h cuts the output into regions, each of which is one matrix product. A *box* is the outputs of a
-// region that are staged together, with a sheet for each of its taps.
+// kernels/regions.h cuts the output into regions, each of which is one matrix product. A *piece* is some outputs
+// of a region, staged with a sheet for each of its taps. A *box* is the pieces that share each pass over the weights.
 //
 // Each tap is a run of the product, and is packed on its own with its share of the compensation; see `Runs::chosen`.
 

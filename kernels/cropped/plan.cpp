@@ -43,11 +43,13 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const Index room = target.of_l2(tuning.l2_share);
   const auto panel_bytes = static_cast<Index>(format.steps * real(taps * format.panel_vectors * target.vector_bytes));
   plan.panels_per_pass = even_block(plan.group_panels, room / panel_bytes);
-  plan.box_pixels = std::clamp<Index>(room / (taps * pitch * tile), 1, tuning.most_box_tiles) * tile;
+  plan.tile_pixels = tile;
+  plan.box_pixels = tuning.most_box_tiles * tile;
+  plan.box_staged_pixels = std::clamp(room / pitch, tile * taps, plan.box_pixels * taps);
 
-  plan.pixels_offset = round_up(plan.box_pixels * taps * pitch, cache_line);
+  plan.pixels_offset = round_up(plan.box_staged_pixels * pitch, cache_line);
   plan.runs_offset = plan.pixels_offset + plan.box_pixels * Index{sizeof(product::ListedPixel)};
-  plan.scratch_bytes = plan.runs_offset + taps * Index{sizeof(product::ChosenRun)};
+  plan.scratch_bytes = plan.runs_offset + most_box_pieces * taps * Index{sizeof(product::ChosenRun)};
   return plan;
 }
 

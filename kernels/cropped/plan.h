@@ -34,6 +34,8 @@ struct Region : kernels::Region {
   Index row_pixels = 0;  ///< More where there are fewer taps, so that all rows of the work cost about the same.
 };
 
+inline constexpr int most_box_pieces = 16;
+
 struct Plan {
   Spec spec{};
   ConvolutionProblem problem{};
@@ -41,7 +43,10 @@ struct Plan {
   Work work{};
   Index group_panels = 0;  ///< The tail included.
   Index panels_per_pass = 0;
+  Index tile_pixels = 0;
+  /// The most that a box holds: outputs, and a staged pixel for each of their taps.
   Index box_pixels = 0;
+  Index box_staged_pixels = 0;
 
   // The scratch holds the sheets, and then these lists.
   Index pixels_offset = 0;

@@ -4,6 +4,7 @@
 
 #include "support/convolution_case.h"
 #include "support/executors.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
@@ -214,6 +215,22 @@ TEST(Cropped, AtrousFiltersAndTinyImages) {
   expect_match_with_hint(dense(40, 24, {2, 3, 2}, {3, 3, 3}));
   // Some outputs have no tap inside the image.
   expect_match_with_hint(padded(dense(40, 24, {2, 3}, {3, 3}), {{5, 0}, {1, 7}}));
+}
+
+TEST(Cropped, BoxesFillUpWithRegionsPixelsOrSheets) {
+  // More regions than a box holds; a region of more pixels; and regions whose sheets share a box only in part.
+  for (const ConvolutionShape& shape :
+       {batched(dense(67, 19, {5, 5}, {9, 9}), 4), dense(67, 19, {31, 31}, {3, 3}, {}, {30, 30}),
+        batched(dense(1100, 19, {4, 4}, {3, 3}, {}, {2, 2}), 5)}) {
+    const ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
+    for (const NamedTarget& target : all_instruction_sets()) {
+      EXPECT_NE(problem.plan(engine_for(target)).convolution.kernel_name().find(":cropped_"), std::string::npos)
+          << target.name << ": " << problem.description;
+    }
+    BackwardExecutor executor(3);
+    EXPECT_TRUE(problem.matches_portable());
+    EXPECT_TRUE(problem.matches_portable(all_placements, &executor));
+  }
 }
 
 TEST(Cropped, SmallGroupsAlongEachAxisAndTheBatch) {

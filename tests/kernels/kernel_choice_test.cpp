@@ -49,7 +49,7 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
       {dense(267, 83, {1, 1}, {1, 1}), small,
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
-      {dense(67, 83, {3, 3}, {5, 5}), small,
+      {dense(67, 83, {3, 3}, {5, 5}), one_sign,
        {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
