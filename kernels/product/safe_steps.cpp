@@ -80,6 +80,16 @@ struct BandStep {
   return {columns[0] * sign, columns[1] * -sign, columns[2] * sign, columns[3] * -sign};
 }
 
+/// [lane][4], for a band or half of one.
+void store_weights(const StepColumns& columns, int lanes, std::byte* stored) {
+  const Segment evens = _mm_packs_epi16(as_segment(columns[0]), as_segment(columns[2]));
+  const Segment odds = _mm_packs_epi16(as_segment(columns[1]), as_segment(columns[3]));
+  const Segment firsts = _mm_unpacklo_epi8(evens, odds);
+  const Segment seconds = _mm_unpackhi_epi8(evens, odds);
+  store_segment(stored, _mm_unpacklo_epi16(firsts, seconds));
+  if (lanes >= band_lanes) store_segment(stored + segment_size, _mm_unpackhi_epi16(firsts, seconds));
+}
+
 template <int Bands>
 [[gnu::always_inline]] inline void for_each_band(const auto& body) {
   body(0);
@@ -114,6 +124,20 @@ struct Step {
     return step;
   }
 
+  [[gnu::always_inline]] void store(int lanes, std::byte* stored) const {
+    for_each_band<Bands>([&](int band) {
+      store_weights(bands[band].taken, lanes - band * band_lanes, stored + band * band_lanes * step_bytes);
+    });
+  }
+
+  /// Those that meet odd bytes of the source.
+  [[gnu::always_inline]] void add_odd_weights(std::array<Totals, Bands>& totals) const {
+    for_each_band<Bands>([&](int band) {
+      const StepColumns& taken = bands[band].taken;
+      totals[band] += __builtin_convertvector(start % 2 == 0 ? taken[1] + taken[3] : taken[0] + taken[2], Totals);
+    });
+  }
+
   /// The columns before the first of which something remains.
   [[nodiscard]] int finished() const { return std::countl_zero(left) / 16; }
 
@@ -122,16 +146,6 @@ struct Step {
   std::uint64_t left = 0;
   bool is_mirrored = false;
 };
-
-/// [lane][4], for a band or half of one.
-void store_weights(const StepColumns& columns, int lanes, std::byte* stored) {
-  const Segment evens = _mm_packs_epi16(as_segment(columns[0]), as_segment(columns[2]));
-  const Segment odds = _mm_packs_epi16(as_segment(columns[1]), as_segment(columns[3]));
-  const Segment firsts = _mm_unpacklo_epi8(evens, odds);
-  const Segment seconds = _mm_unpackhi_epi8(evens, odds);
-  store_segment(stored, _mm_unpacklo_epi16(firsts, seconds));
-  if (lanes >= band_lanes) store_segment(stored + segment_size, _mm_unpackhi_epi16(firsts, seconds));
-}
 
 /// Takes up to a band of channels less their zero points, and adds them to their sums.
 template <Index MostDepth>
@@ -187,15 +201,8 @@ template <int Bands>
   Step<Bands> step{};
   Index count = 0;
   const auto append = [&] {
-    for_each_band<Bands>([&](int band) {
-      const StepColumns& taken = step.bands[band].taken;
-      if (count < fitting_steps) {
-        store_weights(taken, rules.lanes - band * band_lanes,
-                      &room[(count * rules.lanes + band * band_lanes) * step_bytes]);
-      }
-      if (!step.is_mirrored) return;
-      flipped[band] += __builtin_convertvector(step.start % 2 == 0 ? taken[1] + taken[3] : taken[0] + taken[2], Totals);
-    });
+    if (count < fitting_steps) step.store(rules.lanes, &room[count * rules.lanes * step_bytes]);
+    if (step.is_mirrored) step.add_odd_weights(flipped);
     if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
     offsets_[count++] = static_cast<std::int32_t>(step.start + (step.is_mirrored ? rules.mirror_offset : 0));
   };
@@ -216,6 +223,7 @@ template <int Bands>
                          : Step<Bands>::best_at(start, wanted, rules.mirror_offset != 0);
     };
     Step<Bands> tried = step_at(std::min(next, depth - step_bytes));
+    // An unsafe first pair would cost three bytes of the step, and starting earlier costs one.
     if (tried.finished() == 1 && tried.start == next && next > 0) tried = step_at(next - 1);
     step = tried;
     append();

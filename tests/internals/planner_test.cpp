@@ -71,7 +71,7 @@ bool words_stay_in_range(std::span<const std::int8_t> stored, const StepRules& r
     int highest = 0;
     int lowest = 0;
     for (Index pair = word; pair < word + together; pair += step_pitch) {
-      for (const int weight : stored.subspan(pair, 2)) (weight > 0 ? highest : lowest) += UINT8_MAX * weight;
+      for (const std::int8_t weight : stored.subspan(pair, 2)) (weight > 0 ? highest : lowest) += UINT8_MAX * weight;
     }
     if (highest > INT16_MAX || lowest < INT16_MIN) return false;
   }
