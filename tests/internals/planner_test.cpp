@@ -78,7 +78,7 @@ bool words_stay_in_range(std::span<const std::int8_t> stored, const StepRules& r
   return true;
 }
 
-void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules& rules) {
+void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules& rules, Spread spread) {
   // It is reused, as a packer does, so stale columns would show.
   static kernels::product::SafeStepFinder finder;
   const auto stream = kernels::WeightStream::of(matrix);
@@ -86,6 +86,9 @@ void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules&
   const SafeSteps steps = finder.find(stream, rules, std::as_writable_bytes(std::span(stored)));
   ASSERT_EQ(stored.size(), steps.offsets.size() * rules.lanes * 4);
   EXPECT_TRUE(words_stay_in_range(stored, rules));
+  if (spread == Spread::small || (spread == Spread::medium && !rules.doubles)) {
+    EXPECT_LE(std::ssize(steps.offsets), round_up(ceil_div(matrix.depth, 4), rules.doubles ? 2 : 1));
+  }
   const Index read = std::max<Index>(matrix.depth, 4);
   for (int lane = 0; lane < rules.lanes; ++lane) {
     std::vector<Index> expected(read + 1);
@@ -108,7 +111,7 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
           SCOPED_TRACE(
               qkiln::join({to_string(layer), ", mirror at ", rules.mirror_offset, rules.doubles ? ", doubled" : "",
                            ", outputs ", outputs.begin, " to ", outputs.end}));
-          expect_safe_and_exact(weights.reader.matrix(outputs, {0, depth}, spare), rules);
+          expect_safe_and_exact(weights.reader.matrix(outputs, {0, depth}, spare), rules, spread);
         }
       }
     }

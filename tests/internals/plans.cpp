@@ -29,6 +29,7 @@ std::vector<std::uint8_t> draw_weights(const Layer& layer) {
   Random(1).fill(weights);
   for (std::uint8_t& weight : weights) {
     if (layer.spread == Spread::small) weight = weight % 64 - 32;
+    if (layer.spread == Spread::medium) weight = weight % 128 - 64;
     if (layer.spread == Spread::one_sign) weight = weight % 32 + 96;
   }
   return weights;
@@ -114,6 +115,7 @@ const std::vector<Layer>& varied_layers() {
              {21, 4, 4, {1, 3, 3}},
              {8, 8, 8, {1, 3, 3}, 2},
              {1, 35, 19, {1, 3, 3}, 1, 9},
+             {1, 35, 7, {1, 3, 3}, 1, 9},
              {3, 2, 2, {1, 1, 1}, 2},
          }) {
       for (const Spread spread : all_spreads) {

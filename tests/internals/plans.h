@@ -14,13 +14,15 @@ namespace qkiln::testing {
 
 /// The weights decide which arithmetic a kernel can use.
 enum class Spread {
-  small,       ///< No pair can saturate.
+  small,       ///< No two pairs can saturate together.
+  medium,      ///< No pair can alone.
   one_sign,    ///< Every pair can, unless the source is mirrored.
   full,        ///< All of s8.
   off_centre,  ///< With a zero point that takes them beyond s8.
 };
 
-inline constexpr std::array all_spreads{Spread::small, Spread::one_sign, Spread::full, Spread::off_centre};
+inline constexpr std::array all_spreads{Spread::small, Spread::medium, Spread::one_sign, Spread::full,
+                                        Spread::off_centre};
 
 /// A convolution, padded so that it has outputs at any size.
 struct Layer {
