@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "isa/emitter.h"
 
 namespace qkiln::isa {
@@ -53,8 +51,10 @@ class DotProduct {
   }
 
   DotProduct(Emitter& emit, Operands operands)
-      : emit_(emit), operands_(operands), own_(emit.vectors(std::min(registers(emit.target(), operands), 2))) {
-    if (own_.size() == 2) emit.load(own_[1], emit.constant(std::int16_t{1}));
+      : emit_(emit),
+        operands_(operands),
+        own_(emit.vectors(operands == Operands::signed_bytes ? 2 : registers(emit.target(), operands))) {
+    if (own_.size() > 1) emit.load(own_[1], emit.constant(std::int16_t{1}));
   }
 
   /// One step of each of some sums, which all take `source`. It may be overwritten.
@@ -76,9 +76,8 @@ class DotProduct {
   /// Both of a sum's doubled steps. On their last use, the sources may be overwritten.
   void accumulate_two(Vector sum, VectorSpan sources, const std::function<Operand(int)>& weights_of,
                       bool last_use) const {
-    const Vectors spare = emit_.vectors(last_use ? 0 : 1);
     const Vector first = last_use ? sources[0] : own_[0];
-    const Vector second = last_use ? sources[1] : spare[0];
+    const Vector second = last_use ? sources[1] : own_[2];
     emit_.apply(Op::dot_u8_i8, first, sources[0], weights_of(0));
     emit_.apply(Op::dot_u8_i8, second, sources[1], weights_of(1));
     emit_.apply(Op::add_i16, first, second);

@@ -130,8 +130,7 @@ class Generator {
     }
   }
 
-  /// Whether a tile is one vector of bytes on both sides, which all take the same values. The lanes' order is then
-  /// free.
+  /// Whether a tile is one vector of bytes on both sides, which all take the same values, in any order.
   [[nodiscard]] bool keeps_packed_order(int columns) const {
     Offsets bytes_alone{};
     bytes_alone[Stream::src] = bytes_alone[Stream::dst] = 1;

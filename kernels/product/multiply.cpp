@@ -221,9 +221,7 @@ class MultiplyGenerator {
   void emit_doubled_step(const Tile& sums, const isa::DotProduct& dot, const std::array<Address, 2>& sources,
                          const Address& weights) {
     const isa::Vectors values = emit_.vectors(2);
-    // The product borrows one more.
-    const isa::Vectors held =
-        emit_.vectors(sums.pixels() > 1 ? std::min(2 * sums.vectors(), emit_.free_vectors() - 1) : 0);
+    const isa::Vectors held = emit_.vectors(sums.pixels() > 1 ? std::min(2 * sums.vectors(), emit_.free_vectors()) : 0);
     for (int index = 0; index < held.size(); ++index) emit_.load(held[index], weights + index * emit_.vector_bytes());
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
       for (int step = 0; step < 2; ++step) {
