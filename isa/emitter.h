@@ -193,6 +193,9 @@ class ByteWriter {
  public:
   ByteWriter(Emitter& emit, Vector from) : emit_(emit), from_(from), spare_(emit.vector()) {}
 
+  /// Has the effect of `order_packed` on the bytes of two segments, but leaves the second in a register of its own. If
+  /// the runs are short that saves a permute, which is slow on some cores. It borrows a further register.
+  void interleave_segments();
   void store(const Address& to, int offset, int bytes);
 
  private:
@@ -205,6 +208,7 @@ class ByteWriter {
   Vector from_;
   Scoped<Vector> spare_;
   int spare_segment_ = 0;
+  bool segments_lie_apart_ = false;
 };
 
 }  // namespace qkiln::isa

@@ -164,6 +164,16 @@ void Emitter::store_partial(const Address& to, Vector from, int bytes) {
   bytes == vector_bytes() ? store(to, from) : ByteWriter(*this, from).store(to, 0, bytes);
 }
 
+void ByteWriter::interleave_segments() {
+  ensure(emit_.segments() == 2, "two segments");
+  const auto upper = emit_.vector();
+  emit_.x86().vextracti128(Encoder::of(upper, segment_bytes), emit_.x86().wide(from_), 1);
+  emit_.apply(Op::interleave_high_32, spare_, from_, upper);
+  emit_.apply(Op::interleave_low_32, from_, upper);
+  spare_segment_ = 1;
+  segments_lie_apart_ = true;
+}
+
 void ByteWriter::store(const Address& to, int offset, int bytes) {
   for (int stored = 0; stored < bytes;) stored += store_some(to + stored, offset + stored, bytes - stored);
 }
@@ -190,6 +200,10 @@ int ByteWriter::store_some(const Address& to, int offset, int bytes) {
   }
 
   const int size = std::min(floor_power_of_two(bytes), offset == 0 ? bytes : offset & -offset);
+  if (size >= segment_bytes && segments_lie_apart_) {
+    x.vmovups(x.of(to), Encoder::of(segment(number), segment_bytes));
+    return segment_bytes;
+  }
   if (size >= segment_bytes) {
     if (offset == 0) {
       x.legacy ? x.movups(x.of(to), x.of(from_)) : x.vmovups(x.of(to), Encoder::of(from_, size));

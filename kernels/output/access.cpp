@@ -34,8 +34,12 @@ void store(isa::Emitter& emit, const Bundle& bundle, DataType type, const PixelA
   const Tile& tile = bundle.tile;
   const int element_bytes = size_of(type);
   const int register_bytes = emit.lanes() * element_bytes;
-  isa::order_packed(emit, bundle.registers()[0], element_bytes);
   isa::ByteWriter writer(emit, bundle.registers()[0]);
+  if (element_bytes == 1 && emit.segments() == 2 && tile.channels() < emit.vector_bytes()) {
+    writer.interleave_segments();
+  } else {
+    isa::order_packed(emit, bundle.registers()[0], element_bytes);
+  }
   for (int done = 0; done < bundle.count;) {
     const int pixel = (bundle.first + done) / tile.vectors();
     const int vector = (bundle.first + done) % tile.vectors();

@@ -78,6 +78,28 @@ TEST_P(EachTarget, WritesEveryPiece) {
   }
 }
 
+TEST_P(EachTarget, WritesEveryPieceOfInterleavedSegments) {
+  if (vector_bytes_ != 2 * isa::segment_bytes) GTEST_SKIP() << "it is for two segments";
+  for (int cut = 0; cut <= vector_bytes_; ++cut) {
+    const auto write = [&](Emitter& emit, VectorSpan v, const Address& memory) {
+      isa::ByteWriter writer(emit, v[0]);
+      writer.interleave_segments();
+      writer.store(memory + cut, cut, vector_bytes_ - cut);
+      writer.store(memory, 0, cut);
+    };
+    const auto model = [&](State& state) {
+      for (int lane = 0; lane < target_.lanes(); ++lane) {
+        i32.set(state.memory, lane, i32.get(state.v[0], lane % 2 * 4 + lane / 2));
+      }
+    };
+    check({.name = join({"cut at ", cut}),
+           .emit = write,
+           .model = model,
+           .memory_bytes = vector_bytes_,
+           .specified_bytes = 0});
+  }
+}
+
 TEST_P(EachTarget, WidensEveryCount) {
   struct Widening {
     DataType type;
