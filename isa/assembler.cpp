@@ -168,15 +168,15 @@ void Assembler::consume(Scalar remaining, int step, const Body& body) {
   add(remaining, step);
 }
 
-void Assembler::repeat_until_negative(Scalar value, int turns, const std::function<void(int)>& body) {
+void Assembler::repeat_unless_negative(Scalar value, const Body& body) {
   xbyak::Label again;
   xbyak::Label done;
+  x86().test(Encoder::of(value), Encoder::of(value));
+  x86().js(done);
   x86().L(again);
-  for (int turn = 0; turn < turns; ++turn) {
-    body(turn);
-    x86().test(Encoder::of(value), Encoder::of(value));
-    turn + 1 < turns ? x86().js(done) : x86().jns(again);
-  }
+  body();
+  x86().test(Encoder::of(value), Encoder::of(value));
+  x86().jns(again);
   x86().L(done);
 }
 

@@ -101,8 +101,8 @@ class Assembler {
   void repeat_in_turns(const Address& count, int turns, const std::function<void(int)>& body);
   /// Runs the body while `remaining` is at least `step`, which it takes off each time.
   void consume(Scalar remaining, int step, const Body& body);
-  /// Runs the body, and again while it leaves `value` not negative. It is emitted `turns` times, as `body(turn)`.
-  void repeat_until_negative(Scalar value, int turns, const std::function<void(int)>& body);
+  /// Runs the body for as long as `value` is not negative.
+  void repeat_unless_negative(Scalar value, const Body& body);
   void if_equal(Scalar value, int to, const Body& body);
   /// Runs the body if the 32 bits in memory are not 0, and else the other, if there is one.
   void if_set(const Address& flag, const Body& body, const Body& otherwise = {});

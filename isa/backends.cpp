@@ -37,7 +37,7 @@ constexpr auto table = std::to_array<Backend>({
                 .tuning = {.cycles = {.word_step = 0.65,
                                       .byte_step = 1,
                                       .signed_byte_step = 1.6,
-                                      .doubled_byte_step = 0.85}}}},
+                                      .doubled_byte_step = 0.88}}}},
     {.isa = Isa::avx512,
      .needs = avx512_features,
      .target = {.name = "avx512",

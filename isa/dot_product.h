@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "isa/emitter.h"
 
 namespace qkiln::isa {
@@ -73,16 +75,24 @@ class DotProduct {
     }
   }
 
-  /// Both of a sum's doubled steps. On their last use, the sources may be overwritten.
-  void accumulate_two(Vector sum, VectorSpan sources, const std::function<Operand(int)>& weights_of,
-                      bool last_use) const {
-    const Vector first = last_use ? sources[0] : own_[0];
-    const Vector second = last_use ? sources[1] : own_[2];
-    emit_.apply(Op::dot_u8_i8, first, sources[0], weights_of(0));
-    emit_.apply(Op::dot_u8_i8, second, sources[1], weights_of(1));
-    emit_.apply(Op::add_i16, first, second);
-    emit_.apply(Op::dot_i16, first, own_[1]);
-    emit_.apply(Op::add_i32, sum, first);
+  /// Further registers that `accumulate_two` needs for so many sums.
+  [[nodiscard]] static int borrowed_for_two(int sums) { return sums > 1 ? 2 : 0; }
+
+  /// Two doubled steps of each of some sums, which all take both sources.
+  void accumulate_two(VectorSpan sums, const std::array<Operand, 2>& sources,
+                      const std::function<Operand(int step, int sum)>& weights_of) const {
+    const auto count = static_cast<int>(sums.size());
+    const std::array values{own_[0], own_[2]};
+    const Vectors borrowed = emit_.vectors(borrowed_for_two(count));
+    for (int step = 0; step < 2; ++step) emit_.move(values[step], sources[step]);
+    for (int v = 0; v < count; ++v) {
+      const auto products = v + 1 == count ? values : std::array{borrowed[0], borrowed[1]};
+      for (int step = 0; step < 2; ++step)
+        emit_.apply(Op::dot_u8_i8, products[step], values[step], weights_of(step, v));
+      emit_.apply(Op::add_i16, products[0], products[1]);
+      emit_.apply(Op::dot_i16, products[0], own_[1]);
+      emit_.apply(Op::add_i32, sums[v], products[0]);
+    }
   }
 
   /// For words and plain bytes. On its last use, `source` may be overwritten, which saves a move on targets with two

@@ -41,17 +41,16 @@ struct ProductTuning {
   int wide_listed_channels = 16;
   /// What that saves each listed step.
   double shared_broadcast_cycles = 0.05;
-  /// How rare they must be, for a wide mirrored panel and for doubled steps: listed steps over the number that safe
-  /// weights take.
+  /// How rare they must be, as listed steps over the number that safe weights take: for a wide panel to be tried, and
+  /// for most of its steps to be doubled too.
   double most_steps_to_widen = 1.12;
-  double most_steps_to_double = 1.015;
+  double most_steps_to_double_wide = 1.05;
   /// A loop over fewer dot steps than this spends a noticeable time on its own branch, and is unrolled once.
   int least_loop_steps = 16;
-  /// The same for listed steps, by the vectors of sums in a tile.
-  int most_unrolled_listed_sums = 3;
   /// What the last, low tile of a pass wastes, in pixels. Listed steps have more to pay for each tile.
   double last_tile_waste = 0.7;
   double listed_last_tile_waste = 2.5;
+  double wide_listed_last_tile_waste = 1.8;
   /// Up to so many pixels take a single pass over the weights. Each height adds to the code.
   int most_exact_pixels = 7;
   /// How far ahead weights are fetched, which the hardware does not do across pages.

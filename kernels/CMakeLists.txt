@@ -51,6 +51,7 @@ HOT
   packing.cpp
   pooling/channel_sums.cpp
   pooling/driver.cpp
+  product/doubled_steps.cpp
   product/regular_steps.cpp
   product/safe_steps.cpp
   regions.cpp

@@ -17,7 +17,7 @@ Format regular_format(Arithmetic arithmetic, const Filter& filter, Index region_
   Format format{{.arithmetic = arithmetic}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, region_pixels);
-  format.steps = real(format.steps_per_run());
+  format.steps.all = real(format.steps_per_run());
   return format;
 }
 
@@ -67,11 +67,11 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
       std::ceil(real(batch * staged_pitch(format, target)) * census.products / real(target.of_l2(tuning.l2_share)));
   const double reads =
       target.dot == isa::Dot::fused ? census.taps : std::min(census.taps, (1 + boxes) / 2 * census.distinct_taps);
-  const double tap_bytes = vectors * format.steps * target.vector_bytes;
+  const double tap_bytes = vectors * format.steps.all * target.vector_bytes;
   const double bytes = tap_bytes * census.distinct_taps * real(panels);
   const double staying = real(target.l2_bytes);
   const double fetches = std::lerp(reads, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
-  const double products = (format.steps + tuning.run_steps) * step_cycles(target, format);
+  const double products = (format.steps.all + tuning.run_steps) * step_cycles(target, format, format.steps);
   return {.rows = pixels,
           .panels = panels,
           .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),

@@ -16,7 +16,7 @@ namespace qkiln::kernels::cropped {
 
 /// The product's format for one tap.
 struct Format : product::Format {
-  double steps = 0;  ///< With listed steps it is an average, from a sample.
+  product::StepCount steps{};
 };
 
 /// It samples no listed steps where even the fewest would take longer than `rival_cycles`.

@@ -41,7 +41,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
 
   const Index taps = filter.window.taps();
   const Index room = target.of_l2(tuning.l2_share);
-  const auto panel_bytes = static_cast<Index>(format.steps * real(taps * format.panel_vectors * target.vector_bytes));
+  const auto panel_bytes =
+      static_cast<Index>(format.steps.all * real(taps * format.panel_vectors * target.vector_bytes));
   plan.panels_per_pass = even_block(plan.group_panels, room / panel_bytes);
   plan.tile_pixels = tile;
   plan.box_pixels = tuning.most_box_tiles * tile;

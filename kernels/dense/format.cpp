@@ -21,7 +21,7 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
   format.run_bytes = joined ? rows * row_bytes : row_bytes;
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
                                                      weights.expected_batch() * filter.window.output_pixels());
-  format.steps = real(format.runs * format.steps_per_run());
+  format.steps.all = real(format.runs * format.steps_per_run());
   return format;
 }
 
@@ -41,7 +41,9 @@ double staging_cycles(const Format& format, const Filter& filter, const isa::Tar
       ceil_div(taps_together * filter.group_inputs * element_bytes(format.operands()), target.vector_bytes);
   // Each sheet of each slice takes some calls, most of them for the windows at its edges.
   const Index calls = sheets * (window[2].kernel / taps_together + 2 * (window[2].kernel - 1));
-  return real(copies * (moves + 1) + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
+  // Each group fetches its part of a pixel from L2 again.
+  const Index fetches = filter.groups > 1 ? 2 : 0;
+  return real(copies * (moves + 1 + fetches) + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
          real(calls) * cycles.call / real(window[1].output * window[2].output);
 }
 
@@ -57,14 +59,14 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
   const double staging = staging_cycles(format, filter, target);
-  const double step = step_cycles(target, format);
+  const double step = step_cycles(target, format, format.steps);
   const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
-  return {
-      .rows = batch * filter.window.output_pixels(),
-      .panels = panels,
-      .cycles_each = vectors * (format.steps * step + cycles.output) + staging * real(filter.groups - 1) / real(panels),
-      .cycles_per_row = staging + pixel_traffic(filter, target),
-      .cycles_per_panel = vectors * format.steps * step_once};
+  return {.rows = batch * filter.window.output_pixels(),
+          .panels = panels,
+          .cycles_each =
+              vectors * (format.steps.all * step + cycles.output) + staging * real(filter.groups - 1) / real(panels),
+          .cycles_per_row = staging + pixel_traffic(filter, target),
+          .cycles_per_panel = vectors * format.steps.all * step_once};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
@@ -91,7 +93,7 @@ PackedBlock pack(const Format& format, const WeightReader& weights, const isa::T
   using product::PanelPacker;
   // Counting a panel's steps takes as long as packing it. The spare room is never touched.
   constexpr double spare = 1.06;
-  const auto steps = static_cast<Index>(format.steps * spare) + 1;
+  const auto steps = static_cast<Index>(format.steps.all * spare) + 1;
   return pack_panels(
       format, weights, target,
       [&](PanelPacker& packer) { return format.is_listed() ? packer.listed_bytes(steps) : packer.panel_bytes(); },

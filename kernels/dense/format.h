@@ -28,8 +28,7 @@
 namespace qkiln::kernels::dense {
 
 struct Format : product::Format {
-  /// Dot steps for each output. With listed steps it is an average, from a sample.
-  double steps = 0;
+  product::StepCount steps{};
 };
 
 /// Never refuses.

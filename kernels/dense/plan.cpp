@@ -101,16 +101,16 @@ void lay_out_sheets(Plan& plan, const RowSharing& sharing) {
 }
 
 Index panel_bytes(const Format& format, const isa::Target& target) {
-  return static_cast<Index>(format.steps * format.panel_vectors * target.vector_bytes);
+  return static_cast<Index>(format.steps.all * format.panel_vectors * target.vector_bytes);
 }
 
 /// As many panels as fit in L1, or failing that in some of L2. Listed steps use so few bytes of weights in a cycle that
-/// these are best streamed from L2 in any case.
-Index choose_panels_per_pass(const Format& format, const isa::Target& target, Index panels) {
+/// these are best streamed from L2. A few pixels that need a second tile take each panel while it is still in L1.
+Index choose_panels_per_pass(const Format& format, const isa::Target& target, Index panels, bool has_few_pixels) {
   const isa::DenseTuning& tuning = target.tuning.dense;
   Index room = target.of_l1(tuning.l1_share);
-  if (panel_bytes(format, target) > room) room = target.of_l2(tuning.regular_l2_share);
-  if (format.is_listed()) room = target.of_l2(tuning.l2_share);
+  if (panel_bytes(format, target) > room && !has_few_pixels) room = target.of_l2(tuning.regular_l2_share);
+  if (format.is_listed() && !has_few_pixels) room = target.of_l2(tuning.l2_share);
   return even_block(panels, room / panel_bytes(format, target));
 }
 
@@ -118,15 +118,17 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
   const isa::Tuning& tuning = target.tuning;
   const bool is_packed = packing == Packing::beforehand;
   const Index pixels = plan.work.rows;
+  const bool has_few_pixels =
+      is_packed && plan.problem.outputs_are_adjacent() && pixels <= tuning.product.most_exact_pixels;
   // One tile reads each weight once, so there is nothing for passes to keep in the cache.
-  const bool is_one_tile = is_packed && plan.problem.outputs_are_adjacent() &&
-                           pixels <= std::min<Index>(plan.tile_pixels, tuning.product.most_exact_pixels);
-  plan.panels_per_pass = is_one_tile ? plan.group_panels : choose_panels_per_pass(format, target, plan.group_panels);
+  const bool is_one_tile = has_few_pixels && pixels <= plan.tile_pixels;
+  plan.panels_per_pass =
+      is_one_tile ? plan.group_panels : choose_panels_per_pass(format, target, plan.group_panels, has_few_pixels);
 
   // One pixel is bound by its loads, and prefetches would double them. That only pays for weights beyond L2.
   const Index near_bytes =
       is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share) : target.of_l1(tuning.dense.l1_share);
-  const Index pass_bytes = panel_bytes(format, target) * plan.panels_per_pass;
+  const Index pass_bytes = panel_bytes(format, target) * (has_few_pixels ? plan.group_panels : plan.panels_per_pass);
   if (pass_bytes <= near_bytes) plan.spec.panels.prefetch = product::Prefetch::none;
   if (is_one_tile && pass_bytes > target.l2_bytes) plan.spec.panels.prefetch = product::Prefetch::far;
   // Paired dot products are slow enough for memory to keep up.

@@ -1,6 +1,7 @@
 #include "kernels/product/format.h"
 
 #include <array>
+#include <cmath>
 
 #include "base/names.h"
 #include "kernels/output/stage.h"
@@ -9,15 +10,23 @@ namespace qkiln::kernels::product {
 
 std::string_view to_string(Arithmetic arithmetic) {
   static constexpr auto names =
-      std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored", "signed", "doubled"});
+      std::to_array<std::string_view>({"words", "bytes", "shifted", "listed", "mirrored", "signed"});
   return name_in(names, arithmetic, "arithmetic");
 }
 
 int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare) {
-  // Doubled steps have a second source, and hold some of the second weights.
-  const int loaded = operands == isa::Operands::doubled_bytes ? vectors + 3 : vectors + 1;
+  // Doubled steps load their sources into the dot product's registers, and all but one vector of weights from memory.
+  int loaded = vectors + 1;
+  if (operands == isa::Operands::doubled_bytes) loaded = 1 + isa::DotProduct::borrowed_for_two(vectors);
   const int for_step = loaded + isa::DotProduct::registers(target, operands);
   return std::min((target.registers - std::max(for_step, spare)) / vectors, target.tuning.product.most_tile_pixels);
+}
+
+double step_cycles(const isa::Target& target, const Format& format, const StepCount& steps) {
+  if (!format.is_listed()) return step_cycles(target, format.operands());
+  const isa::Cycles& cycles = target.tuning.cycles;
+  return std::lerp(cycles.byte_step, cycles.doubled_byte_step, steps.doubled / std::max(steps.all, 1.0)) -
+         (format.panel_vectors > 1 ? target.tuning.product.shared_broadcast_cycles : 0);
 }
 
 int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs, Index all_pixels) {

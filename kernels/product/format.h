@@ -31,15 +31,14 @@ enum class Arithmetic {
   /// Likewise for any weights: each channel's are shifted into s8. The kernel adds the shift times the sum of the
   /// pixel's source, which the field calls the row sum.
   shifted,
-  /// For `Dot::paired`: each panel lists its own steps, which cannot saturate; see safe_steps.h. There is one run.
+  /// For `Dot::paired`: each panel lists its own steps, which cannot saturate; see safe_steps.h and doubled_steps.h.
+  /// There is one run.
   listed,
   /// Likewise, with a mirror of the run after it.
   mirrored,
   /// For `Dot::paired`, and weights within 127 of their zero point. Its steps are slower than listed ones, but there
   /// are no more than for `bytes`, so it wins where few pixels meet the weights.
   signed_bytes,
-  /// As `listed`, with the steps taken two at a time. It wins on small weights, as one scale for a whole tensor gives.
-  doubled,
 };
 
 inline constexpr int step_bytes = 4;
@@ -48,8 +47,8 @@ inline constexpr int step_bytes = 4;
 ///
 /// Panels follow each other, each as [step][vector][lane][4 bytes]. Steps that are not listed walk each run from its
 /// start, and the last is moved back so that it reads nothing beyond the end. A `shifted` panel starts with its
-/// shifts, as s32. A listed one starts with s32 too, padded to whole vectors: how many bytes they take, where in the
-/// run each step reads, and -1.
+/// shifts, as s32. A listed one starts with s32 too, padded to whole vectors: how many bytes they take, and then
+/// for the doubled steps and for the single ones in turn: where in the run each reads, and -1.
 struct Format {
   Arithmetic arithmetic = Arithmetic::words;
   Index runs = 1;
@@ -60,11 +59,11 @@ struct Format {
 
   [[nodiscard]] isa::Operands operands() const {
     if (arithmetic == Arithmetic::signed_bytes) return isa::Operands::signed_bytes;
-    if (arithmetic == Arithmetic::doubled) return isa::Operands::doubled_bytes;
+    if (is_listed()) return isa::Operands::doubled_bytes;
     return arithmetic == Arithmetic::words ? isa::Operands::words : isa::Operands::bytes;
   }
   [[nodiscard]] bool is_listed() const {
-    return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored || arithmetic == Arithmetic::doubled;
+    return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored;
   }
   [[nodiscard]] int panel_channels(const isa::Target& target) const { return panel_vectors * target.lanes(); }
   /// Where the mirror starts; 0 for none.
@@ -79,6 +78,12 @@ struct Format {
   }
 };
 
+/// The dot steps of each output. Listed ones are an average, from a sample.
+struct StepCount {
+  double all = 0;
+  double doubled = 0;
+};
+
 [[nodiscard]] std::string_view to_string(Arithmetic arithmetic);
 
 /// The most pixels whose sums fit in registers, beside a step's operands and `spare` for the output stage.
@@ -89,12 +94,12 @@ struct Format {
 [[nodiscard]] int best_panel_vectors(const isa::Target& target, isa::Operands operands, Index outputs,
                                      Index all_pixels = INT64_MAX);
 
-[[nodiscard]] inline double step_cycles(const isa::Target& target, const Format& format) {
-  const bool shares = format.is_listed() && format.panel_vectors > 1;
-  return step_cycles(target, format.operands()) - (shares ? target.tuning.product.shared_broadcast_cycles : 0);
-}
+/// For each of those steps, on average.
+[[nodiscard]] double step_cycles(const isa::Target& target, const Format& format, const StepCount& steps);
 [[nodiscard]] inline double wasted_pixels(const isa::Target& target, const Format& format) {
-  return format.is_listed() ? target.tuning.product.listed_last_tile_waste : target.tuning.product.last_tile_waste;
+  const isa::ProductTuning& tuning = target.tuning.product;
+  if (!format.is_listed()) return tuning.last_tile_waste;
+  return format.panel_vectors > 1 ? tuning.wide_listed_last_tile_waste : tuning.listed_last_tile_waste;
 }
 
 /// Whether, at this pitch, a tile's pixels fall into a few sets of the cache.

@@ -133,33 +133,32 @@ class MultiplyGenerator {
   }
 
   void emit_listed_steps(const Tile& sums, Scalar src, Scalar weights) {
-    const isa::DotProduct dot(emit_, format_.operands());
     const auto list = emit_.copy_of(weights);
     const auto source = emit_.scalar();
     emit_.load_i32(source, at(list));
     emit_.add(weights, source);
-    emit_.load_i32(source, at(list, int32_bytes));
-    const int steps = format_.arithmetic == Arithmetic::doubled ? 2 : 1;
-    // A low tile has so little to multiply that the loop's own instructions would set the pace.
-    const int products = steps * sums.pixels() * sums.vectors();
-    const int turns = products <= emit_.target().tuning.product.most_unrolled_listed_sums ? 2 : 1;
-    emit_.repeat_until_negative(source, turns, [&](int turn) {
-      const int first = turn * steps;
-      const auto load_offset = [&](Scalar to, int step) { emit_.load_i32(to, at(list, (1 + step) * int32_bytes)); };
-      if (steps == 1) {
-        emit_step(sums, dot, source_at(sums, src, source), at(weights));
-      } else {
-        const auto second = emit_.scalar();
-        load_offset(second, first + 1);
-        emit_doubled_step(sums, dot, {source_at(sums, src, source), source_at(sums, src, second)}, at(weights));
-      }
-      for (int step = 0; step < steps; ++step) {
-        if ((first + step) * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights, step * step_pitch(sums)));
-      }
-      emit_.add(weights, steps * step_pitch(sums));
-      load_offset(source, first + steps);
-      if (turn + 1 == turns) emit_.add(list, turns * steps * int32_bytes);
-    });
+    for (const int steps : {2, 1}) {
+      const isa::DotProduct dot(emit_, steps == 2 ? isa::Operands::doubled_bytes : isa::Operands::bytes);
+      const auto load_next_offset = [&](int entries) {
+        emit_.add(list, entries * int32_bytes);
+        emit_.load_i32(source, at(list));
+      };
+      load_next_offset(1);
+      emit_.repeat_unless_negative(source, [&] {
+        if (steps == 1) {
+          emit_step(sums, dot, source_at(sums, src, source), at(weights));
+        } else {
+          const auto second = emit_.scalar();
+          emit_.load_i32(second, at(list, int32_bytes));
+          emit_doubled_step(sums, dot, {source_at(sums, src, source), source_at(sums, src, second)}, at(weights));
+        }
+        for (int step = 0; step < steps; ++step) {
+          if (step * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights, step * step_pitch(sums)));
+        }
+        emit_.add(weights, steps * step_pitch(sums));
+        load_next_offset(steps);
+      });
+    }
   }
 
   /// For several pixels, adding to `offset` once is faster than an index in every broadcast.
@@ -220,20 +219,17 @@ class MultiplyGenerator {
 
   void emit_doubled_step(const Tile& sums, const isa::DotProduct& dot, const std::array<Address, 2>& sources,
                          const Address& weights) {
-    const isa::Vectors values = emit_.vectors(2);
-    const isa::Vectors held = emit_.vectors(sums.pixels() > 1 ? std::min(2 * sums.vectors(), emit_.free_vectors()) : 0);
+    const int spare = emit_.free_vectors() - isa::DotProduct::borrowed_for_two(sums.vectors());
+    const isa::Vectors held = emit_.vectors(sums.pixels() > 1 ? std::min(2 * sums.vectors(), spare) : 0);
     for (int index = 0; index < held.size(); ++index) emit_.load(held[index], weights + index * emit_.vector_bytes());
+    const auto weights_of = [&](int step, int v) {
+      const int index = step * sums.vectors() + v;
+      return index < held.size() ? isa::Operand(held[index]) : weights + index * emit_.vector_bytes();
+    };
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
-      for (int step = 0; step < 2; ++step) {
-        emit_.move(values[step], isa::Broadcast{sources[step] + pixel * spec_.pixel_pitch});
-      }
-      for (int v = 0; v < sums.vectors(); ++v) {
-        const auto weights_of = [&](int step) {
-          const int index = step * sums.vectors() + v;
-          return index < held.size() ? isa::Operand(held[index]) : weights + index * emit_.vector_bytes();
-        };
-        dot.accumulate_two(sums(pixel, v), values, weights_of, v + 1 == sums.vectors());
-      }
+      const Index start = pixel * spec_.pixel_pitch;
+      dot.accumulate_two(sums.all().subspan(pixel * sums.vectors(), sums.vectors()),
+                         {isa::Broadcast{sources[0] + start}, isa::Broadcast{sources[1] + start}}, weights_of);
     }
   }
 

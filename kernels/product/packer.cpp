@@ -1,8 +1,10 @@
 #include "kernels/product/packer.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
+#include "kernels/product/doubled_steps.h"
 #include "kernels/product/regular_steps.h"
 
 namespace qkiln::kernels::product {
@@ -66,24 +68,28 @@ WeightStream PanelPacker::stream(Index first) {
 }
 
 Index PanelPacker::list_bytes(Index steps) const {
-  return round_up((steps + 2) * Index{sizeof(std::int32_t)}, target_.vector_bytes);
+  return round_up((steps + 3) * Index{sizeof(std::int32_t)}, target_.vector_bytes);
 }
 
 Index PanelPacker::listed_bytes(Index steps) const {
   return list_bytes(steps) + steps * round_up(outputs_.size(), target_.lanes()) * step_bytes;
 }
 
-SafeSteps PanelPacker::search(Index first, std::span<std::byte> room) {
-  const auto lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes()));
-  return finder_.find(stream(first),
-                      {.lanes = lanes,
-                       .mirror_offset = format_.mirror_offset(target_),
-                       .doubles = format_.arithmetic == Arithmetic::doubled},
-                      room);
+StepRules PanelPacker::rules() const {
+  return {.lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes())),
+          .mirror_offset = format_.mirror_offset(target_)};
+}
+
+StepCount PanelPacker::count_steps() {
+  std::array<std::byte, 4096> room;
+  SafeSteps steps = finder_.find(stream(0), rules(), room);
+  const double all = real(std::ssize(steps.offsets));
+  steps.offsets = steps.offsets.first(std::min(steps.offsets.size(), room.size() / rules().lanes / step_bytes));
+  return {.all = all, .doubled = all * real(double_steps(steps, room, rules())) / real(std::ssize(steps.offsets))};
 }
 
 Index PanelPacker::panel_bytes(Index first) {
-  return format_.is_listed() ? listed_bytes(std::ssize(search(first).offsets))
+  return format_.is_listed() ? listed_bytes(std::ssize(finder_.find(stream(first), rules(), {}).offsets))
                              : regular_panel_bytes(format_, target_, outputs_.size());
 }
 
@@ -94,15 +100,18 @@ Index PanelPacker::pack(std::span<std::byte> room, std::span<ChannelSum> sums, I
                        sums.subspan(slice_.begin));
     return panel_bytes();
   }
-  const SafeSteps steps = search(first, room);
+  const SafeSteps steps = finder_.find(stream(first), rules(), room);
   const Index bytes = listed_bytes(std::ssize(steps.offsets));
   if (bytes > std::ssize(room)) return bytes;
+  const Index doubled = double_steps(steps, room, rules());
   // The list comes first, but only now is its size known.
   const Index header = list_bytes(std::ssize(steps.offsets));
   std::memmove(&room[header], room.data(), bytes - header);
   auto* const list = array_at<std::int32_t>(room.data());
   list[0] = static_cast<std::int32_t>(header);
-  std::fill(std::ranges::copy(steps.offsets, list + 1).out, array_at<std::int32_t>(room.data(), header), -1);
+  std::fill(list + 1, array_at<std::int32_t>(room.data(), header), -1);
+  std::ranges::copy(steps.offsets.first(doubled), list + 1);
+  std::ranges::copy(steps.offsets.subspan(doubled), list + 1 + doubled + 1);
   std::copy_n(steps.sums.begin(), outputs_.size(), sums.begin());
   return bytes;
 }

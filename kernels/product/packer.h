@@ -25,7 +25,8 @@ class PanelPacker {
   /// Returns false after the last.
   bool next_slice();
 
-  [[nodiscard]] Index listed_steps() { return std::ssize(search(0).offsets); }
+  /// Of a listed panel. How many of them are doubled is judged by the first.
+  [[nodiscard]] StepCount count_steps();
   [[nodiscard]] Index panel_bytes(Index first = 0);
   /// That of a listed panel with so many steps.
   [[nodiscard]] Index listed_bytes(Index steps) const;
@@ -39,7 +40,7 @@ class PanelPacker {
   [[nodiscard]] WeightMatrix stretch(Range weights);
   [[nodiscard]] WeightStream stream(Index first);
   [[nodiscard]] Index list_bytes(Index steps) const;
-  [[nodiscard]] SafeSteps search(Index first, std::span<std::byte> room = {});
+  [[nodiscard]] StepRules rules() const;
 
   Format format_;
   const WeightReader& weights_;

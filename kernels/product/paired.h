@@ -8,7 +8,7 @@
 
 namespace qkiln::kernels::product {
 
-/// Offers listed, doubled and mirrored steps for runs of `run_bytes`, and the family's format with signed steps.
+/// Offers listed and mirrored steps for runs of `run_bytes`, and the family's format with signed steps.
 ///
 /// Each needs a look at the weights, which is taken only if it could beat the best and `rival_cycles`. `estimate` gives
 /// the `Work` of one of the family's formats.
@@ -21,7 +21,8 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
   const int wide = wide_channels > target.lanes() ? 2 : narrow;
   const double least = real(least_steps(weights, run_bytes));
   const auto at_best = [&](Arithmetic arithmetic, int panel_vectors) {
-    return FamilyFormat{{.arithmetic = arithmetic, .run_bytes = run_bytes, .panel_vectors = panel_vectors}, least};
+    return FamilyFormat{{.arithmetic = arithmetic, .run_bytes = run_bytes, .panel_vectors = panel_vectors},
+                        {.all = least, .doubled = least}};
   };
   const auto could_win = [&](const FamilyFormat& format) {
     return estimate(format).cycles() < std::min(best.cycles, rival_cycles);
@@ -29,16 +30,21 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
   const auto consider = [&](FamilyFormat format) {
     format.steps = sample_steps(format, weights, target);
     best.consider(format, estimate(format));
-    return format.steps;
+    return format.steps.all;
   };
-  const FamilyFormat listed = at_best(Arithmetic::listed, narrow);
-  const FamilyFormat doubled = at_best(Arithmetic::doubled, wide);
-  if (could_win(listed) || could_win(doubled)) {
+  if (could_win(at_best(Arithmetic::listed, wide))) {
     // Plain steps show how often pairs are unsafe, and so which of the others are worth a sample.
-    const double growth = consider(listed) / real(ceil_div(run_bytes, step_bytes));
-    if (growth <= tuning.most_steps_to_double) consider(doubled);
-    const FamilyFormat mirrored = at_best(Arithmetic::mirrored, growth <= tuning.most_steps_to_widen ? wide : narrow);
-    if (could_win(mirrored)) consider(mirrored);
+    const double growth = consider(at_best(Arithmetic::listed, narrow)) / real(ceil_div(run_bytes, step_bytes));
+    const auto consider_if = [&](bool is_likely, Arithmetic arithmetic, int vectors) {
+      if (is_likely && could_win(at_best(arithmetic, vectors))) consider(at_best(arithmetic, vectors));
+    };
+    const bool may_widen = wide != narrow && growth <= tuning.most_steps_to_widen;
+    const bool doubles_wide = may_widen && growth <= tuning.most_steps_to_double_wide;
+    // A narrow tile is higher, and reads out of order what no longer stays in L1.
+    const bool is_deep = 2 * run_bytes * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
+    consider_if(doubles_wide, Arithmetic::listed, wide);
+    consider_if(may_widen, Arithmetic::mirrored, wide);
+    consider_if(!may_widen || !(doubles_wide || is_deep), Arithmetic::mirrored, narrow);
   }
   if (could_win(with_signs) && weights.fits_in_bytes_with_either_sign())
     best.consider(with_signs, estimate(with_signs));

@@ -67,22 +67,24 @@ Index least_steps(const WeightReader& weights, Index run_bytes) {
   return ceil_div(run_bytes - std::count(row.data, row.data + run_bytes, zero), step_bytes);
 }
 
-double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  constexpr Index least_samples = 4;
+StepCount sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  constexpr Index least_samples = 2;
   constexpr Index most_samples = 8;
-  constexpr Index sampled_depth = 2048;
+  constexpr Index sampled_depth = 768;
   const Filter& filter = weights.filter();
   const Index channels = std::min<Index>(format.panel_channels(target), filter.group_outputs);
   const Index samples =
       std::min(filter.outputs() / channels, std::clamp(sampled_depth / filter.depth(), least_samples, most_samples));
   PanelPacker packer(format, weights, target);
-  Index steps = 0;
+  StepCount steps;
   for (Index sample = 0; sample < samples; ++sample) {
     const Index first = sample * (filter.outputs() / samples);
     packer.select({first, first + channels});
-    steps += packer.listed_steps();
+    const StepCount own = packer.count_steps();
+    steps.all += own.all / real(samples);
+    steps.doubled += own.doubled / real(samples);
   }
-  return real(steps) / real(samples);
+  return steps;
 }
 
 }  // namespace qkiln::kernels::product

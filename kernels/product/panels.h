@@ -26,6 +26,6 @@ namespace qkiln::kernels::product {
 [[nodiscard]] Index least_steps(const WeightReader& weights, Index run_bytes);
 
 /// The listed steps that the first `run_bytes` weights of an output take, on average over a few panels.
-[[nodiscard]] double sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target);
+[[nodiscard]] StepCount sample_steps(const Format& format, const WeightReader& weights, const isa::Target& target);
 
 }  // namespace qkiln::kernels::product

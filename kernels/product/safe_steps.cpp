@@ -28,37 +28,14 @@ bool is_zero(Column column) { return _mm_movemask_epi8(as_segment(column == 0)) 
 
 /// All that is safe of a band's four columns, favouring the first of each pair.
 struct BandStep {
-  [[nodiscard, gnu::always_inline]] static BandStep first(const StepColumns& wanted) {
+  [[nodiscard, gnu::always_inline]] static BandStep of(const StepColumns& wanted) {
     const auto beside = [](Column one, Column other) {
       const Column most = Column{} + std::int16_t{isa::safe_pair_sum};
       return within(in_a_byte(other), -most - one, most - one);
     };
     const Column a = in_a_byte(wanted[0]);
     const Column c = in_a_byte(wanted[2]);
-    return of(wanted, {a, beside(a, wanted[1]), c, beside(c, wanted[3])});
-  }
-
-  /// Likewise, in the room that this step leaves in its words for products of either sign.
-  [[nodiscard, gnu::always_inline]] BandStep second(const StepColumns& wanted) const {
-    StepColumns fitting{};
-#pragma GCC unroll 2
-    for (int pair = 0; pair < step_bytes; pair += 2) {
-      Column above = Column{} + std::int16_t{isa::safe_pair_sum};
-      Column below = -above;
-      const auto use = [&](Column weights) {
-        above -= larger(weights, Column{});
-        below -= smaller(weights, Column{});
-      };
-      use(taken[pair]);
-      use(taken[pair + 1]);
-      fitting[pair] = within(in_a_byte(wanted[pair]), below, above);
-      use(fitting[pair]);
-      fitting[pair + 1] = within(in_a_byte(wanted[pair + 1]), below, above);
-    }
-    return of(wanted, fitting);
-  }
-
-  [[nodiscard, gnu::always_inline]] static BandStep of(const StepColumns& wanted, const StepColumns& taken) {
+    const StepColumns taken{a, beside(a, wanted[1]), c, beside(c, wanted[3])};
     return {taken, {wanted[0] - taken[0], wanted[1] - taken[1], wanted[2] - taken[2], wanted[3] - taken[3]}};
   }
 
@@ -100,19 +77,14 @@ template <int Bands>
 template <int Bands>
 struct Step {
   [[nodiscard, gnu::always_inline]] static Step best_at(Index start, const auto& wanted, bool has_mirror) {
-    const Step plain = made_of(start, [&](int band) { return BandStep::first(wanted(band)); });
+    const Step plain = made_of(start, [&](int band) { return BandStep::of(wanted(band)); });
     if (!has_mirror || plain.left == 0) return plain;
     Step other = made_of(start, [&](int band) {
-      const BandStep step = BandStep::first(mirrored(wanted(band), start));
+      const BandStep step = BandStep::of(mirrored(wanted(band), start));
       return BandStep{step.taken, mirrored(step.rest, start)};
     });
     other.is_mirrored = true;
     return other.left < plain.left ? other : plain;
-  }
-
-  /// The one that doubles this.
-  [[nodiscard, gnu::always_inline]] Step second_at(Index second_start, const auto& wanted) const {
-    return made_of(second_start, [&](int band) { return bands[band].second(wanted(band)); });
   }
 
   [[nodiscard, gnu::always_inline]] static Step made_of(Index start, const auto& band_step) {
@@ -198,16 +170,7 @@ template <int Bands>
   const Index fitting_steps = std::ssize(room) / rules.lanes / step_bytes;
   const auto column = [&](int band, Index k) { return as_column(load_segment(place(band, k))); };
   std::array<Totals, Bands> flipped{};
-  Step<Bands> step{};
   Index count = 0;
-  const auto append = [&] {
-    if (count < fitting_steps) step.store(rules.lanes, &room[count * rules.lanes * step_bytes]);
-    if (step.is_mirrored) step.add_odd_weights(flipped);
-    if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
-    offsets_[count++] = static_cast<std::int32_t>(step.start + (step.is_mirrored ? rules.mirror_offset : 0));
-  };
-  const auto is_second = [&] { return rules.doubles && count % 2 != 0; };
-
   for (Index next = 0, unread = 0; next < depth;) {
     if (unread < std::min(next + step_bytes, depth)) read_stretch(weights, std::exchange(unread, unread + stretch));
     if (is_zero(column(0, next) | column(Bands - 1, next)) && count > 0) {
@@ -219,14 +182,15 @@ template <int Bands>
         const auto unless_done = [&](Index k) { return k < next ? Column{} : column(band, k); };
         return StepColumns{unless_done(start), unless_done(start + 1), unless_done(start + 2), column(band, start + 3)};
       };
-      return is_second() ? step.second_at(start, wanted)
-                         : Step<Bands>::best_at(start, wanted, rules.mirror_offset != 0);
+      return Step<Bands>::best_at(start, wanted, rules.mirror_offset != 0);
     };
-    Step<Bands> tried = step_at(std::min(next, depth - step_bytes));
+    Step<Bands> step = step_at(std::min(next, depth - step_bytes));
     // An unsafe first pair would cost three bytes of the step, and starting earlier costs one.
-    if (tried.finished() == 1 && tried.start == next && next > 0) tried = step_at(next - 1);
-    step = tried;
-    append();
+    if (step.finished() == 1 && step.start == next && next > 0) step = step_at(next - 1);
+    if (count < fitting_steps) step.store(rules.lanes, &room[count * rules.lanes * step_bytes]);
+    if (step.is_mirrored) step.add_odd_weights(flipped);
+    if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
+    offsets_[count++] = static_cast<std::int32_t>(step.start + (step.is_mirrored ? rules.mirror_offset : 0));
     next = step.start + step.finished();
     if (step.left == 0) continue;
     for_each_band<Bands>([&](int band) {
@@ -235,8 +199,6 @@ template <int Bands>
         store_segment(place(band, step.start + byte), as_segment(step.bands[band].rest[byte]));
     });
   }
-  step = {};
-  if (is_second()) append();
   // w * x = -w * (255 - x) + 255 * w.
   for (int lane = 0; lane < rules.lanes; ++lane)
     sums_[lane].missing = -UINT8_MAX * static_cast<std::uint32_t>(flipped[lane / band_lanes][lane % band_lanes]);

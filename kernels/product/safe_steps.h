@@ -10,8 +10,6 @@
 //  - A step may read a mirror of the source, whose odd bytes hold 255 - x. That negates every other weight, and a pair
 //    that is unsafe with one sign is safe with the other.
 //  - Weights that are all 0 need no step.
-//
-// Where steps are doubled, every second one takes only what fits in the same 16 bits as the step before it.
 
 #include <array>
 #include <cstdint>
@@ -23,14 +21,13 @@
 namespace qkiln::kernels::product {
 
 struct SafeSteps {
-  std::span<const std::int32_t> offsets{};  ///< Of each step's four source bytes. There is at least one.
-  std::span<const ChannelSum> sums{};       ///< For each lane. What is missing is what the mirror leaves out.
+  std::span<std::int32_t> offsets{};  ///< Of each step's four source bytes. There is at least one.
+  std::span<ChannelSum> sums{};       ///< For each lane. What is missing is what the mirror leaves out.
 };
 
 struct StepRules {
   int lanes = 0;  ///< The channels are padded with zeros to so many.
   Index mirror_offset = 0;
-  bool doubles = false;  ///< Not with a mirror. The number of steps is then even.
 };
 
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.

@@ -55,9 +55,9 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
     }
   }
   const bool is_fused = target_.dot == isa::Dot::fused;
-  Names expected = is_fused ? Names{"dense_bytes", "dense_shifted", "cropped_bytes", "depthwise_bytes", "grouped_bytes"}
-                            : Names{"dense_words",    "dense_listed",  "dense_mirrored",
-                                    "cropped_listed", "dense_doubled", "cropped_doubled"};
+  Names expected = is_fused
+                       ? Names{"dense_bytes", "dense_shifted", "cropped_bytes", "depthwise_bytes", "grouped_bytes"}
+                       : Names{"dense_words", "dense_listed", "dense_mirrored", "cropped_listed", "cropped_mirrored"};
   expected.insert(
       {"cropped_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_2x2", "winograd_4x4"});
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);

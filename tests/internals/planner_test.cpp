@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <map>
 
-#include "kernels/product/safe_steps.h"
+#include "kernels/product/doubled_steps.h"
 #include "plans.h"
 #include "reorder/loops.h"
 #include "reorder/plan.h"
@@ -62,9 +62,9 @@ std::vector<Index> sum_of_steps(const SafeSteps& steps, std::span<const std::int
 }
 
 /// A word is most extreme with a source of 255 under all its weights of one sign, and of 0 under the others.
-bool words_stay_in_range(std::span<const std::int8_t> stored, const StepRules& rules) {
+bool words_stay_in_range(std::span<const std::int8_t> stored, const StepRules& rules, Index steps_together) {
   const Index step_pitch = rules.lanes * 4;
-  const Index together = rules.doubles ? 2 * step_pitch : step_pitch;
+  const Index together = steps_together * step_pitch;
   if (std::ssize(stored) % together != 0) return false;
   for (Index word = 0; word < std::ssize(stored); word += 2) {
     if (word % together >= step_pitch) continue;
@@ -85,9 +85,14 @@ void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules&
   std::vector<std::int8_t> stored(finder.find(stream, rules, {}).offsets.size() * rules.lanes * 4);
   const SafeSteps steps = finder.find(stream, rules, std::as_writable_bytes(std::span(stored)));
   ASSERT_EQ(stored.size(), steps.offsets.size() * rules.lanes * 4);
-  EXPECT_TRUE(words_stay_in_range(stored, rules));
-  if (spread == Spread::small || (spread == Spread::medium && !rules.doubles)) {
-    EXPECT_LE(std::ssize(steps.offsets), round_up(ceil_div(matrix.depth, 4), rules.doubles ? 2 : 1));
+  const Index doubled = double_steps(steps, std::as_writable_bytes(std::span(stored)), rules);
+  EXPECT_TRUE(words_stay_in_range(stored, rules, 1));
+  EXPECT_TRUE(words_stay_in_range(std::span(stored).first(doubled * rules.lanes * 4), rules, 2));
+  if (spread == Spread::small || spread == Spread::medium) {
+    EXPECT_LE(std::ssize(steps.offsets), ceil_div(matrix.depth, 4));
+  }
+  if (spread == Spread::small) {
+    EXPECT_EQ(doubled, std::ssize(steps.offsets) / 2 * 2);
   }
   const Index read = std::max<Index>(matrix.depth, 4);
   for (int lane = 0; lane < rules.lanes; ++lane) {
@@ -102,15 +107,14 @@ void expect_safe_and_exact(const kernels::WeightMatrix& matrix, const StepRules&
 TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   std::vector<std::uint8_t> spare;
   for (const Spread spread : all_spreads) {
-    for (const Index depth : {1, 3, 4, 5, 27, 64, 128, 129, 258, 701}) {
+    for (const Index depth : {1, 3, 4, 5, 27, 64, 128, 129, 258, 701, 1203}) {
       const Layer layer{.group_inputs = depth, .group_outputs = 27, .spread = spread};
       const LayerWeights weights(layer);
-      for (const Range outputs : {Range{0, 16}, Range{16, 27}, Range{16, 24}, Range{24, 27}}) {
-        const auto lanes = static_cast<int>(round_up(outputs.size(), 8));
-        for (const StepRules& rules : {StepRules{lanes}, {lanes, round_up(depth, 32)}, {lanes, 0, true}}) {
-          SCOPED_TRACE(
-              qkiln::join({to_string(layer), ", mirror at ", rules.mirror_offset, rules.doubles ? ", doubled" : "",
-                           ", outputs ", outputs.begin, " to ", outputs.end}));
+      for (const auto& [outputs, lanes] :
+           {std::pair(Range{0, 16}, 16), {{16, 27}, 16}, {{16, 24}, 8}, {{24, 27}, 8}, {{24, 27}, 4}}) {
+        for (const StepRules& rules : {StepRules{lanes}, {lanes, round_up(depth, 32)}}) {
+          SCOPED_TRACE(qkiln::join({to_string(layer), ", mirror at ", rules.mirror_offset, ", outputs ", outputs.begin,
+                                    " to ", outputs.end, " in ", lanes, " lanes"}));
           expect_safe_and_exact(weights.reader.matrix(outputs, {0, depth}, spare), rules, spread);
         }
       }
@@ -118,19 +122,37 @@ TEST(SafeSteps, CannotSaturateAndAddUpToTheWeights) {
   }
 }
 
+/// The offsets of the steps for one output's weights: the doubled ones, and then the single ones.
+std::array<std::vector<int>, 2> steps_for(std::vector<std::int8_t> weights, std::optional<StepRules> doubling = {}) {
+  const kernels::WeightMatrix matrix{.data = reinterpret_cast<const std::uint8_t*>(weights.data()),
+                                     .outputs = 1,
+                                     .depth = std::ssize(weights),
+                                     .output_pitch = std::ssize(weights)};
+  const StepRules rules = doubling.value_or(StepRules{.lanes = 8});
+  std::vector<std::byte> room(weights.size() * rules.lanes * 4);
+  kernels::product::SafeStepFinder finder;
+  const SafeSteps steps = finder.find(kernels::WeightStream::of(matrix), rules, room);
+  const auto first_single = steps.offsets.begin() + (doubling ? double_steps(steps, room, rules) : 0);
+  return {std::vector(steps.offsets.begin(), first_single), std::vector(first_single, steps.offsets.end())};
+}
+
 TEST(SafeSteps, AnUnsafePairCostsOneByteOfAStep) {
-  const auto offsets_for = [](std::vector<std::uint8_t> weights, bool doubles) {
-    const kernels::WeightMatrix matrix{
-        .data = weights.data(), .outputs = 1, .depth = std::ssize(weights), .output_pitch = std::ssize(weights)};
-    kernels::product::SafeStepFinder finder;
-    const auto offsets = finder.find(kernels::WeightStream::of(matrix), {.lanes = 8, .doubles = doubles}, {}).offsets;
-    return std::vector(offsets.begin(), offsets.end());
-  };
-  EXPECT_EQ(offsets_for({1, 1, 1, 1, 64, 64, 1, 1, 1, 1, 1, 1}, false), (std::vector{0, 4, 8}));
-  EXPECT_EQ(offsets_for({1, 1, 1, 1, 64, 65, 1, 1, 1, 1, 1}, false), (std::vector{0, 3, 7}));
-  EXPECT_EQ(offsets_for({1, 1, 1, 1, 1, 1, 64, 65, 1, 1, 1}, false), (std::vector{0, 4, 7}));
-  EXPECT_EQ(offsets_for({1, 1, 32, 32, 1, 1, 32, 32}, true), (std::vector{0, 4}));
-  EXPECT_EQ(offsets_for({1, 1, 32, 32, 1, 1, 32, 33}, true), (std::vector{0, 4, 4, 0}));
+  EXPECT_EQ(steps_for({1, 1, 1, 1, 64, 64, 1, 1, 1, 1, 1, 1})[1], (std::vector{0, 4, 8}));
+  EXPECT_EQ(steps_for({1, 1, 1, 1, 64, 65, 1, 1, 1, 1, 1})[1], (std::vector{0, 3, 7}));
+  EXPECT_EQ(steps_for({1, 1, 1, 1, 1, 1, 64, 65, 1, 1, 1})[1], (std::vector{0, 4, 7}));
+}
+
+TEST(SafeSteps, AreDoubledWithAnyPartnerThatLeavesRoom) {
+  using Steps = std::array<std::vector<int>, 2>;
+  const StepRules plain{.lanes = 8};
+  const StepRules mirrored{.lanes = 8, .mirror_offset = 32};
+  EXPECT_EQ(steps_for({1, 1, 32, 32, 1, 1, 32, 31}, plain), (Steps{{{0, 4}, {}}}));
+  EXPECT_EQ(steps_for({1, 1, 32, 32, 1, 1, 32, 32}, plain), (Steps{{{}, {4, 0}}}));
+  EXPECT_EQ(steps_for({1, 1, -32, -32, 1, 1, -32, -32}, plain), (Steps{{{}, {4, 0}}}));
+  EXPECT_EQ(steps_for({1, 1, 32, 32, 1, 1, 32, 32, 1, 1, -63, -64}, plain), (Steps{{{0, 8}, {4}}}));
+  EXPECT_EQ(steps_for({1, 1, 32, 32, 1, 1, 32, 32}, mirrored), (Steps{{{32, 4}, {}}}));
+  // It has no opposite in s8.
+  EXPECT_EQ(steps_for({1, 1, 1, -128, 1, 1, 1, -1}, mirrored), (Steps{{{}, {4, 0}}}));
 }
 
 /// The offsets of an element's source and scale, or nothing for padding.

@@ -132,16 +132,17 @@ TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
       emit.consume(remaining, 3, mark(2));
       emit.consume(remaining, 1, mark(3));
       emit.if_equal(remaining, 0, mark(4));
-      for (const int turns : {1, 3}) {
-        emit.load(remaining, value);
-        emit.repeat_until_negative(remaining, turns, [&](int /*turn*/) {
+      emit.load(remaining, value);
+      // The second loop finds it negative from the start.
+      for (int loop = 0; loop < 2; ++loop) {
+        emit.repeat_unless_negative(remaining, [&] {
           mark(5)();
           emit.add(remaining, -2);
         });
       }
     };
     EXPECT_EQ(run(target_, count, program),
-              (Tallies{count - 1, count * count * count, count / 3, count % 3, 1, 2 * (count / 2 + 1)}));
+              (Tallies{count - 1, count * count * count, count / 3, count % 3, 1, count / 2 + 1}));
   }
 }
 

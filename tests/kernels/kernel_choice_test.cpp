@@ -38,7 +38,7 @@ const std::vector<Row>& rows() {
   static const std::vector<Row> all{
       // shape, weights, and the kernels of sse41, avx2, avx512, avx_vnni and avx512_vnni
       {dense(67, 83, {5, 7}, {1, 1}), small,
-       {"dense_doubled", "dense_doubled", "dense_doubled", "dense_bytes", "dense_bytes"}},
+       {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
       {dense(267, 19, {5, 7}, {1, 1}), usual,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), one_sign,
@@ -47,7 +47,7 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
-      {dense(267, 83, {1, 1}, {1, 1}), small,
+      {dense(267, 83, {1, 1}, {1, 1}), one_sign,
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
        {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
@@ -57,7 +57,7 @@ const std::vector<Row>& rows() {
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
        {"winograd_2x2", "winograd_2x2", "winograd_2x2", "dense_shifted", "dense_shifted"}},
       {atrous, small,
-       {"cropped_doubled", "cropped_doubled", "cropped_doubled", "cropped_bytes", "cropped_bytes"}},
+       {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
       {dense(99, 7, {9, 17}, {3, 3}, {}, {8, 16}), usual,
        {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
       {atrous, one_sign,
@@ -133,7 +133,7 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
                   "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
     all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
                 "winograd_4x4"});
-    if (!is_fused) all.insert({"dense_signed", "cropped_signed", "dense_doubled", "cropped_doubled"});
+    if (!is_fused) all.insert({"dense_signed", "cropped_signed"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
     if (is_fused) all.insert({"grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 

@@ -68,10 +68,10 @@ const std::vector<NamedTarget>& crossed_targets() {
                 .cold_byte = 0};
       if (plain.target.dot == isa::Dot::fused) continue;
       add("cheap signs").tuning.cycles.signed_byte_step = 0.1;
-      // So that doubled steps also meet weights that do not suit them.
-      isa::Tuning& doubling = add("cheap doubled steps").tuning;
-      doubling.cycles.doubled_byte_step = 0.1;
-      doubling.product.most_steps_to_double = 100;
+      // So that wide panels also meet weights that do not suit them.
+      isa::ProductTuning& wide = add("wide panels").tuning.product;
+      wide.most_steps_to_widen = wide.most_steps_to_double_wide = 100;
+      wide.shared_broadcast_cycles = 0.8;
     }
     return all;
   }();
