@@ -18,13 +18,14 @@ class BandDriver : public ConvolutionKernel {
         weights_(weights),
         target_(target),
         code_(std::move(code)),
-        whole_bands_(plan_.problem.filter.outputs() / format_.band_channels(target)) {}
+        whole_bands_(plan_.problem.filter.outputs() / format_.band_channels) {}
 
   [[nodiscard]] Index scratch_bytes() const final { return plan_.scratch_bytes; }
 
   [[nodiscard]] std::unique_ptr<Prepared<QuantizationValues>> make_values() const final {
     const Index channels = plan_.problem.filter.outputs();
-    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, channels,
+    const Index stretch = format_.band_channels % target_.lanes() == 0 ? channels : format_.band_channels;
+    return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, stretch,
                                           format_.order_of(channels, target_));
   }
 
@@ -67,7 +68,7 @@ class BandDriver : public ConvolutionKernel {
     if (bands.size() <= 0) return {};
     const Index vector = bands.begin * format_.band_vectors;
     return {.bands = bands.size(),
-            .first_channel = vector * target_.lanes(),
+            .first_channel = bands.begin * format_.band_channels,
             .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
             .src_zero_point = OutputValues::src_zero_point(call),
             .stage = OutputValues::of(call).arguments(call, vector)};

@@ -123,13 +123,20 @@ void CellMaker::repeat(std::span<const Column> columns, const Take& take) const 
 }
 
 void CellMaker::broadcast(std::span<const Column> columns, const Take& take) const {
+  constexpr int lane_bytes = 4;
+  const bool widens = format_.operands == isa::Operands::words;
   const isa::Vectors cells = emit_.vectors(static_cast<int>(columns.size()));
+  const auto widening = [&](int first) {
+    return isa::byte_shuffle(emit_, [&](int byte) { return byte % 2 == 0 ? first + byte % lane_bytes / 2 : -1; });
+  };
   for (int step = 0; step < format_.channel_steps(); ++step) {
+    const int first = step * dot_depth(format_.operands);
     for (int c = 0; c < cells.size(); ++c) {
-      isa::Address inputs = columns[c].pixel_at(0) + step * dot_depth(format_.operands);
+      isa::Address inputs = columns[c].pixel_at(0) + first / lane_bytes * lane_bytes;
       inputs.index = channels_.front();
       emit_.move(cells[c], isa::Broadcast{inputs});
       make_unsigned(cells[c]);
+      if (widens) emit_.apply(Op::shuffle_bytes, cells[c], widening(first % lane_bytes));
     }
     for (int v = 0; v < band_vectors_; ++v) take(cells, step, v, v + 1 == band_vectors_);
   }

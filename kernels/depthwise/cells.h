@@ -7,7 +7,7 @@
 //     repeated        vector 0    [a0 a1] [a0 a1] [a0 a1] [a0 a1]      and [a2 a3] in the next channel step
 //     picked          vector 0    [a0 a1] [a0 a1] [a0 a1] [a3 a4]      with groups of 3, by patterns in the weights
 //
-// Broadcast cells are on bytes alone: four inputs of the group, as they lie, in every lane.
+// Broadcast cells have the same inputs of one group in every lane: four as they lie, or two of those as words.
 
 #include <functional>
 #include <vector>

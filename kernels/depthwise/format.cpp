@@ -20,18 +20,6 @@ bool fit_in_a_segment(const Filter& filter, int count) {
   return true;
 }
 
-/// Such a band has few enough vectors that several pixels share each load of its weights.
-constexpr int broadcast_band_vectors = 2;
-
-/// Each cell costs two loads, so it must serve several taps. Larger groups have so many steps that staging is cheap.
-bool can_broadcast(const Filter& filter, const isa::Target& target) {
-  constexpr Index most_inputs = 32;
-  const WindowAxis& width = filter.window[2];
-  return filter.groups > 1 && filter.group_inputs % dot_depth(Operands::bytes) == 0 &&
-         filter.group_inputs <= most_inputs && filter.group_outputs % (broadcast_band_vectors * target.lanes()) == 0 &&
-         width.kernel > 1 && width.stride == 1;
-}
-
 Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
   const Index size = filter.group_inputs;
   if (size == filter.group_outputs) {
@@ -41,6 +29,25 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
     }
   }
   return fit_in_a_segment(filter, target.lanes()) ? Cells::picked : Cells::picked_by_segment;
+}
+
+/// Few enough vectors that several pixels share each load of their weights; 0 if no such band divides a group.
+int broadcast_band(const Filter& filter, const isa::Target& target) {
+  for (const int vectors : {2, 3}) {
+    const Index channels = std::min<Index>(filter.group_outputs, vectors * target.lanes());
+    if (channels > target.lanes() && filter.group_outputs % channels == 0) return static_cast<int>(channels);
+  }
+  return 0;
+}
+
+/// Each cell costs two loads, so it must serve several taps. With a stride it serves so few that repeated cells are
+/// cheaper. Larger groups have so many steps that staging is cheap.
+bool can_broadcast(const Filter& filter, const isa::Target& target) {
+  constexpr Index most_inputs = 32;
+  const WindowAxis& width = filter.window[2];
+  return filter.groups > 1 && filter.group_inputs % dot_depth(Operands::bytes) == 0 &&
+         filter.group_inputs <= most_inputs && broadcast_band(filter, target) > 0 && width.kernel > width.stride &&
+         (width.stride == 1 || choose_shuffled_cells(filter, target) != Cells::repeated);
 }
 
 std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
@@ -62,9 +69,10 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
                 .axes = axes,
                 .taps = filter.window[axes[2]].kernel,
                 .group_inputs = static_cast<int>(filter.group_inputs)};
-  int most_vectors = format.is_picked() ? target.registers / target.tuning.depthwise.registers_per_vector : 4;
-  if (cells == Cells::broadcast) most_vectors = broadcast_band_vectors;
-  format.band_vectors = static_cast<int>(std::min<Index>(ceil_div(filter.outputs(), target.lanes()), most_vectors));
+  const int most_vectors = format.is_picked() ? target.registers / target.tuning.depthwise.registers_per_vector : 4;
+  const Index filled = std::min<Index>(round_up(filter.outputs(), target.lanes()), most_vectors * target.lanes());
+  format.band_channels = cells == Cells::broadcast ? broadcast_band(filter, target) : static_cast<int>(filled);
+  format.band_vectors = ceil_div(format.band_channels, target.lanes());
   format.sweeps = make_sweeps(filter.window.taps() / format.taps, format.taps, format.cell_pixels());
   return format;
 }
@@ -81,8 +89,10 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
   // A band that fills no vector of bytes reorders each load.
   const int loads = format.band_vectors < 4 ? 2 * pixels : pixels;
   if (format.cells == Cells::interleaved) return real(loads + depth + 4) / format.band_vectors;
-  // Those need no shuffle, and their loads mostly hide behind the products.
-  if (format.cells == Cells::broadcast) return real(format.channel_steps()) / 2 / format.band_vectors;
+  // Their loads mostly hide behind the products, unless they are widened.
+  if (format.cells == Cells::broadcast) {
+    return format.channel_steps() * (format.operands == Operands::words ? 2.5 : 0.5) / format.band_vectors;
+  }
   if (format.cells == Cells::repeated) return real(1 + isa::segment_bytes / depth) / format.band_vectors;
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
 }
@@ -170,7 +180,7 @@ LineCost::LineCost(const Format& format, const TableAxis& columns, const isa::Ta
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
-  const Index vectors = ceil_div(filter.outputs(), target.lanes());
+  const Index vectors = format.vectors_for(filter.outputs(), target);
   const Index bands = ceil_div(vectors, format.band_vectors);
   const TableAxis inner(filter.window[format.axes[2]], widest_tile(format, target, {}));
   const LineCost line(format, inner, target, {});
@@ -206,7 +216,7 @@ std::optional<Work> estimate_cropped(const Format& format, const Filter& filter,
   // As if the regions were squares.
   const double streak =
       std::max(real(batch), std::min(region_pixels, real(filter.window[2].output) / std::sqrt(census.regions)));
-  const double vectors = real(ceil_div(filter.outputs(), target.lanes())) / real(by_table.panels);
+  const double vectors = real(format.vectors_for(filter.outputs(), target)) / real(by_table.panels);
   Work work = by_table;
   work.cycles_each = vectors * (cells * cell + cycles.output + all_cells * cell / streak);
   work.cycles_per_row = pixel_traffic(filter, target) + 2 * cycles.call / streak +
@@ -218,7 +228,8 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const Filter& filter = weights.filter();
   Offer<Format> best{.refusal = "four neighbouring outputs read over 16 inputs"};
   const bool can_shuffle = fit_in_a_segment(filter, 4);
-  if (!can_shuffle && !can_broadcast(filter, target)) return best;
+  const bool broadcasts = can_broadcast(filter, target);
+  if (!can_shuffle && !broadcasts) return best;
   // Words also hold weights less their zero points, for less than the bytes and their row sums would cost.
   const bool fills_bytes = (filter.group_inputs > 1 ? filter.group_inputs : filter.window.taps()) > 2;
   const bool takes_bytes = target.dot == isa::Dot::fused && fills_bytes && weights.fits_in_bytes();
@@ -228,7 +239,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     best.consider(format,
                   estimate_cropped(format, filter, batch, target).value_or(estimate(format, filter, batch, target)));
   };
-  if (takes_bytes && can_broadcast(filter, target)) consider(Cells::broadcast, Operands::bytes, {0, 1, 2});
+  if (broadcasts) consider(Cells::broadcast, takes_bytes ? Operands::bytes : Operands::words, {0, 1, 2});
   if (!can_shuffle) return best;
   const Cells cells = choose_shuffled_cells(filter, target);
   // Picking four pixels for each cell can cost more than the steps that it saves.

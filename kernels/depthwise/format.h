@@ -4,7 +4,7 @@
 //
 //     dst[pixel][output] = Σ src[pixel + tap][inputs of the output's group] * weight[output][tap][input]
 //
-// It also takes groups that fill a few vectors, for which staging would cost too much. The source is loaded where it
+// It also takes groups of a few vectors, for which staging would cost too much. The source is loaded where it
 // lies, arranged for the dot product in registers, and fed to every output of the tile that needs it. A table holds the
 // address of each input pixel, or of the padding. The field calls that an indirection buffer.
 //
@@ -44,7 +44,7 @@ enum class Cells {
   interleaved,
   /// Groups of 4, 8 or 16 have as many outputs as inputs, so each segment reads only its own bytes.
   repeated,
-  /// Groups that fill whole bands, whose lanes all read the same bytes.
+  /// Groups of one or more whole bands, whose lanes all read the same bytes.
   broadcast,
   /// All lanes of a vector pick their bytes from the same 16 input channels, by a pattern.
   picked,
@@ -78,6 +78,7 @@ struct Format {
   Index taps = 1;                    ///< In a row.
   int group_inputs = 1;
   int band_vectors = 1;
+  int band_channels = 0;  ///< They fill the vectors, unless the band is a group of its own.
   /// Those that fill their cells with rows, and one for the rows that are left.
   std::array<Sweep, 2> sweeps{};
 
@@ -86,7 +87,10 @@ struct Format {
   [[nodiscard]] bool is_picked() const { return cells >= Cells::picked; }
   /// If not, a band's inputs start where its outputs do.
   [[nodiscard]] bool lists_sources() const { return cells >= Cells::broadcast; }
-  [[nodiscard]] int band_channels(const isa::Target& target) const { return band_vectors * target.lanes(); }
+  /// In all bands.
+  [[nodiscard]] Index vectors_for(Index outputs, const isa::Target& target) const {
+    return outputs / band_channels * band_vectors + ceil_div(outputs % band_channels, target.lanes());
+  }
   [[nodiscard]] LaneOrder order_of(Index channels, const isa::Target& target) const {
     return !lists_sources() && channels >= target.vector_bytes ? LaneOrder::packed : LaneOrder::natural;
   }

@@ -146,8 +146,8 @@ class SlicePacker {
   std::vector<Plane> planes_;
 };
 
-void pack_group_start(const Filter& filter, Range outputs, std::byte* band) {
-  std::fill_n(band, outputs.size() * lane_bytes, std::byte{0});
+void pack_group_start(const Filter& filter, Range outputs, Index lanes, std::byte* band) {
+  std::fill_n(band, lanes * lane_bytes, std::byte{0});
   *array_at<Index>(band) = inputs_of(filter, outputs.begin, 1).begin;
 }
 
@@ -181,15 +181,16 @@ void pack_patterns(const Format& format, const Filter& filter, const isa::Target
 
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
-  PackedBlock block(weights, ceil_div(filter.outputs(), target.lanes()) * format.band_size() * target.vector_bytes);
+  PackedBlock block(weights, format.vectors_for(filter.outputs(), target) * format.band_size() * target.vector_bytes);
   const std::vector<PlaneNumbers> numbers = planes_by_index(format, filter);
-  const Index channels = format.band_channels(target);
+  const Index channels = format.band_channels;
   pack_in_shares(weights, ceil_div(filter.outputs(), channels), [&](Range bands) {
     SlicePacker packer(format, filter.depth(), numbers);
     std::vector<std::uint8_t> gathered;
     for (Index first = bands.begin * channels; first < bands.end * channels; first += channels) {
       const Range outputs{first, std::min(first + channels, filter.outputs())};
-      std::byte* const band = &block.bytes()[first * lane_bytes * format.band_size()];
+      std::byte* const band =
+          &block.bytes()[format.vectors_for(first, target) * format.band_size() * target.vector_bytes];
       const Index lanes = round_up(outputs.size(), target.lanes());
       for (Index lane = 0; lane < lanes; lane += segment_size) {
         const Range slice{first + lane, std::min(first + lane + segment_size, outputs.end)};
@@ -197,7 +198,7 @@ PackedBlock pack(const Format& format, const WeightReader& weights, const isa::T
         packer.write({band, lanes, lane, format.order_of(outputs.size(), target), target},
                      block.sums().subspan(slice.begin, slice.size()));
       }
-      if (format.cells == Cells::broadcast) pack_group_start(filter, outputs, band);
+      if (format.cells == Cells::broadcast) pack_group_start(filter, outputs, lanes, band);
       if (format.is_picked()) pack_patterns(format, filter, target, outputs, band);
     }
   });

@@ -77,7 +77,7 @@ void plan_table(Plan& plan, const isa::Target& target) {
 
 Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
   const Filter& filter = problem.filter;
-  const int band = format.band_channels(target);
+  const int band = format.band_channels;
   const auto picked_bytes = static_cast<int>(std::min<Index>(filter.inputs(), isa::segment_bytes));
   Plan plan{.spec = {.bands = {.format = format,
                                .band = {.type = problem.src_type,

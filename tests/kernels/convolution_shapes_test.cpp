@@ -137,6 +137,27 @@ TEST(Grouped, GroupsThatFillWholeBands) {
   expect_match_with_hint(batched(grouped(2, 8, 32, {2, 2}, {3, 3}), 20));
 }
 
+TEST(Grouped, BandsThatAreAGroupAndFillNoWholeVector) {
+  for (const NamedTarget& named : tested_instruction_sets()) {
+    // Copying is so dear that every group which can is read in place.
+    NamedTarget target{named.name + " with dear copies", named.isa, named.target};
+    target.target.tuning.cycles.move = 100;
+    const int lanes = target.target.lanes();
+    for (const int outputs : {lanes + 1, 2 * lanes - 1, 2 * lanes + 3, 3 * lanes, 9 * lanes}) {
+      for (ConvolutionData data : usual_data()) {
+        data.with_hint = true;
+        const int stride = 1 + outputs % 2;
+        const ConvolutionCase problem(grouped(3, 28, outputs, {4, 23}, {3, 3}, {stride, stride}), data);
+        const Engine& engine = engine_for(target);
+        EXPECT_NE(problem.plan(engine).convolution.kernel_name().find("grouped_broadcast"), std::string::npos)
+            << target.name << ": " << problem.description;
+        EXPECT_TRUE(problem.writes(problem.expected(), engine, all_placements))
+            << target.name << ": " << problem.description;
+      }
+    }
+  }
+}
+
 TEST(Pointwise, EveryChannelTail) {
   for (int channels = 1; channels <= 70; ++channels) expect_match(dense(channels, 19, {7}, {1}));
   for (int channels = 1; channels <= 130; ++channels) expect_match(dense(10, channels, {7}, {1}));
