@@ -76,9 +76,11 @@ struct DenseTuning {
 
 struct CroppedTuning {
   /// With a smaller share of the taps in the padding it cannot win, and its weights are not even sampled.
-  double least_padding = 0.1;
+  double least_padding = 0.08;
   /// Starting a run and adding its compensation, in dot steps.
   double run_steps = 2.5;
+  /// A tile of fused dot steps waits for its weights, and so takes at least as long as this many pixels would.
+  double lowest_fused_tile = 2;
   /// The share of L2 for a box's sheets, and as much for the panels that pass over them.
   double l2_share = 0.25;
   /// More tiles in a box gain nothing, and take scratch.

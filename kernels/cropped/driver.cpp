@@ -28,12 +28,15 @@ class Box {
   [[nodiscard]] std::span<const Piece> pieces() const { return std::span(pieces_).first(count_); }
   [[nodiscard]] Index staged_pixels() const { return end_.staged_pixel; }
 
-  /// Adds all these pixels, or as many whole tiles as fit, and returns their number. An empty box has room for a tile.
+  /// Adds some of these pixels as a piece, and returns their number. An empty box has room for a tile.
   Index take(const Plan& plan, const Region& region, Range pixels) {
     const Index taps = region.taps();
     const Index room =
         std::min(plan.box_pixels - end_.pixel, (plan.box_staged_pixels - end_.staged_pixel) / std::max<Index>(taps, 1));
-    const Index taken = pixels.size() <= room ? pixels.size() : room - room % plan.tile_pixels;
+    Index taken = pixels.size() <= room ? pixels.size() : room - room % plan.tile_pixels;
+    // A tile of one or two pixels waits for its own sums, so the last piece takes some of the tile before it.
+    const Index over = taken % plan.tile_pixels;
+    if (taken > plan.tile_pixels && over > 0 && over + 1 < plan.least_tile_pixels) taken -= plan.least_tile_pixels;
     if (taken == 0 || count_ == pieces_.size()) return 0;
     pieces_[count_++] = {&region, {pixels.begin, pixels.begin + taken}, end_};
     end_ = {end_.pixel + taken, end_.run + taps, end_.staged_pixel + taken * taps};
@@ -74,8 +77,9 @@ class Driver final : public ConvolutionKernel {
         return std::min(within * region->row_pixels, region->pixels());
       };
       for (Range left{pixel_at(share.rows.begin), pixel_at(share.rows.end)}; left.size() > 0;) {
-        left.begin += box.take(plan_, *region, left);
-        if (left.size() > 0) run_box(call, std::exchange(box, {}), share.panels);
+        const Index taken = box.take(plan_, *region, left);
+        left.begin += taken;
+        if (taken == 0) run_box(call, std::exchange(box, {}), share.panels);
       }
     }
     run_box(call, box, share.panels);
@@ -83,7 +87,11 @@ class Driver final : public ConvolutionKernel {
 
  private:
   void run_box(const ConvolutionCall& call, const Box& box, Range all_panels) const {
-    for (const Piece& piece : box.pieces()) list_pixels(call, piece);
+    Index fetching_steps = 0;
+    for (const Piece& piece : box.pieces()) {
+      list_pixels(call, piece);
+      fetching_steps += fetching_steps_of(piece);
+    }
     product::MultiplyArguments arguments{.src = call.scratch, .src_zero_point = OutputValues::src_zero_point(call)};
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
       for (const Piece& piece : box.pieces()) stage(call, piece, group);
@@ -92,15 +100,25 @@ class Driver final : public ConvolutionKernel {
       }
       passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
         arguments.channel_offset = channel * size_of(plan_.problem.output.type);
+        if (fetching_steps > 0) passes_.aim_ahead(arguments, plan_.panel_bytes, fetching_steps);
         for (const Piece& piece : box.pieces()) {
           arguments.pixels = piece.pixels.size();
           arguments.outputs = pixels_of(call, piece);
           arguments.chosen_runs = runs_of(call, piece);
           arguments.run_count = piece.region->taps();
           code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+          if (fetching_steps > 0) passes_.move_aim(arguments, fetching_steps_of(piece));
         }
       });
     });
+  }
+
+  /// For each panel. Low tiles fetch nothing.
+  [[nodiscard]] Index fetching_steps_of(const Piece& piece) const {
+    if (!plan_.spec.panels.fetches_ahead) return 0;
+    const Index pixels = piece.pixels.size();
+    const Index tiles = pixels / plan_.tile_pixels + (pixels % plan_.tile_pixels >= plan_.least_tile_pixels ? 1 : 0);
+    return tiles * piece.region->taps() * format_.steps_per_run();
   }
 
   [[nodiscard]] Index pitch() const { return plan_.spec.panels.pixel_pitch; }

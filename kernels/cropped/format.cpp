@@ -22,10 +22,12 @@ Format regular_format(Arithmetic arithmetic, const Filter& filter, Index region_
 }
 
 /// In pixels. Regions are so small that most tiles are low ones.
-double waste_of_a_region(const Format& format, const isa::Target& target) {
+double waste_of_a_region(const Format& format, double region_pixels, const isa::Target& target) {
   // Signed steps are so long that the lowest tile keeps the core busy.
   if (format.arithmetic == Arithmetic::signed_bytes) return 0;
-  return format.panel_vectors > 1 ? target.tuning.product.last_tile_waste : wasted_pixels(target, format);
+  const double waste = format.panel_vectors > 1 ? target.tuning.product.last_tile_waste : wasted_pixels(target, format);
+  return target.dot == isa::Dot::fused ? std::max(waste, target.tuning.cropped.lowest_fused_tile - region_pixels)
+                                       : waste;
 }
 
 Index header_bytes(const Filter& filter, const isa::Target& target) {
@@ -58,15 +60,15 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double taps = (real(batch) * census.products + waste_of_a_region(format, target) * census.taps) / real(pixels);
+  const double waste = waste_of_a_region(format, real(pixels) / census.regions, target);
+  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
   const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
                          (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
   // The share of the weights that does not stay in L2 arrives again for each box, about half of it in the shadow of the
-  // products. Fused ones are too fast for that, and nothing fetches their next pass, so they pay for each region.
+  // products.
   const double boxes =
       std::ceil(real(batch * staged_pitch(format, target)) * census.products / real(target.of_l2(tuning.l2_share)));
-  const double reads =
-      target.dot == isa::Dot::fused ? census.taps : std::min(census.taps, (1 + boxes) / 2 * census.distinct_taps);
+  const double reads = std::min(census.taps, (1 + boxes) / 2 * census.distinct_taps);
   const double tap_bytes = vectors * format.steps.all * target.vector_bytes;
   const double bytes = tap_bytes * census.distinct_taps * real(panels);
   const double staying = real(target.l2_bytes);

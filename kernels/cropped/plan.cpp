@@ -41,10 +41,14 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
 
   const Index taps = filter.window.taps();
   const Index room = target.of_l2(tuning.l2_share);
-  const auto panel_bytes =
-      static_cast<Index>(format.steps.all * real(taps * format.panel_vectors * target.vector_bytes));
-  plan.panels_per_pass = even_block(plan.group_panels, room / panel_bytes);
+  plan.panel_bytes = static_cast<Index>(format.steps.all * real(taps * format.panel_vectors * target.vector_bytes));
+  // As in the dense family, fused products outrun memory, so their passes are short and each fetches the next.
+  const bool is_fused = target.dot == isa::Dot::fused;
+  const Index pass_bytes = is_fused ? target.of_l2(target.tuning.dense.regular_l2_share) : room;
+  plan.panels_per_pass = even_block(plan.group_panels, pass_bytes / plan.panel_bytes);
+  plan.spec.panels.fetches_ahead = is_fused && plan.panels_per_pass < plan.group_panels;
   plan.tile_pixels = tile;
+  plan.least_tile_pixels = std::min<Index>(target.tuning.product.least_tile_pixels, tile);
   plan.box_pixels = tuning.most_box_tiles * tile;
   plan.box_staged_pixels = std::clamp(room / pitch, tile * taps, plan.box_pixels * taps);
 

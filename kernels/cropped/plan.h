@@ -42,8 +42,10 @@ struct Plan {
   std::vector<Region> regions{};
   Work work{};
   Index group_panels = 0;  ///< The tail included.
+  Index panel_bytes = 0;
   Index panels_per_pass = 0;
   Index tile_pixels = 0;
+  Index least_tile_pixels = 0;  ///< That keep the core busy. It is no more than a whole tile has.
   /// The most that a box holds: outputs, and a staged pixel for each of their taps.
   Index box_pixels = 0;
   Index box_staged_pixels = 0;

@@ -110,14 +110,10 @@ class Driver final : public ConvolutionKernel {
     });
   }
 
-  /// Spreads as many weights as this pass has over all its tiles, at a line for each step at most.
   void aim_ahead(product::MultiplyArguments& arguments) const {
-    const Index step_pitch = format_.panel_vectors * target_.vector_bytes;
-    const Index left = std::to_address(weights_.bytes.end()) - arguments.weights;
-    const Index bytes = std::min(arguments.panels * format_.runs * format_.steps_per_run() * step_pitch, left);
-    const Index per_step = ceil_div(step_pitch * plan_.tile_pixels, arguments.pixels);
-    arguments.ahead = arguments.weights + (bytes < left ? bytes : 0);
-    arguments.ahead_bytes_per_step = bytes < left ? std::min<Index>(per_step, cache_line) : 0;
+    const Index steps = format_.runs * format_.steps_per_run();
+    passes_.aim_ahead(arguments, steps * format_.panel_vectors * target_.vector_bytes,
+                      ceil_div(steps * arguments.pixels, plan_.tile_pixels));
   }
 
   void stage(const ConvolutionCall& call, const Box& box, Index group) const {

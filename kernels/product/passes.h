@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 
 #include "kernels/output/values.h"
 #include "kernels/product/multiply.h"
@@ -35,8 +36,23 @@ class Passes {
     }
   }
 
+  /// Aims at the weights after those of this pass, which are `panel_bytes` for each of its panels. The pass takes
+  /// `steps` for each, and fetches a line in a step at most.
+  void aim_ahead(MultiplyArguments& arguments, Index panel_bytes, Index steps) const {
+    const Index left = end_ - arguments.weights;
+    const Index bytes = arguments.panels * panel_bytes;
+    arguments.ahead = arguments.weights + (bytes < left ? bytes : 0);
+    arguments.ahead_bytes_per_step = bytes < left ? std::min<Index>(ceil_div(panel_bytes, steps), cache_line) : 0;
+  }
+  /// For a further call of the same pass.
+  void move_aim(MultiplyArguments& arguments, Index steps_taken) const {
+    arguments.ahead +=
+        std::min(arguments.panels * steps_taken * arguments.ahead_bytes_per_step, end_ - arguments.ahead);
+  }
+
  private:
   PackedView weights_;
+  const std::byte* end_ = std::to_address(weights_.bytes.end());
   Index most_panels_;
   Index group_outputs_;
   Index panel_vectors_;

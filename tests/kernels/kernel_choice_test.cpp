@@ -50,7 +50,7 @@ const std::vector<Row>& rows() {
       {dense(267, 83, {1, 1}, {1, 1}), one_sign,
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
-       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
+       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "dense_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
@@ -88,6 +88,9 @@ const std::vector<Row>& rows() {
         "grouped_evenly_words"}},
       {grouped(3, 32, 32, {5, 7}, {3, 3}), extreme,
        {"winograd_4x4", "winograd_2x2", "winograd_2x2", "grouped_broadcast_bytes", "grouped_broadcast_bytes"}},
+      {grouped(5, 20, 24, {5, 7}, {3, 3}, {2, 1}), off_centre,
+       {"grouped_broadcast_words", "grouped_broadcast_words", "grouped_broadcast_words", "dense_shifted",
+        "dense_shifted"}},
       {grouped(19, 4, 4, {6, 9}, {3, 3}), usual,
        {"grouped_words", "grouped_words", "grouped_words", "grouped_bytes", "grouped_bytes"}},
       {grouped(19, 1, 2, {6, 9}, {3, 3}), off_centre,
@@ -133,7 +136,7 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
                   "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
     all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
                 "winograd_4x4"});
-    if (!is_fused) all.insert({"dense_signed", "cropped_signed"});
+    if (!is_fused) all.insert({"dense_signed", "cropped_signed", "grouped_broadcast_words"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
     if (is_fused) all.insert({"grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 
@@ -186,6 +189,22 @@ TEST(KernelChoice, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
             << target.name << " takes " << kernel << ": " << problem.description;
       }
       EXPECT_TRUE(problem.matches_portable());
+    }
+  }
+}
+
+TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
+  for (NamedTarget target : all_instruction_sets()) {
+    if (target.target.dot != isa::Dot::fused || target.isa == Isa::sse41) continue;
+    target.name += " with 1 MiB of L2";
+    target.target.l2_bytes = 1 << 20;
+    EXPECT_EQ(kernel_of(ConvolutionCase(dense(384, 384, {7, 7}, {3, 3}), usual), target), "cropped_bytes")
+        << target.name;
+    for (const int size : {8, 16, 24, 32}) {
+      for (const int stride : {1, 2}) {
+        const ConvolutionCase problem(grouped(16, size, size, {14, 14}, {3, 3}, {stride, stride}), usual);
+        EXPECT_TRUE(kernel_of(problem, target).starts_with("grouped_")) << target.name << ": " << problem.description;
+      }
     }
   }
 }
