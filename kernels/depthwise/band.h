@@ -38,6 +38,8 @@ struct Band {
     return {emit, spec.format, spec.band, first_vector, weights, first_channel};
   }
 
+  /// To a later band, or an earlier one.
+  void move_by(int bands) const;
   /// The pixels of a cell, whose first has this entry. It overwrites `pointer`.
   [[nodiscard]] PixelAt cell_pixels(const Sweep& sweep, const isa::Address& entry, isa::Scalar pointer) const;
   /// Asks for the band's part of what the next line will read at some columns, from that of `entry` on.
@@ -50,6 +52,7 @@ struct Band {
 
 void emit_tiles(const Band& band);
 void emit_rolling(const Band& band);
+void emit_rolling_pair(const Band& first);
 void emit_cropped(const Band& band);
 
 }  // namespace qkiln::kernels::depthwise

@@ -6,6 +6,14 @@ using isa::Address;
 using isa::Scalar;
 using Arguments = MultiplyArguments;
 
+void Band::move_by(int bands) const {
+  stage.advance(bands * vectors());
+  emit.add(weights, bands * offset_of(spec.format.band_size()));
+  emit.add(first_channel, bands * spec.band.channels);
+  emit.add(dst, bands * spec.band.channels * size_of(spec.output.type));
+  if (has_residual()) emit.add(residual, bands * spec.band.channels);
+}
+
 PixelAt Band::cell_pixels(const Sweep& sweep, const Address& entry, Scalar pointer) const {
   return [this, entry, pointer, pitch = sweep.rows > 1 ? spec.table_pitch : entry_bytes](int pixel) {
     emit.load(pointer, entry + pixel * pitch);
@@ -51,14 +59,20 @@ void emit_multiply(isa::Emitter& emit, isa::Entry<Arguments> entry, const Multip
                     .first_channel = emit.variable(emit.argument(&Arguments::first_channel)),
                     .dst = emit.variable(emit.argument(&Arguments::dst)),
                     .residual = emit.variable(emit.argument(&Arguments::residual))};
-    emit.repeat_outer(emit.argument(&Arguments::bands), [&] {
+    const auto emit_band = [&] {
       std::array{emit_tiles, emit_rolling, emit_cropped}.at(static_cast<std::size_t>(spec.schedule))(band);
-      stage.advance(band.vectors());
-      emit.add(weights, band.offset_of(spec.format.band_size()));
-      emit.add(band.first_channel, spec.band.channels);
-      emit.add(band.dst, spec.band.channels * size_of(spec.output.type));
-      if (band.has_residual()) emit.add(band.residual, spec.band.channels);
+      band.move_by(1);
+    };
+    if (!spec.pairs_bands) {
+      emit.repeat_outer(emit.argument(&Arguments::bands), emit_band);
+      return;
+    }
+    const auto remaining = emit.scalar(&Arguments::bands);
+    emit.consume(remaining, 2, [&] {
+      emit_rolling_pair(band);
+      band.move_by(2);
     });
+    emit.if_equal(remaining, 1, emit_band);
   });
 }
 

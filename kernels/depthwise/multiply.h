@@ -16,6 +16,7 @@ struct MultiplySpec {
   Index table_pitch = 0;
   /// Rows of the table that the next line reads for the first time, to be fetched meanwhile.
   std::array<int, 2> rows_ahead{};
+  bool pairs_bands = false;  ///< Whether two bands take turns at each output of a rolling loop.
   int tile_pixels = 0;
   std::uint32_t tile_widths = 0;  ///< Bit `n` is set if a line may need a tile of `n` pixels.
   OutputSpec output{};

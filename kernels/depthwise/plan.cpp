@@ -35,6 +35,13 @@ std::array<int, 2> rows_ahead(const TableAxis& planes, const TableAxis& lines) {
   return rows;
 }
 
+/// See rolling.cpp. Cells of bytes need too many registers beside the three sets.
+bool can_pair_bands(const Format& format, const Filter& filter, Index stride, int widest_tile) {
+  return format.cells == Cells::interleaved && format.operands == isa::Operands::words && widest_tile >= 3 &&
+         stride > 1 && format.taps <= 2 * stride && format.band_channels < cache_line &&
+         filter.outputs() >= 2 * format.band_channels;
+}
+
 /// Takes the spec's tile as the widest that fits.
 void plan_table(Plan& plan, const isa::Target& target) {
   constexpr Index no_strands = INT64_MAX;
@@ -69,6 +76,7 @@ void plan_table(Plan& plan, const isa::Target& target) {
   plan.scratch_bytes = (plan.table_rows + 2) * spec.table_pitch + rows * Index{sizeof(std::int32_t)};
 
   spec.stride = columns.stride;
+  spec.pairs_bands = spec.schedule == Schedule::rolling && can_pair_bands(format, filter, columns.stride, widest);
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
   if (spec.schedule == Schedule::tiles) spec.tile_widths = tile_widths(columns, tile);
 }
@@ -101,6 +109,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   MultiplySpec tail = spec.bands;
   tail.band.channels = spec.tail_channels;
+  tail.pairs_bands = false;
   isa::Emitter emit(target);
   if (spec.bands.band.channels > 0) emit_multiply(emit, Spec::multiply_bands, spec.bands);
   if (tail.band.channels > 0) emit_multiply(emit, Spec::multiply_tail, tail);

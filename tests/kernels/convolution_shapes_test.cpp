@@ -75,6 +75,16 @@ TEST(Depthwise, LargeKernels) {
   expect_match(padded(depthwise(17, {1027, 3}, {1025, 1}), {{2, 0}, {1, 0}}));
 }
 
+TEST(Depthwise, TwoBandsTakeTurnsAlongAStride) {
+  for (const auto& [kernel, stride] : {std::pair(3, 2), {4, 2}, {4, 3}, {5, 3}, {6, 3}}) {
+    for (const int channels : {64, 101, 133}) {
+      expect_match(depthwise(channels, {3, 8 + channels / 8}, {2, kernel}, {1, stride}));
+      expect_match_once(depthwise(channels, {3, 4, 13}, {3, 3, kernel}, {2, 2, stride}));
+    }
+  }
+  for (const Stage& stage : all_stages()) expect_match(depthwise(101, {3, 15}, {3, 3}, {2, 2}), {.stage = stage});
+}
+
 TEST(Depthwise, StridesAndDilations) {
   for (const int kernel : {2, 3, 5}) {
     for (const int stride : {1, 2, 3, 4, 7}) {
