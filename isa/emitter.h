@@ -106,6 +106,8 @@ class Emitter : public Assembler {
   void apply(Shift op, Vector value, int bits) { apply(op, value, value, bits); }
   /// Shifts each lane by its own count, which is as wide as the lane. For `right_i32` and `right_u64`.
   void shift_each(Shift op, Vector value, const Address& counts);
+  /// Likewise where all the counts are equal, which is far cheaper on a target that has no shift per lane.
+  void shift_all(Shift op, Vector value, const Address& counts);
 
   /// The same operation on each of the values, with the operand loaded once.
   void apply_to_all(Op op, VectorSpan values, const Operand& b);

@@ -205,6 +205,19 @@ void Emitter::shift_each(Shift op, Vector value, const Address& counts) {
   }
 }
 
+void Emitter::shift_all(Shift op, Vector value, const Address& counts) {
+  Encoder& x = x86();
+  if (x.legacy && op == Shift::right_u64) {
+    x.psrlq(x.of(value), x.of(counts));
+  } else if (x.legacy && op == Shift::right_i32) {
+    const auto count = vector();
+    load_partial(count, counts, 4);
+    x.psrad(x.of(value), x.of(count));
+  } else {
+    shift_each(op, value, counts);
+  }
+}
+
 void Emitter::move(Vector to, const Operand& from) {
   if (from == Operand(to)) return;
   Encoder& x = x86();

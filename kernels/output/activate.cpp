@@ -29,7 +29,7 @@ void emit_curve(isa::Emitter& emit, Vector value, Activation activation) {
 /// The rescale leaves 0 as it is, so the two halves of the range can simply be added.
 void leak_integer(const Records& records, Vector value) {
   isa::Emitter& emit = records.emit;
-  const WideMultiplier slope(emit, records.shared(SharedFields::leaky));
+  const WideMultiplier slope(emit, records.shared(SharedFields::leaky), WideMultiplier::Lanes::are_equal);
   const auto negative = emit.vector();
   emit.apply(Op::min_i32, negative, value, emit.constant(0));
   emit.apply(Op::max_i32, value, emit.constant(0));

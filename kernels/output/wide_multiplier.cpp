@@ -19,9 +19,7 @@ void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_
 
 void WideMultiplier::multiply_positive(Vector value) const { multiply_and_shift(value, Ties::up); }
 
-void WideMultiplier::shift_right(Vector value) const {
-  emit_.shift_each(Shift::right_i32, value, field(WideFields::first_shift));
-}
+void WideMultiplier::shift_right(Vector value) const { shift(Shift::right_i32, value, WideFields::first_shift); }
 
 void WideMultiplier::multiply(Vector value) const {
   limit_input(value);
@@ -32,6 +30,11 @@ void WideMultiplier::multiply_keeping_minimum(Vector value) const {
   const auto underflows = emit_.compare(isa::Comparison::greater_i32, field(WideFields::lowest_input), value);
   multiply(value);
   emit_.select(value, underflows, emit_.constant(INT32_MIN), value);
+}
+
+void WideMultiplier::shift(Shift op, Vector value, int counts_field) const {
+  lanes_ == Lanes::are_equal ? emit_.shift_all(op, value, field(counts_field))
+                             : emit_.shift_each(op, value, field(counts_field));
 }
 
 void WideMultiplier::limit_input(Vector value) const {
@@ -54,7 +57,7 @@ void WideMultiplier::multiply_and_shift(Vector value, Ties ties) const {
       emit_.apply(Op::multiply_even_i32, half, field(WideFields::multiplier + parity));
     }
     emit_.apply(Op::add_i64, half, field(WideFields::addend + parity));
-    emit_.shift_each(Shift::right_u64, half, field(WideFields::shift + parity));
+    shift(Shift::right_u64, half, WideFields::shift + parity);
   }
   emit_.fill_odd_lanes(value, odd);
   emit_.apply(Op::subtract_i32, value, field(WideFields::excess));

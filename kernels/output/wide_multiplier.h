@@ -7,7 +7,10 @@ namespace qkiln::kernels {
 /// Emits the integer rescales of s32 lanes, from `WideFields` in memory.
 class WideMultiplier {
  public:
-  WideMultiplier(isa::Emitter& emit, const isa::Address& fields) : emit_(emit), fields_(fields) {}
+  enum class Lanes { differ, are_equal };
+
+  WideMultiplier(isa::Emitter& emit, const isa::Address& fields, Lanes lanes = Lanes::differ)
+      : emit_(emit), fields_(fields), lanes_(lanes) {}
 
   /// The two halves of double rounding. The first saturates.
   void shift_left(isa::Vector value) const;
@@ -25,11 +28,13 @@ class WideMultiplier {
   enum class Ties { up, away };
 
   [[nodiscard]] isa::Address field(int number) const { return fields_ + number * emit_.vector_bytes(); }
+  void shift(isa::Shift op, isa::Vector value, int counts_field) const;
   void limit_input(isa::Vector value) const;
   void multiply_and_shift(isa::Vector value, Ties ties) const;
 
   isa::Emitter& emit_;
   isa::Address fields_;
+  Lanes lanes_;
 };
 
 }  // namespace qkiln::kernels

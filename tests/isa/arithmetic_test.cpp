@@ -136,6 +136,16 @@ TEST_P(EachTarget, ShiftsEachLaneByItsOwnCount) {
          .model = [&](State& state) { shift_lanes(op, state, 0, [&](int at) { return type.get(state.memory, at); }); },
          .prepare = draw_counts,
          .rounds = 32});
+    const auto draw_one_count = [&](State& state, Random& random) {
+      const Index count = random.between(0, 8 * type.bytes - 1);
+      for (int lane = 0; lane < type.count(); ++lane) type.set(state.memory, lane, count);
+    };
+    check({.name = qkiln::join({"equal lanes of ", type.bytes}),
+           .emit = [&](Emitter& emit, VectorSpan v, const Address& memory) { emit.shift_all(op, v[0], memory); },
+           .model = [&](State& state) { shift_lanes(op, state, 0, [&](int) { return type.get(state.memory, 0); }); },
+           .prepare = draw_one_count,
+           .borrowed = 1,
+           .rounds = 32});
   }
 }
 
