@@ -84,11 +84,10 @@ class DotProduct {
     const auto count = static_cast<int>(sums.size());
     const std::array values{own_[0], own_[2]};
     const Vectors borrowed = emit_.vectors(borrowed_for_two(count));
-    for (int step = 0; step < 2; ++step) emit_.move(values[step], sources[step]);
+    for (const int step : {0, 1}) emit_.move(values[step], sources[step]);
     for (int v = 0; v < count; ++v) {
       const auto products = v + 1 == count ? values : std::array{borrowed[0], borrowed[1]};
-      for (int step = 0; step < 2; ++step)
-        emit_.apply(Op::dot_u8_i8, products[step], values[step], weights_of(step, v));
+      for (const int step : {0, 1}) emit_.apply(Op::dot_u8_i8, products[step], values[step], weights_of(step, v));
       emit_.apply(Op::add_i16, products[0], products[1]);
       emit_.apply(Op::dot_i16, products[0], own_[1]);
       emit_.apply(Op::add_i32, sums[v], products[0]);

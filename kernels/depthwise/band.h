@@ -52,6 +52,7 @@ struct Band {
 
 void emit_tiles(const Band& band);
 void emit_rolling(const Band& band);
+/// For this band and the next.
 void emit_rolling_pair(const Band& first);
 void emit_cropped(const Band& band);
 

@@ -15,7 +15,7 @@ std::string_view to_string(Arithmetic arithmetic) {
 }
 
 int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare) {
-  // Doubled steps load their sources into the dot product's registers, and all but one vector of weights from memory.
+  // Doubled steps keep their sources in the dot product's registers, and need hold only one vector of weights.
   int loaded = vectors + 1;
   if (operands == isa::Operands::doubled_bytes) loaded = 1 + isa::DotProduct::borrowed_for_two(vectors);
   const int for_step = loaded + isa::DotProduct::registers(target, operands);
@@ -24,8 +24,9 @@ int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, 
 
 double step_cycles(const isa::Target& target, const Format& format, const StepCount& steps) {
   if (!format.is_listed()) return step_cycles(target, format.operands());
-  const isa::Cycles& cycles = target.tuning.cycles;
-  return std::lerp(cycles.byte_step, cycles.doubled_byte_step, steps.doubled / std::max(steps.all, 1.0)) -
+  const double share = steps.doubled / std::max(steps.all, 1.0);
+  return std::lerp(step_cycles(target, isa::Operands::bytes), step_cycles(target, isa::Operands::doubled_bytes),
+                   share) -
          (format.panel_vectors > 1 ? target.tuning.product.shared_broadcast_cycles : 0);
 }
 

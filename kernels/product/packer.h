@@ -25,7 +25,7 @@ class PanelPacker {
   /// Returns false after the last.
   bool next_slice();
 
-  /// Of a listed panel. How many of them are doubled is judged by the first.
+  /// Of a listed panel. The share that is doubled is that of its first few dozen steps.
   [[nodiscard]] StepCount count_steps();
   [[nodiscard]] Index panel_bytes(Index first = 0);
   /// That of a listed panel with so many steps.
