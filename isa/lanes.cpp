@@ -37,6 +37,14 @@ void order_packed(Emitter& emit, Vector packed, int element_bytes) {
   });
 }
 
+void order_for_writing(Emitter& emit, ByteWriter& writer, Vector packed, int element_bytes, int run) {
+  if (element_bytes == 1 && emit.segments() == 2 && run < emit.vector_bytes()) {
+    writer.interleave_segments();
+  } else {
+    order_packed(emit, packed, element_bytes);
+  }
+}
+
 void order_for_unpacking(Emitter& emit, Vector bytes) {
   emit.permute(bytes, [&](int lane) { return lane % 4 * emit.segments() + lane / 4; });
 }

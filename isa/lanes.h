@@ -29,7 +29,11 @@ void unpack(Emitter& emit, VectorSpan values, DataType type);
 /// Puts packed elements of 1, 2 or 4 bytes in their natural order: a0-7 b0-7 | c0-7 d0-7.
 void order_packed(Emitter& emit, Vector packed, int element_bytes);
 
-/// The inverse for bytes, after which interleaving within segments gives four vectors in natural order.
+/// Likewise for a writer of that vector, in the cheapest way for stores of up to `run` elements.
+void order_for_writing(Emitter& emit, ByteWriter& writer, Vector packed, int element_bytes, int run);
+
+/// The inverse of `order_packed` for bytes, after which interleaving within segments gives four vectors in natural
+/// order.
 void order_for_unpacking(Emitter& emit, Vector bytes);
 
 /// Loads fewer bytes than a vector has, in that order. The others are unspecified.

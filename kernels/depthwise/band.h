@@ -38,7 +38,7 @@ struct Band {
     return {emit, spec.format, spec.band, first_vector, weights, first_channel};
   }
 
-  /// To a later band, or an earlier one.
+  /// Moves the weights, the source and the output stage to a later band or an earlier one. The outputs stay.
   void move_by(int bands) const;
   /// The pixels of a cell, whose first has this entry. It overwrites `pointer`.
   [[nodiscard]] PixelAt cell_pixels(const Sweep& sweep, const isa::Address& entry, isa::Scalar pointer) const;

@@ -103,20 +103,21 @@ void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take)
   }
 }
 
+isa::Address CellMaker::repeating(int first_input) const {
+  const int bytes = element_bytes(format_.operands);
+  return isa::byte_shuffle(emit_, [&](int byte) { return byte % bytes == 0 ? first_input + byte % 4 / bytes : -1; });
+}
+
 /// In packed order, each segment of vector `v` holds outputs `4 * v` and on, of the 16 that it has loaded the inputs
 /// of.
 void CellMaker::repeat(std::span<const Column> columns, const Take& take) const {
   const int depth = dot_depth(format_.operands);
   const int size = format_.group_inputs;
-  const int bytes = element_bytes(format_.operands);
   const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
   const isa::Vectors cells = emit_.vectors(sources.size());
   for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int input = 0; input < isa::segment_bytes; input += depth) {
-    const auto source_of = [&](int byte) { return byte % bytes == 0 ? input + byte % 4 / bytes : -1; };
-    for (int c = 0; c < cells.size(); ++c) {
-      emit_.apply(Op::shuffle_bytes, cells[c], sources[c], isa::byte_shuffle(emit_, source_of));
-    }
+    for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], repeating(input));
     const int end = (input / size + 1) * size / 4;
     for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
   }
@@ -126,9 +127,6 @@ void CellMaker::broadcast(std::span<const Column> columns, const Take& take) con
   constexpr int lane_bytes = 4;
   const bool widens = format_.operands == isa::Operands::words;
   const isa::Vectors cells = emit_.vectors(static_cast<int>(columns.size()));
-  const auto widening = [&](int first) {
-    return isa::byte_shuffle(emit_, [&](int byte) { return byte % 2 == 0 ? first + byte % lane_bytes / 2 : -1; });
-  };
   for (int step = 0; step < format_.channel_steps(); ++step) {
     const int first = step * dot_depth(format_.operands);
     for (int c = 0; c < cells.size(); ++c) {
@@ -136,7 +134,7 @@ void CellMaker::broadcast(std::span<const Column> columns, const Take& take) con
       inputs.index = channels_.front();
       emit_.move(cells[c], isa::Broadcast{inputs});
       make_unsigned(cells[c]);
-      if (widens) emit_.apply(Op::shuffle_bytes, cells[c], widening(first % lane_bytes));
+      if (widens) emit_.apply(Op::shuffle_bytes, cells[c], repeating(first % lane_bytes));
     }
     for (int v = 0; v < band_vectors_; ++v) take(cells, step, v, v + 1 == band_vectors_);
   }

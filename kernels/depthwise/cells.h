@@ -54,6 +54,8 @@ class CellMaker {
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
+  /// The shuffle that gives every lane the same cell, from this input of its segment on.
+  [[nodiscard]] isa::Address repeating(int first_input) const;
   void repeat(std::span<const Column> columns, const Take& take) const;
   void broadcast(std::span<const Column> columns, const Take& take) const;
   void pick(std::span<const Column> columns, const Take& take) const;

@@ -10,8 +10,6 @@ void Band::move_by(int bands) const {
   stage.advance(bands * vectors());
   emit.add(weights, bands * offset_of(spec.format.band_size()));
   emit.add(first_channel, bands * spec.band.channels);
-  emit.add(dst, bands * spec.band.channels * size_of(spec.output.type));
-  if (has_residual()) emit.add(residual, bands * spec.band.channels);
 }
 
 PixelAt Band::cell_pixels(const Sweep& sweep, const Address& entry, Scalar pointer) const {
@@ -59,9 +57,14 @@ void emit_multiply(isa::Emitter& emit, isa::Entry<Arguments> entry, const Multip
                     .first_channel = emit.variable(emit.argument(&Arguments::first_channel)),
                     .dst = emit.variable(emit.argument(&Arguments::dst)),
                     .residual = emit.variable(emit.argument(&Arguments::residual))};
+    const auto leave = [&](int bands) {
+      band.move_by(bands);
+      emit.add(band.dst, bands * spec.band.channels * size_of(spec.output.type));
+      if (band.has_residual()) emit.add(band.residual, bands * spec.band.channels);
+    };
     const auto emit_band = [&] {
       std::array{emit_tiles, emit_rolling, emit_cropped}.at(static_cast<std::size_t>(spec.schedule))(band);
-      band.move_by(1);
+      leave(1);
     };
     if (!spec.pairs_bands) {
       emit.repeat_outer(emit.argument(&Arguments::bands), emit_band);
@@ -70,7 +73,7 @@ void emit_multiply(isa::Emitter& emit, isa::Entry<Arguments> entry, const Multip
     const auto remaining = emit.scalar(&Arguments::bands);
     emit.consume(remaining, 2, [&] {
       emit_rolling_pair(band);
-      band.move_by(2);
+      leave(2);
     });
     emit.if_equal(remaining, 1, emit_band);
   });

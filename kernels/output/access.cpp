@@ -35,11 +35,7 @@ void store(isa::Emitter& emit, const Bundle& bundle, DataType type, const PixelA
   const int element_bytes = size_of(type);
   const int register_bytes = emit.lanes() * element_bytes;
   isa::ByteWriter writer(emit, bundle.registers()[0]);
-  if (element_bytes == 1 && emit.segments() == 2 && tile.channels() < emit.vector_bytes()) {
-    writer.interleave_segments();
-  } else {
-    isa::order_packed(emit, bundle.registers()[0], element_bytes);
-  }
+  isa::order_for_writing(emit, writer, bundle.registers()[0], element_bytes, tile.channels());
   for (int done = 0; done < bundle.count;) {
     const int pixel = (bundle.first + done) / tile.vectors();
     const int vector = (bundle.first + done) % tile.vectors();

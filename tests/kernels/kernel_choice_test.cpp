@@ -47,6 +47,8 @@ const std::vector<Row>& rows() {
        {"dense_words", "dense_words", "dense_words", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), off_centre,
        {"dense_words", "dense_words", "dense_words", "dense_shifted", "dense_shifted"}},
+      {dense(267, 83, {1, 1}, {1, 1}), small,
+       {"dense_listed", "dense_listed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(267, 83, {1, 1}, {1, 1}), one_sign,
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
