@@ -7,8 +7,8 @@
 //
 // A word's *load* is the sum of its positive weights, and that of its negative ones. It bounds the word for any source.
 // Two steps can be doubled if their loads add up to less than `safe_pair_sum`, in every word of the panel. With large
-// weights few can: one choice in twenty at a deviation of 40. But listed steps may come in any order, and each may read
-// the source or its mirror, so a step has dozens of choices, and most find a partner.
+// weights few can. But listed steps may come in any order, and each may read the source or its mirror, so a step has
+// dozens of choices.
 
 #include "kernels/product/safe_steps.h"
 
