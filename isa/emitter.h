@@ -127,6 +127,8 @@ class Emitter : public Assembler {
   }
   /// Each odd lane takes the even lane before it in `from`, which may be overwritten.
   void fill_odd_lanes(Vector value, Vector from);
+  /// Likewise, each even lane takes the odd lane after it.
+  void fill_even_lanes(Vector value, Vector from);
 
   void move(Vector to, const Operand& from);
   void zero(Vector value);

@@ -104,6 +104,16 @@ void Emitter::fill_odd_lanes(Vector value, Vector from) {
   x.legacy ? x.pblendw(x.of(value), x.of(from), 0xCC) : x.vpblendd(x.of(value), x.of(value), x.of(from), 0xAA);
 }
 
+void Emitter::fill_even_lanes(Vector value, Vector from) {
+  Encoder& x = x86();
+  if (x.evex) {
+    with_mask(0x5555, [&](Mask even) { x.vpshufd(x.of(value) | Encoder::of(even), x.of(from), 0xF5); });
+    return;
+  }
+  apply(Shift::right_u64, from, 32);
+  x.legacy ? x.pblendw(x.of(value), x.of(from), 0x33) : x.vpblendd(x.of(value), x.of(value), x.of(from), 0x55);
+}
+
 void Emitter::with_first_bytes(int bytes, const std::function<void(Mask)>& body) {
   with_mask((std::uint64_t{1} << bytes) - 1, body);
 }

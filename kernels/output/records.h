@@ -22,6 +22,19 @@ struct WideFields {
   static constexpr int count = 12;
 };
 
+/// In their place, for double rounding that shifts right by some `n` of 1 or more, and sums of under 30 bits. Four
+/// times such a sum fits a lane, and the high word `g` of its product has one bit more than the first rounding keeps.
+/// So both roundings are `(g + 1 + 2^n) >> (n + 1)`, in 32 bits. A negative `g` takes 2 less, which sends ties away
+/// from zero.
+struct HighWordFields {
+  static constexpr int multiplier = 0;
+  static constexpr int addend = 2;
+  static constexpr int shift = 3;
+
+  static constexpr int scale_bits = 2;
+  static constexpr Index most_sum = INT32_MAX >> scale_bits;
+};
+
 /// A slope of at most 1 with few bits, as most are, needs no 64 bits once its input is kept from going far beyond the
 /// destination's range.
 struct ShortSlopeFields {
@@ -56,12 +69,13 @@ struct SharedFields {
   static constexpr int has_bounds = 1;
   static constexpr int has_extras = 2;  ///< Either of those.
   static constexpr int shifts_first = 3;
-  static constexpr int keeps_negatives = 4;  ///< Whether a rescaled value below 0 can be told from 0 in the end.
-  static constexpr int zero_point = 5;       ///< Words for an 8-bit destination, else s32.
+  static constexpr int has_high_words = 4;   ///< Whether the channels have `HighWordFields`.
+  static constexpr int keeps_negatives = 5;  ///< Whether a rescaled value below 0 can be told from 0 in the end.
+  static constexpr int zero_point = 6;       ///< Words for an 8-bit destination, else s32.
   /// Bounds for all channels: stored bytes, or for s16 the s32 before the zero point is added.
-  static constexpr int min = 6;
-  static constexpr int max = 7;
-  static constexpr int leaky = 8;  ///< The slope, or `WideFields`.
+  static constexpr int min = 7;
+  static constexpr int max = 8;
+  static constexpr int leaky = 9;  ///< The slope, or `WideFields`.
   static constexpr int short_slope = leaky + WideFields::count;
   static constexpr int table = short_slope + ShortSlopeFields::count;  ///< An `isa::ByteTable`.
 };

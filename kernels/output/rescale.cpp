@@ -9,6 +9,7 @@ namespace qkiln::kernels {
 namespace {
 
 using isa::Op;
+using isa::Shift;
 using isa::Vector;
 
 void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpec& spec) {
@@ -32,24 +33,57 @@ void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpe
   isa::round_for_packing(emit, sums.all(), std::nullopt);
 }
 
+void round_high_words(const Records& records, const Tile& sums) {
+  isa::Emitter& emit = records.emit;
+  const auto field = [&](int vector, int number) { return records.field(vector, ChannelFields::wide + number); };
+  for (int vector = 0; vector < sums.vectors(); ++vector) {
+    const isa::Vectors multipliers = emit.vectors(2);
+    const auto even = emit.vector();
+    for (const int parity : {0, 1}) emit.load(multipliers[parity], field(vector, HighWordFields::multiplier + parity));
+    for (const Vector sum : sums.column(vector)) {
+      emit.apply(Shift::left_32, sum, HighWordFields::scale_bits);
+      emit.apply(Op::multiply_even_i32, even, sum, multipliers[0]);
+      emit.apply(Shift::right_u64, sum, 32);
+      emit.apply(Op::multiply_even_i32, sum, multipliers[1]);
+      emit.fill_even_lanes(sum, even);
+    }
+  }
+  emit.if_set(records.shared(SharedFields::keeps_negatives), [&] {
+    const auto sign = emit.vector();
+    for (const Vector sum : sums.all()) {
+      emit.apply(Shift::right_i32, sign, sum, 31);
+      emit.apply(Op::add_i32, sum, sign);
+      emit.apply(Op::add_i32, sum, sign);
+    }
+  });
+  records.apply(Op::add_i32, sums, ChannelFields::wide + HighWordFields::addend);
+  for (int vector = 0; vector < sums.vectors(); ++vector) {
+    for (const Vector sum : sums.column(vector))
+      emit.shift_each(Shift::right_i32, sum, field(vector, HighWordFields::shift));
+  }
+}
+
 void rescale_in_integers(const Records& records, const Tile& sums, const OutputSpec& spec) {
   isa::Emitter& emit = records.emit;
-  const auto for_each_sum = [&](void (WideMultiplier::*step)(Vector) const) {
+  using Step = void (WideMultiplier::*)(Vector) const;
+  const auto for_each_sum = [&](Step step) {
     for (int vector = 0; vector < sums.vectors(); ++vector) {
       const WideMultiplier multiplier(emit, records.field(vector, ChannelFields::wide));
       for (const Vector sum : sums.column(vector)) (multiplier.*step)(sum);
     }
   };
-  const bool rounds_twice = spec.rescale == Rescale::double_rounding;
-  emit.if_set(records.shared(SharedFields::shifts_first),
-              [&] { for_each_sum(rounds_twice ? &WideMultiplier::shift_left : &WideMultiplier::shift_right); });
-  if (rounds_twice) {
+  const auto shift_and_multiply = [&](Step shift, Step multiply) {
+    emit.if_set(records.shared(SharedFields::shifts_first), [&] { for_each_sum(shift); });
+    for_each_sum(multiply);
+  };
+  if (spec.rescale == Rescale::double_rounding) {
     emit.if_set(
-        records.shared(SharedFields::keeps_negatives), [&] { for_each_sum(&WideMultiplier::multiply_rounding_twice); },
-        [&] { for_each_sum(&WideMultiplier::multiply_positive); });
+        records.shared(SharedFields::has_high_words), [&] { round_high_words(records, sums); },
+        [&] { shift_and_multiply(&WideMultiplier::shift_left, &WideMultiplier::multiply_rounding_twice); });
   } else {
     const bool leaks = spec.activation == Activation::leaky_relu;
-    for_each_sum(leaks ? &WideMultiplier::multiply_keeping_minimum : &WideMultiplier::multiply);
+    shift_and_multiply(&WideMultiplier::shift_right,
+                       leaks ? &WideMultiplier::multiply_keeping_minimum : &WideMultiplier::multiply);
   }
   if (spec.activation != Activation::clip) return;
   emit.if_set(records.shared(SharedFields::has_bounds), [&] {

@@ -1,6 +1,7 @@
 #include "kernels/output/values.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <limits>
 
@@ -23,6 +24,14 @@ bool needs_bounds(const QuantizationValues& values) {
   return clips_per_channel(values) ||
          (0x1p31 + largest_magnitude(values.float_bias)) * largest_magnitude(values.multipliers) >
              safely_below_overflow;
+}
+
+/// A multiplier of 0 gives 0 with any shift.
+bool can_take_high_words(const QuantizationValues& values, Index depth) {
+  const Index most_bias = HighWordFields::most_sum - depth * UINT8_MAX * UINT8_MAX;
+  const auto shifts_right = [](DoubleRounding by) { return by.exponent < 0 || by.multiplier == 0; };
+  return most_bias >= 0 && std::ranges::all_of(values.double_rounding, shifts_right) &&
+         std::ranges::all_of(values.bias, [&](Index bias) { return std::abs(bias) <= most_bias; });
 }
 
 /// Writes one lane of each field of a record.
@@ -61,6 +70,14 @@ class Lane {
     set(first + WideFields::first_shift, 1 << left);
     set(first + WideFields::lowest_input, INT32_MIN >> left);
     set(first + WideFields::highest_input, INT32_MAX >> left);
+  }
+
+  void set_high_words(int first, DoubleRounding rescale) const {
+    // From 30 bits on, every such sum rounds to 0.
+    const int right = std::clamp(-rescale.exponent, 1, 30);
+    set(first + HighWordFields::multiplier, Index{rescale.multiplier});
+    set(first + HighWordFields::addend, 1 + (1 << right));
+    set(first + HighWordFields::shift, right + 1);
   }
 
  private:
@@ -120,6 +137,7 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       target_(target),
       sums_(sums),
       outputs_(problem.filter.outputs()),
+      depth_(problem.filter.depth()),
       stretch_(stretch),
       packed_channels_(order == LaneOrder::packed ? stretch - stretch % target.vector_bytes : 0),
       record_bytes_(record_bytes(spec_, target)),
@@ -168,8 +186,8 @@ void OutputValues::fill(const QuantizationValues& values) {
   };
   copy(ChannelFields::multiplier, values.multipliers);
   copy(ChannelFields::float_bias, values.float_bias);
-  copy(ChannelFields::wide, values.double_rounding);
   copy(ChannelFields::wide, values.shift_multiply_shift);
+  fill_double_rounding(values);
 
   const bool has_bounds = spec_.type == DataType::f32 ? spec_.activation == Activation::clip : needs_bounds(values);
   if (has_bounds) fill_bounds(values);
@@ -191,6 +209,16 @@ void OutputValues::copy_with_sums(Index vector, std::span<const ChannelSum> sums
       fields[ChannelFields::weight_sum * lanes + lane] = own[lane].weights;
     }
   }
+}
+
+void OutputValues::fill_double_rounding(const QuantizationValues& values) {
+  if (values.double_rounding.empty()) return;
+  const bool has_high_words = can_take_high_words(values, depth_);
+  Lane(shared_.data(), target_.lanes(), 0).set(SharedFields::has_high_words, std::int32_t{has_high_words});
+  for_each_channel([&](Lane lane, Index channel) {
+    const DoubleRounding rescale = for_channel(values.double_rounding, channel);
+    has_high_words ? lane.set_high_words(ChannelFields::wide, rescale) : lane.set(ChannelFields::wide, rescale);
+  });
 }
 
 void OutputValues::fill_bounds(const QuantizationValues& values) {

@@ -51,6 +51,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
  private:
   template <class Body>
   void for_each_channel(const Body& body);
+  void fill_double_rounding(const QuantizationValues& values);
   void fill_bounds(const QuantizationValues& values);
   void fill_shared(const QuantizationValues& values, bool has_bounds);
 
@@ -59,6 +60,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
   const isa::Target& target_;
   std::span<const ChannelSum> sums_;
   Index outputs_;
+  Index depth_;
   Index stretch_;
   Index packed_channels_;
   Index record_bytes_;

@@ -17,8 +17,6 @@ void WideMultiplier::shift_left(Vector value) const {
 
 void WideMultiplier::multiply_rounding_twice(Vector value) const { multiply_and_shift(value, Ties::away); }
 
-void WideMultiplier::multiply_positive(Vector value) const { multiply_and_shift(value, Ties::up); }
-
 void WideMultiplier::shift_right(Vector value) const { shift(Shift::right_i32, value, WideFields::first_shift); }
 
 void WideMultiplier::multiply(Vector value) const {

@@ -15,8 +15,6 @@ class WideMultiplier {
   /// The two halves of double rounding. The first saturates.
   void shift_left(isa::Vector value) const;
   void multiply_rounding_twice(isa::Vector value) const;
-  /// Likewise, except that a negative result may be too high by one, up to 0.
-  void multiply_positive(isa::Vector value) const;
 
   /// The two halves of shift-multiply-shift. A result beyond s32 comes out as at least 2^30 in size, which saturates
   /// any destination. The last form makes the negative ones INT32_MIN, for a leak that follows.

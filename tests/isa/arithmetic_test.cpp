@@ -164,6 +164,21 @@ TEST_P(EachTarget, FillsOddLanes) {
              }});
 }
 
+TEST_P(EachTarget, FillsEvenLanes) {
+  check({.name = "fill_even_lanes",
+         .emit =
+             [](Emitter& emit, VectorSpan v, const Address& /*memory*/) {
+               emit.fill_even_lanes(v[0], v[1]);
+               emit.zero(v[1]);
+             },
+         .model =
+             [](State& state) {
+               for (int lane = 0; lane < u32.count(); lane += 2)
+                 u32.set(state.v[0], lane, u32.get(state.v[1], lane + 1));
+               state.v[1] = {};
+             }});
+}
+
 TEST_P(EachTarget, SignedDotIsExactWithAnyWeightButTheLowest) {
   const auto draw_extremes = [](State& state, Random& random) {
     for (int byte = 0; byte < i8.count(); ++byte) {

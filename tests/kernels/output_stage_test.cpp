@@ -62,15 +62,15 @@ TEST(OutputStage, OverflowSaturatesTowardsItsOwnSign) {
   }
 }
 
-TEST(OutputStage, DoubleRoundingEqualsGemmlowp) {
+void expect_like_gemmlowp(int most_exponent, int most_sum_bits) {
   Random random(1);
   std::vector<std::int32_t> sums;
   std::vector<DoubleRounding> rescales;
   std::vector<std::int16_t> wanted;
-  for (int exponent = -31; exponent <= 14; ++exponent) {
+  for (int exponent = -31; exponent <= most_exponent; ++exponent) {
     for (int i = 0; i < 1000; ++i) {
       // Small enough that s16 shows most results whole, and that the left shift, which wraps in TFLite, cannot.
-      const std::int64_t reach = std::int64_t{1} << std::min(random.int32(0, 16 - exponent), 31);
+      const std::int64_t reach = std::int64_t{1} << std::min(random.int32(0, 16 - exponent), most_sum_bits);
       const std::int32_t sum = random.int32(-reach, reach - 1);
       const std::int32_t multiplier = random.one_of({1 << 30, 3 << 29, INT32_MAX, random.int32(0, INT32_MAX)});
       const std::int32_t result = gemmlowp::RoundingDivideByPOT(
@@ -84,10 +84,54 @@ TEST(OutputStage, DoubleRoundingEqualsGemmlowp) {
   expect_s16(sums, Rescale::double_rounding, {.double_rounding = rescales}, wanted);
 }
 
+TEST(OutputStage, DoubleRoundingEqualsGemmlowp) { expect_like_gemmlowp(14, 31); }
+
+TEST(OutputStage, DoubleRoundingOfHighWordsEqualsGemmlowpAndSoDoesWhatLiesJustBeyond) {
+  expect_like_gemmlowp(-1, 28);
+  expect_like_gemmlowp(0, 28);
+  expect_like_gemmlowp(-1, 30);
+}
+
+TEST(OutputStage, DoubleRoundingCountsTheProductsInTheRangeOfItsSums) {
+  constexpr std::int32_t depth = 8;
+  constexpr std::int32_t product = 255 * 255;
+  constexpr std::int32_t limit = 1 << 29;
+  EXPECT_TRUE(check_each_isa(tested_isas(), "sums around 2^29", [&](const Engine& engine) {
+    std::vector<std::int16_t> results;
+    std::vector<std::int16_t> wanted;
+    for (const int sign : {1, -1}) {
+      const PackedWeights weights({.type = DataType::u8,
+                                   .out_channels = 1,
+                                   .in_channels = depth,
+                                   .kernel = {1},
+                                   .zero_points = {sign > 0 ? 0 : 255}},
+                                  Bytes(depth, sign > 0 ? 255 : 0), engine);
+      const Convolution convolution(weights,
+                                    {.input = {1}, .dst_type = DataType::s16, .rescale = Rescale::double_rounding});
+      PlannedConvolution planned{convolution, Quantization(convolution)};
+      for (const std::int32_t size : {limit - 1, limit, limit - 2, limit + 1}) {
+        for (const int exponent : {-20, -29, -30, -31}) {
+          planned.quantization.update({.bias = std::array{sign * (size - depth * product)},
+                                       .double_rounding = std::array{DoubleRounding{INT32_MAX, exponent}}});
+          results.push_back(static_cast<std::int16_t>(load(planned.run(Bytes(depth, 255)), DataType::s16, 0)));
+          wanted.push_back(static_cast<std::int16_t>(gemmlowp::RoundingDivideByPOT(
+              gemmlowp::SaturatingRoundingDoublingHighMul(sign * size, INT32_MAX), -exponent)));
+        }
+      }
+    }
+    return same_elements(results, wanted, DataType::s16);
+  }));
+}
+
 /// All of a small range, and some far beyond it.
-void expect_like_portable(const Stage& stage, const QuantizationValues& values) {
-  std::vector<std::int32_t> sums{INT32_MIN, INT32_MAX};
-  for (int sum = -700; sum <= 300; ++sum) sums.insert(sums.end(), {sum, sum * 997, sum * 3'000'001});
+std::vector<std::int32_t> near_and_far_sums(std::int32_t farthest) {
+  std::vector<std::int32_t> sums{-farthest - 1, farthest};
+  for (int sum = -700; sum <= 300; ++sum) sums.insert(sums.end(), {sum, sum * 997, sum * (farthest / 715)});
+  return sums;
+}
+
+void expect_like_portable(const Stage& stage, const QuantizationValues& values, std::int32_t farthest = INT32_MAX) {
+  const std::vector<std::int32_t> sums = near_and_far_sums(farthest);
   const Bytes wanted = rescale(engine_for(Isa::portable), sums, stage, values);
   EXPECT_TRUE(check_each_isa(tested_isas(), to_string(stage), [&](const Engine& engine) {
     return same_elements(rescale(engine, sums, stage, values), wanted, stage.dst_type);
@@ -110,8 +154,11 @@ TEST(OutputStage, SlopesOnEitherSideOfWhatThirtyTwoBitsHold) {
 TEST(OutputStage, NegativeTiesCountWhereverTheyShow) {
   for (const Activation activation : {Activation::none, Activation::relu, Activation::clip, Activation::tanh}) {
     for (const int zero_point : {0, 1}) {
-      expect_like_portable({DataType::u8, Rescale::double_rounding, activation},
-                           {.dst_zero_point = zero_point, .double_rounding = std::array{DoubleRounding{1 << 30, -1}}});
+      for (const std::int32_t farthest : {1 << 28, INT32_MAX}) {
+        expect_like_portable({DataType::u8, Rescale::double_rounding, activation},
+                             {.dst_zero_point = zero_point, .double_rounding = std::array{DoubleRounding{1 << 30, -1}}},
+                             farthest);
+      }
     }
   }
 }
