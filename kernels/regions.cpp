@@ -5,18 +5,25 @@
 namespace qkiln::kernels {
 namespace {
 
-std::vector<Stretch> stretches_of(const WindowAxis& axis) {
-  std::vector<Index> cuts{0, axis.output};
-  for (Index tap = 0; tap < axis.kernel; ++tap) {
-    const Range outputs = inside(axis.position(0, tap), axis.stride, axis.output, axis.input);
-    if (outputs.size() > 0) cuts.insert(cuts.end(), {outputs.begin, outputs.end});
+/// The first output after `output` at which a tap enters the image or leaves it.
+Index next_change(const WindowAxis& axis, Index output, Range taps) {
+  const auto reaches = [&](Index tap, Index position) {
+    return output + ceil_div(position - axis.position(output, tap), axis.stride);
+  };
+  return std::min({axis.output, taps.begin > 0 ? reaches(taps.begin - 1, 0) : axis.output,
+                   taps.size() > 0 ? reaches(taps.end - 1, axis.input) : axis.output});
+}
+
+void for_each_stretch_of(const WindowAxis& axis, const auto& body) {
+  Stretch stretch{.taps = axis.taps_inside(0)};
+  for (Range taps = stretch.taps; (stretch.outputs.end = next_change(axis, stretch.outputs.end, taps)) < axis.output;) {
+    taps = axis.taps_inside(stretch.outputs.end);
+    // A tap may stride over the whole image.
+    if (taps.size() == 0 && stretch.taps.size() == 0) continue;
+    body(stretch);
+    stretch = {.outputs = {stretch.outputs.end, stretch.outputs.end}, .taps = taps};
   }
-  std::ranges::sort(cuts);
-  std::vector<Stretch> stretches;
-  for (std::size_t cut = 1; cut < cuts.size(); ++cut) {
-    if (cuts[cut] > cuts[cut - 1]) stretches.push_back({{cuts[cut - 1], cuts[cut]}, axis.taps_inside(cuts[cut - 1])});
-  }
-  return stretches;
+  body(stretch);
 }
 
 /// The longest, where all that are long enough to pay for a streak count as equal, and inner ones come first.
@@ -55,7 +62,10 @@ Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const
 }
 
 std::vector<Region> regions_of(const Window& window, Index batch) {
-  const std::array axes{stretches_of(window[0]), stretches_of(window[1]), stretches_of(window[2])};
+  std::array<std::vector<Stretch>, 3> axes;
+  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
+    for_each_stretch_of(window[axis], [&](const Stretch& stretch) { axes[axis].push_back(stretch); });
+  }
   std::vector<Region> regions;
   for (const Stretch& depth : axes[0]) {
     for (const Stretch& height : axes[1]) {
@@ -70,20 +80,22 @@ std::vector<Region> regions_of(const Window& window, Index batch) {
 
 Census::Census(const Window& window) {
   for (const WindowAxis& axis : window) {
-    const std::vector<Stretch> stretches = stretches_of(axis);
+    Index stretches = 0;
     double axis_taps = 0;
     double axis_products = 0;
     Index distinct = 0;
     // Later outputs have earlier taps inside the image.
     Index first_seen = axis.kernel;
-    for (const auto& [outputs, inside] : stretches) {
-      if (inside.size() == 0) continue;
+    for_each_stretch_of(axis, [&](const Stretch& stretch) {
+      const auto& [outputs, inside] = stretch;
+      ++stretches;
+      if (inside.size() == 0) return;
       distinct += std::min(inside.end, first_seen) - inside.begin;
       first_seen = inside.begin;
       axis_taps += real(inside.size());
       axis_products += real(inside.size()) * real(outputs.size());
-    }
-    regions *= real(std::ssize(stretches));
+    });
+    regions *= real(stretches);
     taps *= axis_taps;
     distinct_taps *= real(distinct);
     products *= axis_products;

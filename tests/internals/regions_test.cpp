@@ -1,0 +1,59 @@
+#include "kernels/regions.h"
+
+#include <gtest/gtest.h>
+
+#include <set>
+
+#include "support/random.h"
+
+namespace qkiln::testing {
+namespace {
+
+using kernels::WindowAxis;
+
+std::set<Index> taps_in_the_image(const WindowAxis& axis, Index output) {
+  std::set<Index> taps;
+  for (Index tap = 0; tap < axis.kernel; ++tap) {
+    const Index position = output * axis.stride + tap * axis.dilation - axis.pad;
+    if (position >= 0 && position < axis.input) taps.insert(tap);
+  }
+  return taps;
+}
+
+std::set<Index> all_of(Range range) {
+  std::set<Index> numbers;
+  for (Index number = range.begin; number < range.end; ++number) numbers.insert(number);
+  return numbers;
+}
+
+TEST(Regions, EndExactlyWhereTheTapsInTheImageChange) {
+  Random random(1);
+  for (int round = 0; round < 3000; ++round) {
+    const WindowAxis axis{.kernel = random.between(1, 6),
+                          .stride = random.between(1, 5),
+                          .dilation = random.between(1, 7),
+                          .input = random.between(1, 9),
+                          .output = random.between(1, 14),
+                          .pad = random.between(-3, 20)};
+    SCOPED_TRACE(round);
+    kernels::Window window;
+    window[2] = axis;
+    const std::vector<kernels::Region> regions = regions_of(window, 1);
+    Index output = 0;
+    Index products = 0;
+    for (const kernels::Region& region : regions) {
+      const auto [outputs, taps] = region.stretches[2];
+      ASSERT_EQ(outputs.begin, output);
+      ASSERT_TRUE(output == 0 || taps_in_the_image(axis, output - 1) != all_of(taps));
+      for (; output < outputs.end; ++output) ASSERT_EQ(taps_in_the_image(axis, output), all_of(taps));
+      products += outputs.size() * taps.size();
+    }
+    ASSERT_EQ(output, axis.output);
+    const kernels::Census census(window);
+    ASSERT_EQ(census.regions, real(std::ssize(regions)));
+    ASSERT_EQ(census.products, real(products));
+  }
+}
+
+}  // namespace
+}  // namespace qkiln::testing
