@@ -12,10 +12,10 @@
 
 namespace qkiln {
 
-/// A word or a number in a message. It owns nothing, so a check that passes allocates nothing.
+/// A word or a number in a message. It owns and reads nothing, so a check that passes costs next to nothing.
 class TextPiece {
  public:
-  TextPiece(const char* words) : value_(std::string_view(words)) {}
+  TextPiece(const char* words) : value_(words) {}
   TextPiece(std::string_view words) : value_(words) {}
   TextPiece(const std::string& words) : value_(std::string_view(words)) {}
   template <std::signed_integral Number>
@@ -29,7 +29,7 @@ class TextPiece {
   void append_to(std::string& out) const;
 
  private:
-  std::variant<std::string_view, std::int64_t, std::uint64_t, float, DataType, const Dims*> value_;
+  std::variant<const char*, std::string_view, std::int64_t, std::uint64_t, float, DataType, const Dims*> value_;
 };
 
 using Text = std::initializer_list<TextPiece>;

@@ -3,7 +3,9 @@
 // The choice between the families of convolution kernels. Each packs weights its own way, so it is made once for all
 // the plans that will use them.
 
+#include <array>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -16,10 +18,20 @@ namespace qkiln::kernels {
 
 using AnyFormat = std::variant<dense::Format, cropped::Format, depthwise::Format, winograd::Format>;
 
+/// What a family asked for the weights, or why it could not take them.
+struct Bid {
+  std::string_view family{};  ///< Empty if it was not asked.
+  double cycles = 0;
+  std::string_view refusal{};
+};
+
 struct Choice {
+  /// Each names another family, and says why it lost.
+  [[nodiscard]] std::vector<std::string> passed_over() const;
+
   AnyFormat format{};
   double cycles = 0;
-  std::vector<std::string> passed_over{};  ///< Each names another family, and says why it lost.
+  std::array<Bid, std::variant_size_v<AnyFormat>> bids{};  ///< In the order of `AnyFormat`.
 };
 
 /// The format with the least estimated cost on the expected input.

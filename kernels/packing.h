@@ -2,6 +2,7 @@
 
 // What the families of convolution kernels have in common when they choose a format and pack weights in it.
 
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -24,7 +25,7 @@ struct Offer {
   }
 
   std::optional<Format> format{};
-  double cycles = 0;
+  double cycles = HUGE_VAL;
   std::string_view refusal{};
 };
 
