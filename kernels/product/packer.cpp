@@ -81,7 +81,7 @@ StepRules PanelPacker::rules() const {
 }
 
 StepCount PanelPacker::count_steps() {
-  std::array<std::byte, 4096> room{};
+  std::array<std::byte, 4096> room;  // NOLINT(*-member-init): written first.
   SafeSteps steps = finder_.find(stream(0), rules(), room);
   const double all = real(std::ssize(steps.offsets));
   steps.offsets = steps.offsets.first(std::min(steps.offsets.size(), room.size() / rules().lanes / step_bytes));

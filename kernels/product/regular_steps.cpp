@@ -2,7 +2,7 @@
 //
 //     quad    | c0: k0..k3 | c1: k0..k3 | c2: k0..k3 | c3: k0..k3 |
 //
-// What fills no four segments is written one weight at a time.
+// What fills no quad is written one weight at a time.
 
 #include "kernels/product/regular_steps.h"
 
@@ -28,6 +28,13 @@ FourSegments transpose_lanes(const FourSegments& rows) {
           _mm_unpacklo_epi64(pairs[2], pairs[3]), _mm_unpackhi_epi64(pairs[2], pairs[3])};
 }
 
+Segment gather_quad(const std::uint8_t* first, Index pitch) {
+  const auto two = [&](const std::uint8_t* row) {
+    return _mm_unpacklo_epi32(_mm_loadu_si32(row), _mm_loadu_si32(row + pitch));
+  };
+  return _mm_unpacklo_epi64(two(first), two(first + 2 * pitch));
+}
+
 Index step_pitch(const isa::Target& target, Index channels) { return round_up(channels, target.lanes()) * step_bytes; }
 
 /// Stores unsigned weights less an offset for each channel, as bytes or words, and sums them.
@@ -45,9 +52,11 @@ class RunWriter {
   void write(const WeightMatrix run, Index first, std::byte* steps) {
     const bool lies_along_depth = run.depth_pitch == 1;
     const Index channels = run.outputs - run.outputs % (lies_along_depth ? quad_channels : segment_size);
-    const Index depth = run.depth - run.depth % (lies_along_depth ? segment_size : quad_depth);
+    const Index depth = run.depth - run.depth % quad_depth;
+    const Index stride = lies_along_depth ? segment_size : quad_depth;
     const Segment sign_bits = _mm_set1_epi8(static_cast<char>(run.sign_bit()));
-    for (Index k = 0; k < depth; k += lies_along_depth ? segment_size : quad_depth) {
+    Index k = 0;
+    for (; k + stride <= depth; k += stride) {
       for (Index c = 0; lies_along_depth && c < channels; c += quad_channels) {
         const FourSegments quads = transpose_lanes(load_four(run.at(c, k), run.output_pitch));
 #pragma GCC unroll 4
@@ -61,8 +70,12 @@ class RunWriter {
           write_quad(quads[each] ^ sign_bits, c + each * quad_channels, first + k, steps);
       }
     }
+    for (; k < depth; k += quad_depth) {
+      for (Index c = 0; c < channels; c += quad_channels)
+        write_quad(gather_quad(run.at(c, k), run.output_pitch) ^ sign_bits, c, first + k, steps);
+    }
     for (Index c = 0; c < run.outputs; ++c) {
-      for (Index k = c < channels ? depth : 0; k < run.depth; ++k)
+      for (k = c < channels ? depth : 0; k < run.depth; ++k)
         write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
     }
   }

@@ -31,7 +31,7 @@ struct StepRules {
 };
 
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.
-class SafeStepFinder {
+class SafeStepFinder {  // NOLINT(*-member-init): clearing the ring would take longer than a small panel does.
  public:
   static constexpr int most_lanes = 16;
 
@@ -51,7 +51,7 @@ class SafeStepFinder {
   Index search(const WeightStream& weights, StepRules rules, std::span<std::byte> room);
 
   /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
-  std::array<std::int16_t, ring * most_lanes> columns_{};
+  std::array<std::int16_t, ring * most_lanes> columns_;
   std::vector<std::int32_t> offsets_;
   std::array<ChannelSum, most_lanes> sums_{};
 };
