@@ -48,14 +48,20 @@ class Driver final : public ConvolutionKernel {
     auto* const addresses = array_at<Patch>(call.scratch, plan_.addresses_offset);
     locate(plan_, call, patches, addresses);
     const Index pass_panels = plan_.spec.pass_channels / panel_channels_;
+    const Index abreast = plan_.format.groups_abreast;
+    Range transformed;
     for_each_stretch(all_panels, plan_.format.group_panels(), [&](Index group, Range panels) {
       const TransformArguments box{.patches = addresses, .patch_count = patches.size(), .scratch = call.scratch};
-      transform_input(box, group);
+      if (group >= transformed.end) {
+        transformed.end = std::min(group + abreast, filter_.groups);
+        transformed.begin = transformed.end - abreast;
+        transform_input(box, transformed.begin);
+      }
       for (Index first = panels.begin; first < panels.end; first += pass_panels) {
         const Index end = std::min(first + pass_panels, panels.end);
         const Index whole_end = std::min(end, whole_panels_);
         const Pass pass{.whole = {first, whole_end}, .tail = {whole_end, end}};
-        multiply(box, group, pass);
+        multiply(box, group, group - transformed.begin, pass);
         transform_output(box, call, group, pass);
       }
     });
@@ -75,7 +81,8 @@ class Driver final : public ConvolutionKernel {
            (panels.begin - pass.whole.begin) * panel_channels_ * sizeof(std::int32_t);
   }
 
-  void multiply(const TransformArguments& box, Index group, const Pass& pass) const {
+  /// `place` is that of the group among those abreast.
+  void multiply(const TransformArguments& box, Index group, Index place, const Pass& pass) const {
     product::MultiplyArguments arguments{.pixels = box.patch_count, .dst_pitch = plan_.spec.product_pitch(target_)};
     const Index input_bytes = plan_.spec.input_bytes(target_);
     for (int position = 0; position < patch_.positions(); ++position) {
@@ -86,7 +93,7 @@ class Driver final : public ConvolutionKernel {
         arguments.weights = &weights_.bytes[plan_.format.offset_of(group, position, panels.begin, target_)];
         code_->call(entry, arguments);
       };
-      arguments.src = box.scratch + position * input_bytes;
+      arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;
       multiply(Spec::multiply_panels, pass.whole);
       multiply(Spec::multiply_tail, pass.tail);
     }

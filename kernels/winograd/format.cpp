@@ -1,6 +1,7 @@
 #include "kernels/winograd/format.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace qkiln::kernels::winograd {
 namespace {
@@ -9,10 +10,18 @@ Index count_subfilters(const Window& window) {
   return window[0].kernel * ceil_div(window[1].kernel, subfilter_side) * ceil_div(window[2].kernel, subfilter_side);
 }
 
+/// A group's subfilters must lie side by side, so there can be only one.
+Index groups_abreast(const Filter& filter, const isa::Target& target) {
+  const Index per_vector = target.vector_bytes / 2;
+  if (count_subfilters(filter.window) > 1 || filter.group_inputs >= 2 * per_vector) return 1;
+  return std::min(per_vector / std::gcd(filter.group_inputs, per_vector), filter.groups);
+}
+
 Format make_format(const Filter& filter, PatchSize patch, const isa::Target& target) {
   Format format{{.run_bytes = 2 * count_subfilters(filter.window) * filter.group_inputs},
                 patch,
-                ceil_div(filter.group_outputs, target.lanes())};
+                ceil_div(filter.group_outputs, target.lanes()),
+                groups_abreast(filter, target)};
   // The output transform holds a row of a patch's outputs in half of the registers, for a whole panel.
   int widest = target.registers / 2 / PatchSize::most_side;
   if (!format.stays_in_l2(filter.groups, target))
@@ -51,18 +60,23 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double vectors = real(format.group_vectors) / real(format.group_panels());
   const double subfilters = real(count_subfilters(window));
   const double transform = tuning.transform_moves * cycles.move;
-  const double input_vectors = real(positions * ceil_div(2 * filter.group_inputs, target.vector_bytes));
-  const double input_transform = subfilters * (input_vectors * transform + cycles.call);
+  const Index input_vectors =
+      positions * ceil_div(2 * format.groups_abreast * filter.group_inputs, target.vector_bytes);
+  const double input_transform = subfilters * (real(input_vectors) * transform + cycles.call);
+  const Index input_transforms = ceil_div(filter.groups, format.groups_abreast);
   const double fetch = real(format.steps_per_run() * target.vector_bytes) * cycles.cold_byte;
   const double products = real(format.steps_per_run()) * cycles.word_step + transform;
   const Index patches =
       batch * window[0].output * count_patches(window[1], format.patch) * count_patches(window[2], format.patch);
   const Index fetches = format.stays_in_l2(filter.groups, target) ? 1 : ceil_div(patches, tuning.streamed_box_patches);
+  const double idle = real(positions * std::max<Index>(tuning.least_group_steps - format.steps_per_run(), 0));
+  const double further_groups =
+      input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups - 1);
   return {.rows = patches,
           .panels = panels,
           .cycles_each =
               vectors * (positions * (products + fetch * real(fetches - 1) / real(patches)) + outputs * cycles.output) +
-              input_transform * real(filter.groups - 1) / real(panels),
+              further_groups / real(panels),
           .cycles_per_row =
               input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
           .cycles_per_panel = vectors * positions * fetch};

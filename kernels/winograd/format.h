@@ -38,6 +38,8 @@ inline constexpr int subfilter_side = 3;
 struct Format : product::Format {
   PatchSize patch{};
   Index group_vectors = 0;
+  /// Neighbouring groups whose source is transformed together, so that small ones fill the vectors.
+  Index groups_abreast = 1;
 
   [[nodiscard]] Index group_panels() const { return ceil_div(group_vectors, panel_vectors); }
   [[nodiscard]] Index offset_of(Index group, int position, Index panel, const isa::Target& target) const {

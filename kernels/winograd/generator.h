@@ -37,7 +37,7 @@ struct Spec {
 
   product::Format format{};
   PatchSize patch{};
-  Index inputs = 0;  ///< Channels in a group.
+  Index inputs = 0;  ///< Channels that are transformed together.
   DataType src_type = DataType::u8;
   int pass_channels = 0;
   int tail_channels = 0;
@@ -48,7 +48,8 @@ struct Spec {
   // In the scratch, a patch is [position][subfilter][channel] in words, and after the product [position][channel] in
   // s32. The transform stores whole vectors, so each subfilter spills into the next before that is written.
   [[nodiscard]] Index input_bytes(const isa::Target& target) const {
-    return round_up(format.run_bytes - 2 * inputs + round_up(2 * inputs, target.vector_bytes), target.vector_bytes);
+    const Index last_subfilter = std::max<Index>(format.run_bytes - 2 * inputs, 0);
+    return round_up(last_subfilter + round_up(2 * inputs, target.vector_bytes), target.vector_bytes);
   }
   [[nodiscard]] Index input_pitch(const isa::Target& target) const {
     return product::spread_pitch(target, patch.positions() * input_bytes(target));

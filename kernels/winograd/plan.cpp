@@ -15,7 +15,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   Plan plan{
       .spec = {.format = format,
                .patch = format.patch,
-               .inputs = filter.group_inputs,
+               .inputs = format.groups_abreast * filter.group_inputs,
                .src_type = problem.src_type,
                .pass_channels = static_cast<int>(pass_panels) * panel_channels,
                .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),

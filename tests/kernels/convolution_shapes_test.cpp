@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "support/convolution_case.h"
+#include "support/elements.h"
 #include "support/executors.h"
 #include "support/targets.h"
 
@@ -164,6 +165,27 @@ TEST(Grouped, BandsThatAreAGroupAndFillNoWholeVector) {
         EXPECT_TRUE(problem.writes(problem.expected(), engine, all_placements))
             << target.name << ": " << problem.description;
       }
+    }
+  }
+}
+
+TEST(Grouped, SmallGroupsShareWinogradsTransformOfTheSource) {
+  for (const NamedTarget& named : tested_instruction_sets()) {
+    // Products are so dear that Winograd takes every group.
+    NamedTarget target{named.name + " with dear products", named.isa, named.target};
+    isa::Cycles& cycles = target.target.tuning.cycles;
+    cycles.word_step = cycles.byte_step = cycles.signed_byte_step = cycles.doubled_byte_step = 1000;
+    target.target.tuning.winograd.least_group_steps = 0;
+    for (const auto& [groups, inputs] : {std::pair(2, 8), {5, 8}, {11, 12}, {19, 6}, {3, 16}, {7, 24}, {35, 7}}) {
+      const ConvolutionCase problem(grouped(groups, inputs, 16, {12, 15}, {3, 3}),
+                                    {.src_type = byte_types.at(groups % 2), .with_hint = true});
+      const Engine& engine = engine_for(target);
+      EXPECT_TRUE(problem.plan(engine).convolution.kernel_name().ends_with("winograd_4x4"))
+          << target.name << ": " << problem.description;
+      // Shares then start in the middle of the groups that are abreast.
+      BackwardExecutor executor(13);
+      EXPECT_TRUE(problem.writes(problem.expected(), engine, all_placements, &executor))
+          << target.name << ": " << problem.description;
     }
   }
 }
