@@ -51,6 +51,10 @@ void WeightReader::copy_tap(Index output, Index tap, Range inputs, std::uint8_t*
     return;
   }
   const std::uint8_t* const first = view_.first_of(output) + tap_offsets_[tap];
+  if (view_.input_stride == 1) {
+    std::copy(first + inputs.begin, first + inputs.end, to);
+    return;
+  }
   for (Index input = inputs.begin, stride = view_.input_stride; input < inputs.end; ++input) {
     *to++ = first[input * stride];
   }
