@@ -15,13 +15,16 @@ Index next_change(const WindowAxis& axis, Index output, Range taps) {
 }
 
 void for_each_stretch_of(const WindowAxis& axis, const auto& body) {
-  Stretch stretch{.taps = axis.taps_inside(0)};
-  for (Range taps = stretch.taps; (stretch.outputs.end = next_change(axis, stretch.outputs.end, taps)) < axis.output;) {
-    taps = axis.taps_inside(stretch.outputs.end);
-    // A tap may stride over the whole image.
-    if (taps.size() == 0 && stretch.taps.size() == 0) continue;
-    body(stretch);
-    stretch = {.outputs = {stretch.outputs.end, stretch.outputs.end}, .taps = taps};
+  Stretch stretch;
+  for (Index output = 0; output < axis.output; output = stretch.outputs.end) {
+    const Range taps = axis.taps_inside(output);
+    // A tap may stride over the whole image, and so change nothing.
+    if (output > 0 && taps.size() + stretch.taps.size() > 0) {
+      body(stretch);
+      stretch.outputs.begin = output;
+    }
+    stretch.taps = taps;
+    stretch.outputs.end = next_change(axis, output, taps);
   }
   body(stretch);
 }

@@ -22,10 +22,9 @@ struct WideFields {
   static constexpr int count = 12;
 };
 
-/// In their place, for double rounding that shifts right by some `n` of 1 or more, and sums of under 30 bits. Four
+/// In their place, for double rounding that shifts right by some `n` of 1 or more, and sums below 2^29 in size. Four
 /// times such a sum fits a lane, and the high word `g` of its product has one bit more than the first rounding keeps.
-/// So both roundings are `(g + 1 + 2^n) >> (n + 1)`, in 32 bits. A negative `g` takes 2 less, which sends ties away
-/// from zero.
+/// So both roundings are `(g + 1 + 2^n) >> (n + 1)`. A negative `g` takes 2 less, which sends ties away from zero.
 struct HighWordFields {
   static constexpr int multiplier = 0;
   static constexpr int addend = 2;
