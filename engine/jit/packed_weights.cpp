@@ -17,11 +17,11 @@ class Strategy {
       : weights_(weights), target_(target), plain_(choose_family(weights_, target)), cycles_(plain_.cycles) {
     if (folding == Folding::never) return;
     for (const kernels::Fold fold : folds_of(weights.filter, target)) {
-      kernels::Choice choice = choose_family(FoldedWeights(weights_, fold).reader(), target);
+      const kernels::Choice choice = choose_family(FoldedWeights(weights_, fold).reader(), target);
       const double cycles = choice.cycles + cycles_left(weights_, fold, plain_.cycles, target);
       if (cycles >= cycles_) continue;
       cycles_ = cycles;
-      folded_ = std::move(choice);
+      folded_ = choice;
       fold_ = fold;
     }
   }

@@ -14,8 +14,8 @@
 namespace qkiln::engine::jit {
 
 struct PackedFilter {
-  PackedFilter(kernels::Choice chosen, const kernels::WeightReader& weights, const isa::Target& target)
-      : choice(std::move(chosen)), block(pack(choice, weights, target)) {}
+  PackedFilter(const kernels::Choice& chosen, const kernels::WeightReader& weights, const isa::Target& target)
+      : choice(chosen), block(pack(choice, weights, target)) {}
 
   kernels::Choice choice;
   kernels::PackedBlock block;
