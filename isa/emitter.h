@@ -72,6 +72,8 @@ enum class Unary {
 
 enum class Shift { left_16, left_32, right_u32, right_i32, left_64, right_u64 };
 
+enum class Parity { even, odd };
+
 /// The 32 bits at an address, in every lane. It borrows a register unless the instruction can broadcast by itself.
 struct Broadcast {
   Address from;
@@ -125,10 +127,8 @@ class Emitter : public Assembler {
   [[nodiscard]] static int signed_dot_registers(const Target& target) {
     return target.encoding == Encoding::legacy ? 2 : 1;
   }
-  /// Each odd lane takes the even lane before it in `from`, which may be overwritten.
-  void fill_odd_lanes(Vector value, Vector from);
-  /// Likewise, each even lane takes the odd lane after it.
-  void fill_even_lanes(Vector value, Vector from);
+  /// Each lane of this parity takes the other lane of its pair in `from`, which may be overwritten.
+  void fill_lanes(Parity parity, Vector value, Vector from);
 
   void move(Vector to, const Operand& from);
   void zero(Vector value);

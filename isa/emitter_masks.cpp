@@ -94,24 +94,18 @@ void Emitter::signed_dot(Vector result, Vector magnitudes, Mask signs, const Ope
   apply(Op::dot_u8_i8, result, magnitudes, result);
 }
 
-void Emitter::fill_odd_lanes(Vector value, Vector from) {
+void Emitter::fill_lanes(Parity parity, Vector value, Vector from) {
+  constexpr int swap_pairs = 0xB1;
   Encoder& x = x86();
+  const bool is_odd = parity == Parity::odd;
   if (x.evex) {
-    with_mask(0xAAAA, [&](Mask odd) { x.vpshufd(x.of(value) | Encoder::of(odd), x.of(from), 0xA0); });
+    with_mask(is_odd ? 0xAAAA : 0x5555,
+              [&](Mask lanes) { x.vpshufd(x.of(value) | Encoder::of(lanes), x.of(from), swap_pairs); });
     return;
   }
-  apply(Shift::left_64, from, 32);
-  x.legacy ? x.pblendw(x.of(value), x.of(from), 0xCC) : x.vpblendd(x.of(value), x.of(value), x.of(from), 0xAA);
-}
-
-void Emitter::fill_even_lanes(Vector value, Vector from) {
-  Encoder& x = x86();
-  if (x.evex) {
-    with_mask(0x5555, [&](Mask even) { x.vpshufd(x.of(value) | Encoder::of(even), x.of(from), 0xF5); });
-    return;
-  }
-  apply(Shift::right_u64, from, 32);
-  x.legacy ? x.pblendw(x.of(value), x.of(from), 0x33) : x.vpblendd(x.of(value), x.of(value), x.of(from), 0x55);
+  apply(is_odd ? Shift::left_64 : Shift::right_u64, from, 32);
+  x.legacy ? x.pblendw(x.of(value), x.of(from), is_odd ? 0xCC : 0x33)
+           : x.vpblendd(x.of(value), x.of(value), x.of(from), is_odd ? 0xAA : 0x55);
 }
 
 void Emitter::with_first_bytes(int bytes, const std::function<void(Mask)>& body) {

@@ -45,7 +45,7 @@ void round_high_words(const Records& records, const Tile& sums) {
       emit.apply(Op::multiply_even_i32, even, sum, multipliers[0]);
       emit.apply(Shift::right_u64, sum, 32);
       emit.apply(Op::multiply_even_i32, sum, multipliers[1]);
-      emit.fill_even_lanes(sum, even);
+      emit.fill_lanes(isa::Parity::even, sum, even);
     }
   }
   emit.if_set(records.shared(SharedFields::keeps_negatives), [&] {

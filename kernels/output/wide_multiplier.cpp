@@ -57,7 +57,7 @@ void WideMultiplier::multiply_and_shift(Vector value, Ties ties) const {
     emit_.apply(Op::add_i64, half, field(WideFields::addend + parity));
     shift(Shift::right_u64, half, WideFields::shift + parity);
   }
-  emit_.fill_odd_lanes(value, odd);
+  emit_.fill_lanes(isa::Parity::odd, value, odd);
   emit_.apply(Op::subtract_i32, value, field(WideFields::excess));
 }
 

@@ -149,34 +149,22 @@ TEST_P(EachTarget, ShiftsEachLaneByItsOwnCount) {
   }
 }
 
-TEST_P(EachTarget, FillsOddLanes) {
-  check({.name = "fill_odd_lanes",
-         .emit =
-             [](Emitter& emit, VectorSpan v, const Address& /*memory*/) {
-               emit.fill_odd_lanes(v[0], v[1]);
-               emit.zero(v[1]);
-             },
-         .model =
-             [](State& state) {
-               for (int lane = 1; lane < u32.count(); lane += 2)
-                 u32.set(state.v[0], lane, u32.get(state.v[1], lane - 1));
-               state.v[1] = {};
-             }});
-}
-
-TEST_P(EachTarget, FillsEvenLanes) {
-  check({.name = "fill_even_lanes",
-         .emit =
-             [](Emitter& emit, VectorSpan v, const Address& /*memory*/) {
-               emit.fill_even_lanes(v[0], v[1]);
-               emit.zero(v[1]);
-             },
-         .model =
-             [](State& state) {
-               for (int lane = 0; lane < u32.count(); lane += 2)
-                 u32.set(state.v[0], lane, u32.get(state.v[1], lane + 1));
-               state.v[1] = {};
-             }});
+TEST_P(EachTarget, FillsEvenOrOddLanes) {
+  for (const isa::Parity parity : {isa::Parity::even, isa::Parity::odd}) {
+    const int first = parity == isa::Parity::odd ? 1 : 0;
+    check({.name = qkiln::join({"fill_lanes from lane ", first}),
+           .emit =
+               [&](Emitter& emit, VectorSpan v, const Address& /*memory*/) {
+                 emit.fill_lanes(parity, v[0], v[1]);
+                 emit.zero(v[1]);
+               },
+           .model =
+               [&](State& state) {
+                 for (int lane = first; lane < u32.count(); lane += 2)
+                   u32.set(state.v[0], lane, u32.get(state.v[1], lane ^ 1));
+                 state.v[1] = {};
+               }});
+  }
 }
 
 TEST_P(EachTarget, SignedDotIsExactWithAnyWeightButTheLowest) {
