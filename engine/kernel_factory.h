@@ -17,6 +17,7 @@ namespace qkiln::engine {
 
 /// What happened while one plan was made, for the log.
 struct PlanReport {
+  bool is_logged = false;  ///< If not, no reason need be put into words.
   int cache_hits = 0;
   int cache_misses = 0;
   std::vector<std::string> declined{};  ///< Each names another kernel, and says why it was not chosen.

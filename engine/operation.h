@@ -19,9 +19,9 @@ class Operation {
   Operation(const Engine& engine, const Describe& describe, const Problem&... problem) : engine_(engine) {
     const auto& state = detail::Access::state(engine);
     const auto start = std::chrono::steady_clock::now();
-    PlanReport report;
+    PlanReport report{.is_logged = static_cast<bool>(state.settings.log)};
     kernel_ = state.factory->make(problem..., report);
-    if (state.settings.log) state.log(describe(), kernel_->name(), report, std::chrono::steady_clock::now() - start);
+    if (report.is_logged) state.log(describe(), kernel_->name(), report, std::chrono::steady_clock::now() - start);
   }
 
   [[nodiscard]] const Kernel& kernel() const { return *kernel_; }

@@ -146,7 +146,7 @@ class Factory final : public KernelFactory {
 
   std::unique_ptr<kernels::ConvolutionKernel> make_for_filter(const kernels::ConvolutionProblem& problem,
                                                               const PackedFilter& packed, PlanReport& report) const {
-    report.declined = packed.choice.passed_over();
+    if (report.is_logged) report.declined = packed.choice.passed_over();
     const auto make_for = [&](const auto& format) {
       auto plan = make_plan(problem, format, target_);
       isa::SharedCode code = code_for(plan.spec, report);
