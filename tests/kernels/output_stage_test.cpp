@@ -126,7 +126,8 @@ TEST(OutputStage, DoubleRoundingCountsTheProductsInTheRangeOfItsSums) {
 /// All of a small range, and some far beyond it.
 std::vector<std::int32_t> near_and_far_sums(std::int32_t farthest) {
   std::vector<std::int32_t> sums{-farthest - 1, farthest};
-  for (int sum = -700; sum <= 300; ++sum) sums.insert(sums.end(), {sum, sum * 997, sum * (farthest / 715)});
+  for (int sum = -700; sum <= 300; ++sum) sums.insert(sums.end(), {sum, sum * 997, sum * 3'000'001});
+  std::erase_if(sums, [&](std::int32_t sum) { return sum < -farthest - 1 || sum > farthest; });
   return sums;
 }
 
