@@ -55,8 +55,8 @@ class RunWriter {
     const Index depth = run.depth - run.depth % quad_depth;
     const Index stride = lies_along_depth ? segment_size : quad_depth;
     const Segment sign_bits = _mm_set1_epi8(static_cast<char>(run.sign_bit()));
-    Index k = 0;
-    for (; k + stride <= depth; k += stride) {
+    const Index transposed_depth = depth - depth % stride;
+    for (Index k = 0; k < transposed_depth; k += stride) {
       for (Index c = 0; lies_along_depth && c < channels; c += quad_channels) {
         const FourSegments quads = transpose_lanes(load_four(run.at(c, k), run.output_pitch));
 #pragma GCC unroll 4
@@ -70,12 +70,12 @@ class RunWriter {
           write_quad(quads[each] ^ sign_bits, c + each * quad_channels, first + k, steps);
       }
     }
-    for (; k < depth; k += quad_depth) {
+    for (Index k = transposed_depth; k < depth; k += quad_depth) {
       for (Index c = 0; c < channels; c += quad_channels)
         write_quad(gather_quad(run.at(c, k), run.output_pitch) ^ sign_bits, c, first + k, steps);
     }
     for (Index c = 0; c < run.outputs; ++c) {
-      for (k = c < channels ? depth : 0; k < run.depth; ++k)
+      for (Index k = c < channels ? depth : 0; k < run.depth; ++k)
         write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
     }
   }
