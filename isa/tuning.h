@@ -72,6 +72,14 @@ struct DenseTuning {
   int most_box_tiles = 64;
   /// Images of fewer tiles share a box, which matters more than sharing staged rows.
   int small_image_tiles = 4;
+  /// Deeper windows spend too little of their time on staging to gain from a strip.
+  Index most_strip_depth = 2048;
+  /// More rows of outputs share few further rows of a strip, and take scratch.
+  int most_strip_rows = 16;
+  /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2 into a strip.
+  double strip_fetch_moves = 5;
+  /// Starting the product and the copies for a row of outputs takes as long as so many calls.
+  double strip_row_calls = 2;
 };
 
 struct CroppedTuning {

@@ -2,6 +2,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   combination.cpp
   cropped/format.cpp
   cropped/plan.cpp
+  dense/boxes.cpp
   dense/format.cpp
   dense/plan.cpp
   depthwise/cells.cpp
@@ -40,6 +41,8 @@ HOT
   composite.cpp
   cropped/driver.cpp
   dense/driver.cpp
+  dense/sheets.cpp
+  dense/strip.cpp
   dense/unpacked_driver.cpp
   depthwise/cropped_driver.cpp
   depthwise/driver.cpp

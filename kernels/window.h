@@ -27,6 +27,8 @@ struct WindowAxis {
   [[nodiscard]] Index position(Index output_index, Index tap) const {
     return output_index * stride + tap * dilation - pad;
   }
+  /// The input positions from the first that so many neighbouring outputs read to the last.
+  [[nodiscard]] Index span_of(Index outputs) const { return (outputs - 1) * stride + (kernel - 1) * dilation + 1; }
   [[nodiscard]] Range taps_inside(Index output_index) const {
     return inside(position(output_index, 0), dilation, kernel, input);
   }

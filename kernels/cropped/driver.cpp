@@ -96,7 +96,9 @@ class Driver final : public ConvolutionKernel {
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
       for (const Piece& piece : box.pieces()) stage(call, piece, group);
       if (box.staged_pixels() > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
-        code_->call(Spec::mirror, {.staged = call.scratch, .pixels = box.staged_pixels(), .pitch = pitch()});
+        code_->call(Spec::mirror, {.src = call.scratch,
+                                   .dst = call.scratch + format_.mirror_offset(target_),
+                                   .inner = {box.staged_pixels(), pitch(), pitch()}});
       }
       passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
         arguments.channel_offset = channel * size_of(plan_.problem.output.type);

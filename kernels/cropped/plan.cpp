@@ -62,7 +62,9 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   isa::Emitter emit(target);
   emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
   emit_gather(emit, Spec::gather, spec.taps);
-  if (const Index offset = spec.panels.format.mirror_offset(target)) emit_mirror(emit, Spec::mirror, offset);
+  if (const Index bytes = spec.panels.format.mirror_offset(target)) {
+    emit_copy(emit, Spec::mirror, {.bytes = bytes, .mirrors = true});
+  }
   return emit.finish();
 }
 

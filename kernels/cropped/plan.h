@@ -16,7 +16,7 @@ struct Spec {
   static constexpr isa::Entry<product::MultiplyArguments> multiply_panels{0};
   static constexpr isa::Entry<product::MultiplyArguments> multiply_tail{1};
   static constexpr isa::Entry<product::GatherArguments> gather{2};
-  static constexpr isa::Entry<product::MirrorArguments> mirror{3};
+  static constexpr isa::Entry<product::CopyArguments> mirror{3};
 
   product::MultiplySpec panels{};  ///< With 0 channels if a group has no whole panel.
   int tail_channels = 0;

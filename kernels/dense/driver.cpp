@@ -2,21 +2,11 @@
 
 #include <algorithm>
 
+#include "kernels/dense/staging.h"
 #include "kernels/product/passes.h"
 
 namespace qkiln::kernels::dense {
 namespace {
-
-using product::CopyArguments;
-using product::CopyLoop;
-
-struct Box {
-  Range slices;
-  Range rows;
-  Range columns;
-
-  [[nodiscard]] Index pixels() const { return slices.size() * rows.size() * columns.size(); }
-};
 
 class Driver final : public ConvolutionKernel {
  public:
@@ -29,9 +19,7 @@ class Driver final : public ConvolutionKernel {
         filter_(plan_.problem.filter),
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
-        tap_bytes_(filter_.group_inputs * element_bytes(format_.operands())),
-        whole_windows_(filter_.window[2].whole_windows()),
-        outputs_are_adjacent_(plan_.problem.outputs_are_adjacent()),
+        is_one_call_(plan_.problem.outputs_are_adjacent() && plan_.strip_pitch == 0),
         passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
@@ -42,14 +30,24 @@ class Driver final : public ConvolutionKernel {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     for_each_box(share.rows, [&](const Box& box) {
-      for_each_stretch(share.panels, plan_.group_panels, [&](Index group, Range panels) {
-        if (!plan_.sheets.empty()) stage(call, box, group);
-        multiply(call, box, group, panels);
-      });
+      if (plan_.strip_pitch > 0) {
+        run_box(call, box, share.panels, Strip({plan_, *code_, call, box}));
+      } else {
+        run_box(call, box, share.panels, Sheets({plan_, *code_, call, box}));
+      }
     });
   }
 
  private:
+  void run_box(const ConvolutionCall& call, const Box& box, Range all_panels, const auto& staging) const {
+    for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
+      if (!is_in_place()) staging.fill(group);
+      multiply(call, box, group, panels, staging.row_pitch());
+    });
+  }
+
+  [[nodiscard]] bool is_in_place() const { return plan_.spec.taps.bytes == 0; }
+
   /// Cuts rows of the work into as few boxes as the plan allows, of nearly equal size.
   template <class Body>
   void for_each_box(Range work_rows, const Body& body) const {
@@ -72,124 +70,53 @@ class Driver final : public ConvolutionKernel {
         if (box.rows.size() == height) box.slices.end = slice + even_block(left / height, plan_.box.slices);
         next += box.slices.size() * box.rows.size();
       }
-      body(box);
+      for (const Index end = box.columns.end; box.columns.begin < end; box.columns.begin = box.columns.end) {
+        box.columns.end = std::min(box.columns.begin + plan_.box.columns, end);
+        body(box);
+      }
     }
   }
 
-  void multiply(const ConvolutionCall& call, const Box& box, Index group, Range panels) const {
+  void multiply(const ConvolutionCall& call, const Box& box, Index group, Range panels, Index row_pitch) const {
     const ConvolutionProblem& problem = plan_.problem;
     const Index first_pixel =
         (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output + box.columns.begin;
     const std::byte* const src =
-        plan_.sheets.empty() ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
+        is_in_place() ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
     product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
-                                         .pixels = outputs_are_adjacent_ ? box.pixels() : box.columns.size(),
+                                         .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
     passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
-      if (plan_.spec.panels.fetches_ahead) aim_ahead(arguments);
+      const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
+      if (fetches_ahead)
+        passes_.aim_ahead(arguments, panel_steps() * format_.panel_vectors * target_.vector_bytes,
+                          steps_for(box.pixels()));
       const auto multiply_from = [&](Index staged, Index pixel) {
-        arguments.src = src + staged * pitch_;
+        arguments.src = src + staged;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
         if (call.residual != nullptr) arguments.residual = call.residual + pixel * problem.residual_pitch + channel;
         if (call.row_sources != nullptr) arguments.row_sources = call.row_sources + pixel;
         code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
       };
-      if (outputs_are_adjacent_) {
+      if (is_one_call_) {
         multiply_from(0, first_pixel);
         return;
       }
-      // The product stores at one pitch, so outputs that lie apart take a call for each row.
       Index staged = 0;
       for (Index slice = box.slices.begin; slice < box.slices.end; ++slice) {
         const Index start = problem.dst_pixel(slice, 0, box.columns.begin);
-        for (Index row = box.rows.begin; row < box.rows.end; ++row, staged += box.columns.size()) {
+        for (Index row = box.rows.begin; row < box.rows.end; ++row, staged += row_pitch) {
           multiply_from(staged, start + row * problem.dst_spacing[2]);
+          if (fetches_ahead) passes_.move_aim(arguments, steps_for(arguments.pixels));
         }
       }
     });
   }
 
-  void aim_ahead(product::MultiplyArguments& arguments) const {
-    const Index steps = format_.runs * format_.steps_per_run();
-    passes_.aim_ahead(arguments, steps * format_.panel_vectors * target_.vector_bytes,
-                      ceil_div(steps * arguments.pixels, plan_.tile_pixels));
-  }
-
-  void stage(const ConvolutionCall& call, const Box& box, Index group) const {
-    const auto& [slices, rows, columns] = box;
-    const WindowAxis& depth = filter_.window[0];
-    const WindowAxis& height = filter_.window[1];
-    const Index src_row_bytes = filter_.window[2].input * plan_.problem.src_pitch;
-    const Index row_bytes = columns.size() * pitch_;
-    const std::byte* const padding = OutputValues::padding(call);
-    for (Index slice = slices.begin; slice < slices.end; ++slice) {
-      const Index image = slice / depth.output;
-      for (const Sheet& sheet : plan_.sheets) {
-        std::byte* const staged = call.scratch + sheet.offset + (slice - slices.begin) * rows.size() * row_bytes;
-        const Index z = depth.position(slice - image * depth.output, sheet.depth_tap);
-        const Index y = height.position(rows.begin, sheet.row_tap);
-        const Index count = rows.size() + sheet.extra_rows;
-        const Range present = inside(y, height.stride, z >= 0 && z < depth.input ? count : 0, height.input);
-        copy_windows(padding, 0, staged, {present.begin, 0, row_bytes}, columns.size());
-        copy_windows(padding, 0, staged + present.end * row_bytes, {count - present.end, 0, row_bytes}, columns.size());
-        if (present.size() == 0) continue;
-        const Index src_row = (image * depth.input + z) * height.input + y + present.begin * height.stride;
-        stage_rows(
-            call.src + src_row * src_row_bytes + group * filter_.group_inputs, staged + present.begin * row_bytes,
-            {present.size(), present.size() > 1 ? height.stride * src_row_bytes : 0, row_bytes}, columns, padding);
-      }
-    }
-    if (format_.arithmetic == product::Arithmetic::mirrored) {
-      code_->call(Spec::mirror, {.staged = call.scratch, .pixels = box.pixels(), .pitch = pitch_});
-    }
-  }
-
-  /// Stages rows that lie inside the image. `src` is the start of the first.
-  void stage_rows(const std::byte* src, std::byte* staged, CopyLoop rows, Range columns,
-                  const std::byte* padding) const {
-    const WindowAxis& width = filter_.window[2];
-    const Index src_pitch = plan_.problem.src_pitch;
-    const Range whole{std::clamp(whole_windows_.begin, columns.begin, columns.end),
-                      std::clamp(whole_windows_.end, columns.begin, columns.end)};
-    if (whole.size() > 0) {
-      copy_windows(src + width.position(whole.begin, 0) * src_pitch, src_pitch,
-                   staged + (whole.begin - columns.begin) * pitch_, rows, whole.size());
-    }
-    const CopyLoop padding_rows{rows.count, 0, rows.dst_pitch};
-    for (const Range edge : {Range{columns.begin, whole.begin}, Range{whole.end, columns.end}}) {
-      for (Index column = edge.begin; column < edge.end; ++column) {
-        std::byte* const window = staged + (column - columns.begin) * pitch_;
-        const Range taps = width.taps_inside(column);
-        copy(Spec::copy_taps, {padding, window, padding_rows, {taps.begin, 0, tap_bytes_}});
-        copy(Spec::copy_taps,
-             {padding, window + taps.end * tap_bytes_, padding_rows, {width.kernel - taps.end, 0, tap_bytes_}});
-        if (taps.size() == 0) continue;
-        copy(Spec::copy_taps, {src + width.position(column, taps.begin) * src_pitch,
-                               window + taps.begin * tap_bytes_,
-                               rows,
-                               {taps.size(), taps.size() > 1 ? width.dilation * src_pitch : 0, tap_bytes_}});
-      }
-    }
-  }
-
-  /// Copies windows that need no padding, or with a pitch of 0 those that are all padding.
-  void copy_windows(const std::byte* src, Index src_pitch, std::byte* staged, CopyLoop rows, Index count) const {
-    if (rows.count == 0) return;
-    const WindowAxis& width = filter_.window[2];
-    const CopyLoop columns{count, count > 1 ? width.stride * src_pitch : 0, pitch_};
-    if (plan_.spec.row_bytes != 0) {
-      copy(Spec::copy_rows, {src, staged, rows, columns});
-      return;
-    }
-    for (Index tap = 0; tap < width.kernel; ++tap) {
-      copy(Spec::copy_taps, {src + tap * width.dilation * src_pitch, staged + tap * tap_bytes_, rows, columns});
-    }
-  }
-
-  void copy(isa::Entry<CopyArguments> entry, const CopyArguments& arguments) const {
-    if (arguments.inner.count > 0) code_->call(entry, arguments);
-  }
+  [[nodiscard]] Index panel_steps() const { return format_.runs * format_.steps_per_run(); }
+  /// For each panel.
+  [[nodiscard]] Index steps_for(Index pixels) const { return ceil_div(panel_steps() * pixels, plan_.tile_pixels); }
 
   Plan plan_;
   PackedView weights_;
@@ -197,10 +124,9 @@ class Driver final : public ConvolutionKernel {
   isa::SharedCode code_;
   const Filter& filter_;
   const product::Format& format_;
-  Index pitch_;          ///< Of the pixels that the product reads.
-  Index tap_bytes_;      ///< Once staged.
-  Range whole_windows_;  ///< The output columns whose windows lie inside the image.
-  bool outputs_are_adjacent_;
+  Index pitch_;  ///< Of the pixels that the product reads.
+  /// For each box and pass. The product reads and stores at one pitch each, so otherwise each row is a call.
+  bool is_one_call_;
   product::Passes passes_;
 };
 

@@ -1,13 +1,17 @@
 #include "kernels/dense/format.h"
 
 #include <algorithm>
+#include <optional>
 
+#include "kernels/output/stage.h"
 #include "kernels/product/paired.h"
 
 namespace qkiln::kernels::dense {
 namespace {
 
 using product::Arithmetic;
+
+constexpr Index least_run_bytes = 2 * product::step_bytes;
 
 /// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
 /// are joined into one run instead.
@@ -16,7 +20,7 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
   Format format{{.arithmetic = arithmetic}};
   const Index row_bytes = filter.window[2].kernel * filter.group_inputs * element_bytes(format.operands());
   const Index rows = filter.window[0].kernel * filter.window[1].kernel;
-  const bool joined = row_bytes < 2 * product::step_bytes;
+  const bool joined = row_bytes < least_run_bytes;
   format.runs = joined ? 1 : rows;
   format.run_bytes = joined ? rows * row_bytes : row_bytes;
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
@@ -26,7 +30,7 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
 }
 
 /// For one pixel of one group.
-double staging_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
+double sheet_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   Window window = filter.window;
   if (can_lie_down(format, window)) std::swap(window[1], window[2]);
   const isa::Cycles& cycles = target.tuning.cycles;
@@ -34,7 +38,7 @@ double staging_cycles(const Format& format, const Filter& filter, const isa::Tar
   if (window.is_pointwise() && !needs_copy) return 0;
 
   const Index sheets =
-      window[0].kernel * (format.runs == 1 ? window[1].kernel : std::min(window[1].stride, window[1].kernel));
+      window[0].kernel * (format.shares_sheets() ? std::min(window[1].stride, window[1].kernel) : window[1].kernel);
   const Index taps_together = filter.groups == 1 && window[2].dilation == 1 ? window[2].kernel : 1;
   const Index copies = sheets * window[2].kernel / taps_together;
   const Index moves =
@@ -43,11 +47,76 @@ double staging_cycles(const Format& format, const Filter& filter, const isa::Tar
   const Index calls = sheets * (window[2].kernel / taps_together + 2 * (window[2].kernel - 1));
   // Each group fetches its part of a pixel from L2 again.
   const Index fetches = filter.groups > 1 ? 2 : 0;
-  return real(copies * (moves + 1 + fetches) + format.mirror_offset(target) / target.vector_bytes) * cycles.move +
+  const Index mirror_moves =
+      format.arithmetic == Arithmetic::mirrored ? ceil_div(filter.depth(), target.vector_bytes) : 0;
+  return real(copies * (moves + 1 + fetches) + mirror_moves) * cycles.move +
          real(calls) * cycles.call / real(window[1].output * window[2].output);
 }
 
+bool fits_strip(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Window& window = filter.window;
+  const auto reads_every_pixel = [](const WindowAxis& axis) {
+    return axis.dilation == 1 && axis.stride <= axis.kernel;
+  };
+  const bool runs_are_rows = format.is_listed() ? format.run_pitch > 0 : format.runs == window[1].kernel;
+  return runs_are_rows && window[0].kernel == 1 && window.taps() > 1 && reads_every_pixel(window[1]) &&
+         reads_every_pixel(window[2]) && format.run_bytes >= least_run_bytes &&
+         filter.depth() <= target.tuning.dense.most_strip_depth &&
+         !product::crowds_cache(target, window_pitch(format, filter));
+}
+
+/// Likewise, with what the product loses by starting anew in each row.
+double strip_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  const double vectors = real(filter.group_inputs * element_bytes(format.operands())) / target.vector_bytes;
+  const double moves = (filter.groups > 1 ? std::ceil(vectors) + tuning.strip_fetch_moves : vectors) +
+                       (format.arithmetic == Arithmetic::mirrored ? vectors : 0);
+  const Index width = filter.window[2].output;
+  const Index tile =
+      product::tile_pixels(target, format.operands(), format.panel_vectors, OutputStage::spare_registers(target, {}));
+  // A tile wastes up to a pixel's time, and little of that while it is nearly whole.
+  const double unfilled = 1 - real(width) / real(round_up(width, tile));
+  const double wasted_pixels = real(ceil_div(width, tile)) * unfilled * unfilled;
+  const double pixel = real(ceil_div(filter.group_outputs, target.lanes())) * format.steps.all *
+                       step_cycles(target, format, format.steps);
+  return real(filter.window[1].stride * filter.window[2].stride) * moves * cycles.move +
+         (tuning.strip_row_calls * cycles.call + wasted_pixels * pixel) / real(width);
+}
+
+/// The rows of the filter as listed runs, if those would be staged as a strip. `regular` is a format on bytes.
+std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Filter& filter,
+                                                 const isa::Target& target) {
+  if (regular.runs != filter.window[1].kernel) return std::nullopt;
+  Format listed = regular;
+  listed.arithmetic = Arithmetic::mirrored;
+  listed.run_pitch = 2 * strip_row_bytes(regular, target);
+  listed.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
+  if (!takes_strip(listed, filter, target)) return std::nullopt;
+  return product::ListedRuns{.count = listed.runs,
+                             .bytes = listed.run_bytes,
+                             .pitch = listed.run_pitch,
+                             .may_mirror = window_pitch(listed, filter) % 2 == 0};
+}
+
 }  // namespace
+
+bool takes_strip(const Format& format, const Filter& filter, const isa::Target& target) {
+  if (!fits_strip(format, filter, target)) return false;
+  // A group's sheets take so many short copies that a strip wins as soon as its tiles keep the core busy.
+  if (filter.groups > 1) return filter.window[2].output >= target.tuning.product.least_tile_pixels;
+  Filter of_one_box = filter;
+  of_one_box.window[1].output = target.tuning.dense.most_strip_rows;
+  return strip_cycles(format, filter, target) < sheet_cycles(format, of_one_box, target);
+}
+
+Index strip_row_bytes(const Format& format, const isa::Target& target) {
+  // The rows that one row of outputs reads stay in L1, with their mirrors.
+  const Index fitting = target.of_l1(1 - target.tuning.dense.l1_share) / 2 / format.runs;
+  const Index for_a_tile = target.tuning.product.most_tile_pixels * product::run_room(format, target);
+  // An odd number of lines spreads the rows over the sets of the cache.
+  return round_up(std::max(fitting, for_a_tile), cache_line) | cache_line;
+}
 
 bool can_lie_down(const Format& format, const Window& window) {
   const WindowAxis& width = window[2];
@@ -58,7 +127,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double staging = staging_cycles(format, filter, target);
+  const double staging = (takes_strip(format, filter, target) ? strip_cycles : sheet_cycles)(format, filter, target);
   const double step = step_cycles(target, format, format.steps);
   const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
   return {.rows = batch * filter.window.output_pixels(),
@@ -79,8 +148,14 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   Offer<Format> best;
   best.consider(format, work_of(format));
   if (is_fused) return best;
-  product::consider_paired_bytes(best, weights, target, filter.depth(),
-                                 regular_format(Arithmetic::signed_bytes, weights, target), rival_cycles, work_of);
+  const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
+  const auto consider = [&](const product::ListedRuns& runs) {
+    product::consider_paired_bytes(best, weights, target, runs, with_signs, rival_cycles, work_of);
+  };
+  const std::optional<product::ListedRuns> rows = runs_in_strip(with_signs, filter, target);
+  if (rows) consider(*rows);
+  // Sheets take longer to stage, which only a mirror can make up for.
+  if (!rows || !rows->may_mirror) consider({.bytes = filter.depth()});
   return best;
 }
 

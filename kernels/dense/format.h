@@ -1,6 +1,6 @@
 #pragma once
 
-// The dense family takes any convolution, as a matrix product for each group (im2col, a box at a time):
+// The dense family takes any convolution, as a matrix product for each group (im2col or less, a box at a time):
 //
 //     dst[pixel][output] = Σ window(pixel)[tap][input] * weight[output][tap][input]
 //
@@ -8,9 +8,17 @@
 // |-------|---------|
 // | box   | Output pixels that are staged together: whole images, whole rows, or some of a row |
 // | run   | Source bytes that the product reads in one sweep: a row of the window, or all of it |
-// | sheet | The staged copy, for a box, of what one row of the filter reads |
+// | strip | The staged copy, for a box, of one group's source pixels and the padding around them |
+// | sheet | In its place: a staged copy of what one row of the filter reads |
 //
-// The product wants pixels at a constant pitch, so in a sheet each pixel holds its own row of the window, padding
+// The product wants pixels at a constant pitch. A strip holds each source pixel once, and windows overlap in it. The
+// pitch is then constant along a row, so each row of outputs is a product of its own:
+//
+//     input a b c      strip:   . . . . .        output 0 of row 0 reads  [. . .] [. a b] [. d e]
+//           d e f               . a b c .        output 1 of row 0 reads  [. . .] [a b c] [d e f]
+//                               . d e f .
+//
+// Narrow images and dilated or 3D filters take sheets, in which each pixel holds its own row of the window, padding
 // included. Rows of the filter that read the same input rows share a sheet, and differ only in their offset:
 //
 //     input a b c      sheet row 0:  [. a b][a b c][b c .]     filter row 1 of output row 0, row 0 of output row 1
@@ -29,6 +37,9 @@ namespace qkiln::kernels::dense {
 
 struct Format : product::Format {
   product::StepCount steps{};
+
+  /// Only runs whose offsets come with the call can start at different rows of one sheet.
+  [[nodiscard]] bool shares_sheets() const { return runs > 1 && !is_listed(); }
 };
 
 /// Never refuses.
@@ -41,6 +52,15 @@ struct Format : product::Format {
 
 /// Whether the image is one column, under a filter that packs as the same filter along a row would. That stages faster.
 [[nodiscard]] bool can_lie_down(const Format& format, const Window& window);
+
+/// Whether the source is staged as a strip. The image's height and the batch have no say.
+[[nodiscard]] bool takes_strip(const Format& format, const Filter& filter, const isa::Target& target);
+/// The most that a row of a strip holds. It is enough for a tile's runs to lie side by side, as in a sheet.
+[[nodiscard]] Index strip_row_bytes(const Format& format, const isa::Target& target);
+/// From one output's window to the next one's.
+[[nodiscard]] inline Index window_pitch(const Format& format, const Filter& filter) {
+  return filter.window[2].stride * filter.group_inputs * element_bytes(format.operands());
+}
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

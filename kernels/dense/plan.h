@@ -16,12 +16,13 @@ struct Spec {
   static constexpr isa::Entry<product::MultiplyArguments> multiply_tail{1};
   static constexpr isa::Entry<product::CopyArguments> copy_rows{2};
   static constexpr isa::Entry<product::CopyArguments> copy_taps{3};
-  static constexpr isa::Entry<product::MirrorArguments> mirror{4};
+  static constexpr isa::Entry<product::CopyArguments> mirror{4};
 
   product::MultiplySpec panels{};  ///< With 0 channels if a group has no whole panel.
   int tail_channels = 0;
   product::CopySpec taps{};  ///< With 0 bytes if the source is read in place.
-  Index row_bytes = 0;  ///< Of a row of the window, if that is contiguous in the source and longer than a tap; else 0.
+  /// If the source's pixels are contiguous, those that are copied as one: a row of the window, or some of a strip's.
+  Index row_bytes = 0;
 
   auto operator<=>(const Spec&) const = default;
 };
@@ -36,7 +37,15 @@ struct Sheet {
   Index offset = 0;      ///< In the scratch.
 };
 
-/// The largest box. It has several rows only if they are whole, and several slices likewise.
+struct Box {
+  Range slices;
+  Range rows;
+  Range columns;
+
+  [[nodiscard]] Index pixels() const { return slices.size() * rows.size() * columns.size(); }
+};
+
+/// The largest box. With sheets it has several rows only if they are whole, and several slices likewise.
 struct BoxSize {
   Index slices = 1;
   Index rows = 1;
@@ -52,9 +61,12 @@ struct Plan {
   Work work{};
   Index work_row_pixels = 0;
   Index tile_pixels = 0;
-  Index group_panels = 0;       ///< The tail included.
-  Index panels_per_pass = 0;    ///< As many as stay in the cache while the box's pixels pass by.
-  std::vector<Sheet> sheets{};  ///< None if the source is read in place.
+  Index group_panels = 0;     ///< The tail included.
+  Index panels_per_pass = 0;  ///< As many as stay in the cache while the box's pixels pass by.
+  // With neither of these two, the source is read in place.
+  std::vector<Sheet> sheets{};
+  Index strip_pitch = 0;  ///< Of its rows.
+  Index mirror_offset = 0;
   Aligned<Index> run_offsets{};
   Index scratch_bytes = 0;
 };

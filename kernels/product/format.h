@@ -32,9 +32,8 @@ enum class Arithmetic {
   /// pixel's source, which the field calls the row sum.
   shifted,
   /// For `Dot::paired`: each panel lists its own steps, which cannot saturate; see safe_steps.h and doubled_steps.h.
-  /// There is one run.
   listed,
-  /// Likewise, with a mirror of the run after it.
+  /// Likewise, with a mirror of the runs after them.
   mirrored,
   /// For `Dot::paired`, and weights within 127 of their zero point. Its steps are slower than listed ones, but there
   /// are no more than for `bytes`, so it wins where few pixels meet the weights.
@@ -48,11 +47,16 @@ inline constexpr int step_bytes = 4;
 /// Panels follow each other, each as [step][vector][lane][4 bytes]. Steps that are not listed walk each run from its
 /// start, and the last is moved back so that it reads nothing beyond the end. A `shifted` panel starts with its
 /// shifts, as s32. A listed one starts with s32 too, padded to whole vectors: how many bytes they take, and then
-/// for the doubled steps and for the single ones in turn: where in the run each reads, and -1.
+/// for the doubled steps and for the single ones in turn: where from the pixel's start each reads, and -1.
 struct Format {
   Arithmetic arithmetic = Arithmetic::words;
   Index runs = 1;
   Index run_bytes = 0;
+  /// Listed steps hold their own offsets, so this fixes where their runs lie. Without it there is one run, and its
+  /// mirror follows it. With it, pixels may overlap, and the mirrors lie halfway between runs:
+  ///
+  ///     | run 0 ..|.........| run 1 ..|.........| run 2 ..| mirror 0|.........| mirror 1|.........| mirror 2|
+  Index run_pitch = 0;
   int panel_vectors = 1;
 
   auto operator<=>(const Format&) const = default;
@@ -68,7 +72,8 @@ struct Format {
   [[nodiscard]] int panel_channels(const isa::Target& target) const { return panel_vectors * target.lanes(); }
   /// Where the mirror starts; 0 for none.
   [[nodiscard]] Index mirror_offset(const isa::Target& target) const {
-    return arithmetic == Arithmetic::mirrored ? round_up(run_bytes, target.vector_bytes) : 0;
+    if (arithmetic != Arithmetic::mirrored) return 0;
+    return run_pitch > 0 ? runs * run_pitch - run_pitch / 2 : round_up(run_bytes, target.vector_bytes);
   }
 
   /// These two are for steps that are not listed.
@@ -109,9 +114,14 @@ struct StepCount {
 [[nodiscard]] inline Index spread_pitch(const isa::Target& target, Index pitch) {
   return crowds_cache(target, pitch) ? pitch + cache_line : pitch;
 }
-/// Of pixels that hold one run each.
+/// Of pixels that hold one run each, and no mirror.
+[[nodiscard]] inline Index run_room(const Format& format, const isa::Target& target) {
+  return spread_pitch(target, round_up(format.run_bytes, step_bytes));
+}
+/// Likewise, with the mirror if that follows the run.
 [[nodiscard]] inline Index staged_pitch(const Format& format, const isa::Target& target) {
-  return spread_pitch(target, std::max(2 * format.mirror_offset(target), round_up(format.run_bytes, step_bytes)));
+  const bool holds_mirror = format.arithmetic == Arithmetic::mirrored && format.run_pitch == 0;
+  return holds_mirror ? spread_pitch(target, 2 * format.mirror_offset(target)) : run_room(format, target);
 }
 
 /// A pixel that lies at no constant pitch from the others.

@@ -308,8 +308,9 @@ class MultiplyGenerator {
 }  // namespace
 
 int MultiplySpec::pixels(const isa::Target& target) const {
-  return tile_pixels(target, format.operands(), ceil_div(channels, target.lanes()),
-                     OutputStage::spare_registers(target, output.value_or(OutputSpec{})));
+  const int fitting = tile_pixels(target, format.operands(), ceil_div(channels, target.lanes()),
+                                  OutputStage::spare_registers(target, output.value_or(OutputSpec{})));
+  return most_pixels > 0 ? std::min(fitting, most_pixels) : fitting;
 }
 
 void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec) {

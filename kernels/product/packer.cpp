@@ -77,7 +77,9 @@ Index PanelPacker::listed_bytes(Index steps) const {
 
 StepRules PanelPacker::rules() const {
   return {.lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes())),
-          .mirror_offset = format_.mirror_offset(target_)};
+          .mirror_offset = format_.mirror_offset(target_),
+          .runs = format_.runs,
+          .run_pitch = format_.run_pitch};
 }
 
 StepCount PanelPacker::count_steps() {

@@ -8,20 +8,33 @@
 
 namespace qkiln::kernels::product {
 
-/// Offers listed and mirrored steps for runs of `run_bytes`, and the family's format with signed steps.
+/// Where listed steps find the source; see `Format`.
+struct ListedRuns {
+  Index count = 1;
+  Index bytes = 0;
+  Index pitch = 0;
+  bool may_mirror = true;  ///< Not if pixels start at odd bytes, and so have the other signs flipped.
+};
+
+/// Offers listed and mirrored steps for these runs, and the family's format with signed steps.
 ///
 /// Each needs a look at the weights, which is taken only if it could beat the best and `rival_cycles`. `estimate` gives
 /// the `Work` of one of the family's formats.
 template <class FamilyFormat>
 void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weights, const isa::Target& target,
-                           Index run_bytes, const FamilyFormat& with_signs, double rival_cycles, const auto& estimate) {
+                           const ListedRuns& runs, const FamilyFormat& with_signs, double rival_cycles,
+                           const auto& estimate) {
   const isa::ProductTuning& tuning = target.tuning.product;
   const int narrow = ceil_div(tuning.listed_channels, target.lanes());
   const Index wide_channels = std::min<Index>(tuning.wide_listed_channels, weights.filter().group_outputs);
   const int wide = wide_channels > target.lanes() ? 2 : narrow;
-  const double least = real(least_steps(weights, run_bytes));
+  const double least = real(least_steps(weights, runs.count * runs.bytes));
   const auto at_best = [&](Arithmetic arithmetic, int panel_vectors) {
-    return FamilyFormat{{.arithmetic = arithmetic, .run_bytes = run_bytes, .panel_vectors = panel_vectors},
+    return FamilyFormat{{.arithmetic = arithmetic,
+                         .runs = runs.count,
+                         .run_bytes = runs.bytes,
+                         .run_pitch = runs.pitch,
+                         .panel_vectors = panel_vectors},
                         {.all = least, .doubled = least}};
   };
   const auto could_win = [&](const FamilyFormat& format) {
@@ -34,14 +47,17 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
   };
   if (could_win(at_best(Arithmetic::listed, wide))) {
     // Plain steps show how often pairs are unsafe, and so which of the others are worth a sample.
-    const double growth = consider(at_best(Arithmetic::listed, narrow)) / real(ceil_div(run_bytes, step_bytes));
+    const double growth =
+        consider(at_best(Arithmetic::listed, narrow)) / real(runs.count * ceil_div(runs.bytes, step_bytes));
     const auto consider_if = [&](bool is_likely, Arithmetic arithmetic, int vectors) {
+      if (arithmetic == Arithmetic::mirrored && !runs.may_mirror) return;
       if (is_likely && could_win(at_best(arithmetic, vectors))) consider(at_best(arithmetic, vectors));
     };
     const bool may_widen = wide != narrow && growth <= tuning.most_steps_to_widen;
     const bool doubles_wide = may_widen && growth <= tuning.most_steps_to_double_wide;
     // A narrow tile is higher, and reads out of order what no longer stays in L1.
-    const bool is_deep = 2 * run_bytes * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
+    const bool is_deep =
+        2 * runs.count * runs.bytes * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
     consider_if(doubles_wide, Arithmetic::listed, wide);
     consider_if(may_widen, Arithmetic::mirrored, wide);
     consider_if(!may_widen || !(doubles_wide || is_deep), Arithmetic::mirrored, narrow);

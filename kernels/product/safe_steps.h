@@ -28,6 +28,8 @@ struct SafeSteps {
 struct StepRules {
   int lanes = 0;  ///< The channels are padded with zeros to so many.
   Index mirror_offset = 0;
+  Index runs = 1;       ///< No step reads two of them.
+  Index run_pitch = 0;  ///< Even, so that the mirror flips the same bytes of each.
 };
 
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.
@@ -46,9 +48,9 @@ class SafeStepFinder {  // NOLINT(*-member-init): clearing the ring would take l
 
   [[nodiscard]] std::int16_t* place(Index band, Index k);
   void read_stretch(const WeightStream& weights, Index first);
-  /// Returns the number of steps.
+  /// Adds the steps of the run at `offset` to the `count` so far, and returns their new number.
   template <int Bands>
-  Index search(const WeightStream& weights, StepRules rules, std::span<std::byte> room);
+  Index search(const WeightStream& weights, Index offset, Index count, StepRules rules, std::span<std::byte> room);
 
   /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
   std::array<std::int16_t, ring * most_lanes> columns_;

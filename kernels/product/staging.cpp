@@ -12,9 +12,16 @@ using isa::Scalar;
 
 constexpr int unroll = 4;
 
+/// In each word that is stored.
+std::uint16_t flipped_bits(const CopySpec& spec) {
+  if (spec.mirrors) return 0xFF00;
+  if (spec.type != DataType::s8) return 0;
+  return spec.operands == isa::Operands::words ? 0x0080 : 0x8080;
+}
+
 /// Covers an item with moves whose sizes are powers of two. The last one overlaps its neighbour, so that nothing beyond
 /// the item is read or written.
-void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector sign_bits) {
+void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item_dst, isa::Vector flips) {
   const int growth = element_bytes(spec.operands);
   const auto size =
       static_cast<int>(std::bit_floor<std::uint64_t>(std::min<Index>(emit.vector_bytes() / growth, spec.bytes)));
@@ -25,7 +32,7 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
     } else {
       emit.load_widened(values, at(src, offset), DataType::u8, growth, count);
     }
-    if (spec.type == DataType::s8) emit.apply(Op::bit_xor, values, sign_bits);
+    if (flipped_bits(spec) != 0) emit.apply(Op::bit_xor, values, flips);
     emit.store_partial(at(dst, offset * growth), values, count * growth);
   };
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
@@ -61,59 +68,38 @@ void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scala
   });
 }
 
-isa::Scoped<isa::Vector> load_sign_bits(Emitter& emit, const CopySpec& spec) {
-  auto sign_bits = emit.vector();
-  if (spec.type == DataType::s8) {
-    emit.load(sign_bits, emit.constant<std::uint16_t>(spec.operands == isa::Operands::words ? 0x0080 : 0x8080));
-  }
-  return sign_bits;
+isa::Scoped<isa::Vector> load_flips(Emitter& emit, const CopySpec& spec) {
+  auto flips = emit.vector();
+  if (flipped_bits(spec) != 0) emit.load(flips, emit.constant(flipped_bits(spec)));
+  return flips;
 }
 
 }  // namespace
 
 void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec) {
   emit.function(entry, [&] {
-    const auto sign_bits = load_sign_bits(emit, spec);
+    const auto flips = load_flips(emit, spec);
     const auto row_src = emit.scalar(&CopyArguments::src);
     const auto row_dst = emit.scalar(&CopyArguments::dst);
     emit_loop(emit, &CopyArguments::outer, row_src, row_dst, [&] {
       const auto src = emit.copy_of(row_src);
       const auto dst = emit.copy_of(row_dst);
-      emit_loop(emit, &CopyArguments::inner, src, dst, [&] { emit_item(emit, spec, src, dst, sign_bits); });
+      emit_loop(emit, &CopyArguments::inner, src, dst, [&] { emit_item(emit, spec, src, dst, flips); });
     });
   });
 }
 
 void emit_gather(Emitter& emit, isa::Entry<GatherArguments> entry, const CopySpec& spec) {
   emit.function(entry, [&] {
-    const auto sign_bits = load_sign_bits(emit, spec);
+    const auto flips = load_flips(emit, spec);
     const auto pixel = emit.scalar(&GatherArguments::pixels);
     const auto dst = emit.scalar(&GatherArguments::dst);
     emit.repeat(emit.argument(&GatherArguments::count), [&] {
       const auto src = emit.scalar(Emitter::member(at(pixel), &ListedPixel::src));
       emit.add(src, emit.argument(&GatherArguments::offset));
-      emit_item(emit, spec, src, dst, sign_bits);
+      emit_item(emit, spec, src, dst, flips);
       emit.add(pixel, Index{sizeof(ListedPixel)});
       emit.add(dst, emit.argument(&GatherArguments::dst_pitch));
-    });
-  });
-}
-
-void emit_mirror(Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_offset) {
-  emit.function(entry, [&] {
-    const auto odd_bytes = emit.vector();
-    const auto values = emit.vector();
-    emit.load(odd_bytes, emit.constant<std::uint16_t>(0xFF00));
-    const auto pixel = emit.scalar(&MirrorArguments::staged);
-    const auto pitch = emit.scalar(&MirrorArguments::pitch);
-    emit.repeat(emit.argument(&MirrorArguments::pixels), [&] {
-      const auto next = emit.copy_of(pixel);
-      emit.repeat(mirror_offset / emit.vector_bytes(), [&] {
-        emit.apply(Op::bit_xor, values, odd_bytes, at(next));
-        emit.store(at(next, mirror_offset), values);
-        emit.add(next, emit.vector_bytes());
-      });
-      emit.add(pixel, pitch);
     });
   });
 }

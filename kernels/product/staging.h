@@ -13,6 +13,7 @@ struct CopySpec {
   Index bytes = 0;               ///< In each item of the source.
   DataType type = DataType::u8;  ///< s8 has 128 added.
   isa::Operands operands = isa::Operands::bytes;
+  bool mirrors = false;  ///< Whether it makes the mirror of whole vectors that are staged; see safe_steps.h.
 
   auto operator<=>(const CopySpec&) const = default;
 };
@@ -44,14 +45,5 @@ struct GatherArguments {
 
 /// Emits a function that copies an item for each of a list of pixels.
 void emit_gather(isa::Emitter& emit, isa::Entry<GatherArguments> entry, const CopySpec& spec);
-
-struct MirrorArguments {
-  std::byte* staged = nullptr;
-  Index pixels = 0;
-  Index pitch = 0;
-};
-
-/// Emits a function that adds the mirror to staged pixels; see safe_steps.h.
-void emit_mirror(isa::Emitter& emit, isa::Entry<MirrorArguments> entry, Index mirror_offset);
 
 }  // namespace qkiln::kernels::product

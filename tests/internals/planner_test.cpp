@@ -39,6 +39,41 @@ TEST(ConvolutionPlan, HeightAndBatchChangeNothingButCropping) {
   }
 }
 
+Layer on_image(Layer layer, Index side) {
+  layer.image = {1, side, side};
+  return layer;
+}
+
+bool copies_windows(const Layer& layer, const isa::Target& target) {
+  const std::vector<LayerPlan> plans = plans_for(layer, target);
+  return std::ranges::any_of(plans, [](const LayerPlan& plan) { return plan.is_chosen && plan.copies_windows; });
+}
+
+TEST(ConvolutionPlan, GroupsOf8To32CopyNoWindows) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (Index size = 8; size <= 32; ++size) {
+      for (const auto& [stride, side] : {std::pair(1, 7), {1, 28}, {2, 14}, {2, 56}}) {
+        for (const Spread spread : all_spreads) {
+          const Layer layer{8, size, size, {1, 3, 3}, stride, 1, spread};
+          EXPECT_FALSE(copies_windows(on_image(layer, side), target))
+              << name << ", " << to_string(layer) << ", side " << side;
+        }
+      }
+    }
+  }
+}
+
+TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index dilation : {1, 2}) {
+      for (const Layer& layer : {Layer{1, 3, 32, {1, 3, 3}, 2, dilation}, Layer{1, 3, 64, {1, 7, 7}, 2, dilation}}) {
+        const LayerPlan dense = plans_for(on_image(layer, 224), target).front();
+        EXPECT_EQ(dense.copies_windows, dilation > 1) << name << ", " << to_string(layer);
+      }
+    }
+  }
+}
+
 using kernels::product::SafeSteps;
 using kernels::product::StepRules;
 

@@ -3,6 +3,7 @@
 #include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/families.h"
 #include "kernels/winograd/driver.h"
 #include "support/random.h"
 
@@ -34,6 +35,10 @@ std::vector<std::uint8_t> draw_weights(const Layer& layer) {
   }
   return weights;
 }
+
+bool copies_windows(const kernels::dense::Plan& plan) { return !plan.sheets.empty(); }
+bool copies_windows(const kernels::cropped::Plan& /*plan*/) { return true; }
+bool copies_windows(const auto& /*plan*/) { return false; }
 
 }  // namespace
 
@@ -85,12 +90,14 @@ std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, 
                                             .dst_pitch = filter.outputs() * size_of(layer.output.type),
                                             .dst_spacing = filter.window.adjacent_outputs()};
   std::vector<LayerPlan> plans;
-  const auto add = [&](const auto& offer) {
+  const kernels::Choice choice = kernels::choose_family(weights.reader, target);
+  const auto add = [&]<class Format>(const kernels::Offer<Format>& offer) {
     if (!offer.format) return;
     const auto plan = make_plan(problem, *offer.format, target);
     // A kernel needs neither weights nor code until it runs.
     const auto kernel = make_kernel(plan, {}, target, nullptr);
-    plans.push_back({plan.spec, kernel->scratch_bytes(), kernel->name()});
+    plans.push_back({plan.spec, kernel->scratch_bytes(), kernel->name(), std::holds_alternative<Format>(choice.format),
+                     copies_windows(plan)});
   };
   add(kernels::dense::choose_format(weights.reader, target));
   add(kernels::cropped::choose_format(weights.reader, target));
@@ -117,6 +124,7 @@ const std::vector<Layer>& varied_layers() {
              {1, 35, 19, {1, 3, 3}, 1, 9},
              {1, 35, 7, {1, 3, 3}, 1, 9},
              {3, 2, 2, {1, 1, 1}, 2},
+             {3, 22, 19, {1, 3, 3}, 2},
          }) {
       for (const Spread spread : all_spreads) {
         layer.spread = spread;

@@ -60,10 +60,13 @@ struct LayerPlan {
   std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
   Index scratch_bytes = 0;
   std::string kernel_name;
+  bool is_chosen = false;  ///< Whether its family is the one that an engine would choose.
+  /// Whether it stages a source pixel for each window that reads it, or for each row of those.
+  bool copies_windows = false;
 };
 
-/// A plan from each family that accepts the layer, not only from the one that an engine would choose. The formats are
-/// chosen for `packed_for`, if that is given.
+/// A plan from each family that accepts the layer, not only from the one that an engine would choose. The dense
+/// one is first. The formats are chosen for `packed_for`, if that is given.
 std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, const Layer* packed_for = nullptr);
 
 /// Layers that between them reach every family, arithmetic and way of staging.

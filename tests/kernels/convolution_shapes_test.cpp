@@ -304,6 +304,41 @@ TEST(Dense, ImagesOfOneColumn) {
   }
 }
 
+TEST(Strip, EveryWidthOfGroupsAndFirstLayers) {
+  for (int width = 1; width <= 60; ++width) {
+    for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
+      const ConvolutionData data{
+          .src_type = width % 3 == 0 ? DataType::s8 : DataType::u8, .weights = weights, .with_hint = true};
+      expect_match(grouped(3, 22, 19, {7, width}, {3, 3}, {2, 2}), data);
+      expect_match(dense(3, 19, {7, 20 + width}, {3, 5}, {1 + (width % 3), 1 + (width % 2)}), data);
+    }
+  }
+}
+
+TEST(Strip, BoxesEndInTheImageAndInThePadding) {
+  for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
+    const ConvolutionData data{.weights = weights, .with_hint = true};
+    expect_match(batched(grouped(2, 26, 9, {75, 301}, {3, 3}, {2, 2}), 2), data);
+    expect_match(dense(4, 9, {39, 2000}, {4, 4}, {2, 3}), data);
+    expect_match(padded(grouped(2, 26, 9, {3, 30, 240}, {1, 3, 2}, {2, 1, 2}), {{1, 0, 130}, {2, 20, 0}}), data);
+  }
+}
+
+TEST(Strip, WeightsServeNarrowImagesAndManyThreads) {
+  BackwardExecutor executor(7);
+  for (const Fill weights : {Fill::wide_bell, Fill::highest}) {
+    for (const Dims& input : {Dims{1, 1}, Dims{90, 1}, Dims{40, 5}, Dims{3, 3}, Dims{1, 900}, Dims{45, 61}}) {
+      for (const ConvolutionShape& shape :
+           {grouped(3, 22, 19, input, {3, 3}, {2, 2}), dense(3, 19, input, {7, 7}, {2, 2}),
+            dense(10, 19, input, {1, 5}), dense(10, 19, input, {5, 1})}) {
+        ConvolutionCase problem(batched(shape, 9), {.weights = weights});
+        problem.hint = {.input = {56, 56}};
+        EXPECT_TRUE(problem.matches_portable(all_placements, &executor));
+      }
+    }
+  }
+}
+
 TEST(Cropped, WeightsServeLargeImagesAndManyThreads) {
   const ConvolutionShape atrous = dense(67, 35, {5, 6}, {3, 3}, {}, {4, 5});
   ConvolutionCase large(batched(dense(67, 35, {45, 61}, {3, 3}, {}, atrous.dilation), 2));

@@ -1,0 +1,155 @@
+#include "kernels/dense/boxes.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace qkiln::kernels::dense {
+namespace {
+
+/// Pixels that meet all the weights in one pass stay in L1. Others wait in L2 for the next pass.
+Index choose_box_pixels(const Plan& plan, const isa::Target& target, Index pixel_bytes) {
+  const Index tile = plan.tile_pixels;
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  const bool one_pass = plan.panels_per_pass == plan.group_panels && plan.spec.panels.format.runs == 1;
+  const Index room = one_pass ? target.of_l1(1 - tuning.l1_share) : target.of_l2(tuning.l2_share);
+  const Index least = std::clamp<Index>(target.of_l2(tuning.l2_share) / pixel_bytes / tile, 1, tuning.least_box_tiles);
+  return std::clamp<Index>(room / pixel_bytes / tile, least, tuning.most_box_tiles) * tile;
+}
+
+/// Filter rows `period` apart read the same input rows, `shift` output rows apart.
+struct RowSharing {
+  Index period = 1;
+  Index shift = 0;
+
+  [[nodiscard]] static RowSharing none(const WindowAxis& height) { return {.period = height.kernel}; }
+  [[nodiscard]] static RowSharing of(const WindowAxis& height) {
+    const Index common = std::gcd(height.stride, height.dilation);
+    return {.period = std::min(height.stride / common, height.kernel), .shift = height.dilation / common};
+  }
+
+  [[nodiscard]] Index extra_rows(const WindowAxis& height) const { return (height.kernel - period) * shift; }
+};
+
+struct SheetBox {
+  BoxSize box{};
+  RowSharing sharing{};
+};
+
+/// The largest box that takes no more scratch than `pixels` without sharing would.
+SheetBox choose_box(const ConvolutionProblem& problem, const Format& format, const isa::Target& target, Index pixels,
+                    Index tile) {
+  const WindowAxis& height = problem.filter.window[1];
+  const Index width = problem.filter.window[2].output;
+  SheetBox apart{.box = {.columns = width}, .sharing = RowSharing::none(height)};
+  BoxSize& box = apart.box;
+  if (width > pixels) {
+    box.columns = even_block(width, pixels, tile);
+    return apart;
+  }
+  box.rows = even_block(height.output, pixels / width);
+  if (box.rows == height.output) {
+    box.slices = even_block(problem.batch * problem.filter.window[0].output, pixels / width / height.output);
+  }
+  // Sharing ends at the edge of an image, so tiny images are better off together.
+  const bool is_tiny = box.slices > 1 && width * height.output < target.tuning.dense.small_image_tiles * tile;
+  if (!format.shares_sheets() || is_tiny) return apart;
+  const RowSharing sharing = RowSharing::of(height);
+  const Index most_rows = (pixels / width * height.kernel - sharing.extra_rows(height)) / sharing.period;
+  if (most_rows <= sharing.shift) return apart;
+  const Index rows = even_block(height.output, most_rows);
+  return rows > sharing.shift ? SheetBox{.box = {.rows = rows, .columns = width}, .sharing = sharing} : apart;
+}
+
+void lay_out_sheets(Plan& plan, const Format& format, const RowSharing& sharing) {
+  const Window& window = plan.problem.filter.window;
+  const Index row_bytes = plan.box.columns * plan.spec.panels.pixel_pitch;
+  const Index fixed_distance =
+      format.run_pitch > 0 ? format.run_pitch : format.run_bytes / (window[0].kernel * window[1].kernel);
+  const auto [period, shift] = sharing;
+  Index offset = 0;
+  for (Index depth_tap = 0; depth_tap < window[0].kernel; ++depth_tap) {
+    for (Index row_tap = 0; row_tap < period; ++row_tap) {
+      const Index extra_rows = (window[1].kernel - 1 - row_tap) / period * shift;
+      plan.sheets.push_back({.depth_tap = depth_tap, .row_tap = row_tap, .extra_rows = extra_rows, .offset = offset});
+      const Index sheet_bytes = (plan.box.slices * plan.box.rows + extra_rows) * row_bytes;
+      offset += format.shares_sheets() ? sheet_bytes : fixed_distance;
+    }
+  }
+  if (!format.shares_sheets()) return;
+  plan.run_offsets.resize(format.runs);
+  for (Index run = 0; run < format.runs; ++run) {
+    const Index row_tap = run % window[1].kernel;
+    const Sheet& sheet = plan.sheets[run / window[1].kernel * period + row_tap % period];
+    plan.run_offsets[run] = sheet.offset + row_tap / period * shift * row_bytes;
+  }
+}
+
+void plan_in_place(Plan& plan, const Format& format, const isa::Target& target) {
+  plan.spec.panels.pixel_pitch = plan.problem.src_pitch;
+  const Index pixels = choose_box_pixels(plan, target, staged_pitch(format, target));
+  plan.box = choose_box(plan.problem, format, target, pixels, plan.tile_pixels).box;
+}
+
+void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
+  const Index pitch = plan.spec.panels.pixel_pitch = staged_pitch(format, target);
+  Index pixels = choose_box_pixels(plan, target, format.runs * pitch);
+  plan.scratch_bytes = pixels * format.runs * pitch;
+  if (format.run_pitch > 0) {
+    // The steps were listed for a strip, so each sheet lies where a row of that would.
+    pixels = format.run_pitch / 2 / pitch / plan.tile_pixels * plan.tile_pixels;
+    plan.scratch_bytes = format.runs * format.run_pitch + plan.mirror_offset;
+  }
+  const auto [box, sharing] = choose_box(plan.problem, format, target, pixels, plan.tile_pixels);
+  plan.box = box;
+  lay_out_sheets(plan, format, sharing);
+
+  const WindowAxis& width = plan.problem.filter.window[2];
+  const Index inputs = plan.problem.filter.group_inputs;
+  if (width.kernel > 1 && width.dilation == 1 && plan.problem.src_pitch == inputs)
+    plan.spec.row_bytes = width.kernel * inputs;
+}
+
+void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
+  const Filter& filter = plan.problem.filter;
+  const WindowAxis& height = filter.window[1];
+  const Index width = filter.window[2].output;
+  const Index pitch = plan.spec.panels.pixel_pitch = window_pitch(format, filter);
+  const Index most_columns = (strip_row_bytes(format, target) - format.run_bytes) / pitch + 1;
+  const Index columns = std::min(width, even_block(width, most_columns, plan.tile_pixels));
+  const Index pixels = choose_box_pixels(plan, target, height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
+  const Index most_rows =
+      std::min<Index>(ceil_div(pixels, columns) + height.kernel - height.stride, target.tuning.dense.most_strip_rows);
+  plan.box = {.rows = even_block(height.output, most_rows), .columns = columns};
+
+  const Index own_pitch = round_up((columns - 1) * pitch + format.run_bytes, cache_line) | cache_line;
+  plan.strip_pitch = format.run_pitch > 0 ? format.run_pitch : own_pitch;
+  plan.scratch_bytes = height.span_of(most_rows) * plan.strip_pitch + plan.mirror_offset;
+  plan.run_offsets.resize(format.runs);
+  for (Index run = 0; run < format.runs; ++run) plan.run_offsets[run] = run * plan.strip_pitch;
+
+  const Index inputs = filter.group_inputs;
+  if (plan.problem.src_pitch == inputs && inputs <= target.vector_bytes)
+    plan.spec.row_bytes = 2 * target.vector_bytes / inputs * inputs;
+}
+
+void cut_into_rows(Plan& plan) {
+  const Index width = plan.problem.filter.window[2].output;
+  plan.work_row_pixels = plan.box.slices * plan.box.rows == 1 ? std::min(plan.tile_pixels, width) : width;
+  plan.work = plan.work.in_rows(plan.work.rows / width * ceil_div(width, plan.work_row_pixels));
+}
+
+}  // namespace
+
+void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target, Staging staging) {
+  if (staging == Staging::none) {
+    plan_in_place(plan, format, target);
+  } else {
+    plan.spec.taps = {
+        .bytes = plan.problem.filter.group_inputs, .type = plan.problem.src_type, .operands = format.operands()};
+    plan.mirror_offset = format.mirror_offset(target);
+    staging == Staging::strip ? plan_strip(plan, format, target) : plan_sheets(plan, format, target);
+  }
+  cut_into_rows(plan);
+}
+
+}  // namespace qkiln::kernels::dense

@@ -1,0 +1,64 @@
+#include "kernels/dense/staging.h"
+#include "kernels/output/values.h"
+
+namespace qkiln::kernels::dense {
+
+Strip::Axis::Axis(const WindowAxis& axis, Range outputs)
+    : origin(axis.position(outputs.begin, 0)),
+      size(axis.span_of(outputs.size())),
+      present(inside(origin, 1, size, axis.input)) {}
+
+Strip::Strip(const BoxStaging& staging)
+    : BoxStaging(staging), rows_(filter().window[1], box.rows), columns_(filter().window[2], box.columns) {
+  const WindowAxis& depth = filter().window[0];
+  const Index z = depth.position(box.slices.begin % depth.output, 0);
+  if (z >= 0 && z < depth.input && columns_.present.size() > 0) {
+    src_slice_ = box.slices.begin / depth.output * depth.input + z;
+  } else {
+    rows_.present = {};
+  }
+  pad({0, rows_.present.begin}, {0, columns_.size});
+  pad(rows_.present, {0, columns_.present.begin});
+  pad(rows_.present, {columns_.present.end, columns_.size});
+  pad({rows_.present.end, rows_.size}, {0, columns_.size});
+}
+
+void Strip::fill(Index group) const {
+  if (rows_.present.size() > 0) copy_image(group);
+  if (plan.mirror_offset > 0) mirror_rows(rows_.size, columns_.size * tap_bytes());
+}
+
+std::byte* Strip::place(Index row, Index column) const {
+  return call.scratch + row * plan.strip_pitch + column * tap_bytes();
+}
+
+void Strip::pad(Range rows, Range columns) const {
+  copy(Spec::copy_taps, {OutputValues::padding(call),
+                         place(rows.begin, columns.begin),
+                         {rows.size(), 0, plan.strip_pitch},
+                         {columns.size(), 0, tap_bytes()}});
+}
+
+void Strip::copy_image(Index group) const {
+  const Index src_pitch = plan.problem.src_pitch;
+  const Index src_row_bytes = filter().window[2].input * src_pitch;
+  const Index src_row = src_slice_ * filter().window[1].input + rows_.origin + rows_.present.begin;
+  const std::byte* const src = call.src + src_row * src_row_bytes + group * filter().group_inputs;
+  const auto copy_items = [&](isa::Entry<product::CopyArguments> entry, Index column, Index count, Index pixels_each) {
+    copy(entry, {src + (columns_.origin + column) * src_pitch,
+                 place(rows_.present.begin, column),
+                 {rows_.present.size(), src_row_bytes, plan.strip_pitch},
+                 {count, count > 1 ? pixels_each * src_pitch : 0, pixels_each * tap_bytes()}});
+  };
+  const Range columns = columns_.present;
+  const Index together = plan.spec.row_bytes / filter().group_inputs;
+  if (together == 0 || together > columns.size()) {
+    copy_items(Spec::copy_taps, columns.begin, columns.size(), 1);
+    return;
+  }
+  copy_items(Spec::copy_rows, columns.begin, columns.size() / together, together);
+  // The last item overlaps its neighbour.
+  if (columns.size() % together != 0) copy_items(Spec::copy_rows, columns.end - together, 1, together);
+}
+
+}  // namespace qkiln::kernels::dense
