@@ -165,14 +165,22 @@ std::int16_t* SafeStepFinder::place(Index band, Index k) {
 }
 
 template <int Bands>
-[[gnu::flatten]] Index SafeStepFinder::search(const WeightStream& weights, Index offset, Index count, StepRules rules,
-                                              std::span<std::byte> room) {
-  const Index depth = std::max<Index>(weights.depth, step_bytes);
+[[gnu::flatten]] Index SafeStepFinder::search(const WeightStream& weights, StepRules rules, std::span<std::byte> room) {
+  const Index depth = std::max<Index>(weights.depth / rules.runs, step_bytes);
   const Index fitting_steps = std::ssize(room) / rules.lanes / step_bytes;
-  const auto column = [&](int band, Index k) { return as_column(load_segment(place(band, k))); };
+  // Columns count from the start of the run.
+  Index run = 0;
+  const auto place_of = [&](int band, Index k) { return place(band, run * depth + k); };
+  const auto column = [&](int band, Index k) { return as_column(load_segment(place_of(band, k))); };
   std::array<Totals, Bands> flipped{};
-  for (Index next = 0, unread = 0; next < depth;) {
-    if (unread < std::min(next + step_bytes, depth)) read_stretch(weights, std::exchange(unread, unread + stretch));
+  Index count = 0;
+  for (Index next = 0, unread = 0;;) {
+    if (next == depth) {
+      if (++run == rules.runs) break;
+      next = 0;
+    }
+    if (unread < run * depth + std::min(next + step_bytes, depth))
+      read_stretch(weights, std::exchange(unread, unread + stretch));
     if (is_zero(column(0, next) | column(Bands - 1, next)) && count > 0) {
       ++next;
       continue;
@@ -190,18 +198,19 @@ template <int Bands>
     if (count < fitting_steps) step.store(rules.lanes, &room[count * rules.lanes * step_bytes]);
     if (step.is_mirrored) step.add_odd_weights(flipped);
     if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
-    offsets_[count++] = static_cast<std::int32_t>(offset + step.start + (step.is_mirrored ? rules.mirror_offset : 0));
+    offsets_[count++] =
+        static_cast<std::int32_t>(run * rules.run_pitch + step.start + (step.is_mirrored ? rules.mirror_offset : 0));
     next = step.start + step.finished();
     if (step.left == 0) continue;
     for_each_band<Bands>([&](int band) {
 #pragma GCC unroll 4
       for (int byte = 0; byte < step_bytes; ++byte)
-        store_segment(place(band, step.start + byte), as_segment(step.bands[band].rest[byte]));
+        store_segment(place_of(band, step.start + byte), as_segment(step.bands[band].rest[byte]));
     });
   }
   // w * x = -w * (255 - x) + 255 * w.
   for (int lane = 0; lane < rules.lanes; ++lane)
-    sums_[lane].missing -= UINT8_MAX * static_cast<std::uint32_t>(flipped[lane / band_lanes][lane % band_lanes]);
+    sums_[lane].missing = -UINT8_MAX * static_cast<std::uint32_t>(flipped[lane / band_lanes][lane % band_lanes]);
   return count;
 }
 
@@ -212,15 +221,7 @@ SafeSteps SafeStepFinder::find(const WeightStream& weights, const StepRules& rul
   ensure(rules.runs == 1 || weights.depth >= rules.runs * step_bytes, "runs that each fill a step");
   if (weights.depth < step_bytes || weights.outputs <= (bands - 1) * band_lanes) columns_ = {};
   sums_ = {};
-  const auto search_run = bands == 1 ? &SafeStepFinder::search<1> : &SafeStepFinder::search<2>;
-  const Index depth = weights.depth / rules.runs;
-  Index count = 0;
-  for (Index run = 0; run < rules.runs; ++run) {
-    const auto of_run = [&weights, first = run * depth](Range some) {
-      return weights.stretch({first + some.begin, first + some.end});
-    };
-    count = (this->*search_run)({weights.outputs, depth, of_run}, run * rules.run_pitch, count, rules, room);
-  }
+  const Index count = bands == 1 ? search<1>(weights, rules, room) : search<2>(weights, rules, room);
   return {std::span(offsets_).first(count), std::span(sums_).first(lanes)};
 }
 

@@ -48,9 +48,9 @@ class SafeStepFinder {  // NOLINT(*-member-init): clearing the ring would take l
 
   [[nodiscard]] std::int16_t* place(Index band, Index k);
   void read_stretch(const WeightStream& weights, Index first);
-  /// Adds the steps of the run at `offset` to the `count` so far, and returns their new number.
+  /// Returns the number of steps.
   template <int Bands>
-  Index search(const WeightStream& weights, Index offset, Index count, StepRules rules, std::span<std::byte> room);
+  Index search(const WeightStream& weights, StepRules rules, std::span<std::byte> room);
 
   /// What remains of the latest weights: [band][source byte, modulo the ring][lane].
   std::array<std::int16_t, ring * most_lanes> columns_;

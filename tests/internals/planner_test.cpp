@@ -177,6 +177,14 @@ TEST(SafeSteps, AnUnsafePairCostsOneByteOfAStep) {
   EXPECT_EQ(steps_for({1, 1, 1, 1, 1, 1, 64, 65, 1, 1, 1})[1], (std::vector{0, 4, 7}));
 }
 
+TEST(SafeSteps, StayWithinTheirRuns) {
+  using Steps = std::array<std::vector<int>, 2>;
+  const StepRules rules{.lanes = 8, .runs = 2, .run_pitch = 100};
+  EXPECT_EQ(steps_for({1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}, rules), (Steps{{{0, 2, 100, 102}, {}}}));
+  // An unsafe first pair cannot be parted by starting earlier.
+  EXPECT_EQ(steps_for({1, 1, 1, 1, 0, 0, 127, 127, 1, 1, 1, 1}, rules), (Steps{{{0, 102}, {101, 100}}}));
+}
+
 TEST(SafeSteps, AreDoubledWithAnyPartnerThatLeavesRoom) {
   using Steps = std::array<std::vector<int>, 2>;
   const StepRules plain{.lanes = 8};
