@@ -125,6 +125,7 @@ const std::vector<Layer>& varied_layers() {
              {1, 35, 7, {1, 3, 3}, 1, 9},
              {3, 2, 2, {1, 1, 1}, 2},
              {3, 22, 19, {1, 3, 3}, 2},
+             {1, 99, 35, {1, 3, 3}, 1, 9},
          }) {
       for (const Spread spread : all_spreads) {
         layer.spread = spread;
