@@ -117,9 +117,12 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Index most_columns = (strip_row_bytes(format, target) - format.run_bytes) / pitch + 1;
   const Index columns = std::min(width, even_block(width, most_columns, plan.tile_pixels));
   const Index pixels = choose_box_pixels(plan, target, height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
-  const Index most_rows =
-      std::min<Index>(ceil_div(pixels, columns) + height.kernel - height.stride, target.tuning.dense.most_strip_rows);
-  plan.box = {.rows = even_block(height.output, most_rows), .columns = columns};
+  // Boxes above each other both stage the rows in which windows overlap, so more of those call for higher boxes.
+  const Index limit = target.tuning.dense.most_strip_rows;
+  const Index most_rows = std::min(ceil_div(pixels, columns) + height.kernel - height.stride, limit);
+  // Threads can share a row only if a box has no others.
+  const bool has_few_long_rows = columns < width && height.output < limit;
+  plan.box = {.rows = has_few_long_rows ? 1 : even_block(height.output, most_rows), .columns = columns};
 
   const Index own_pitch = round_up((columns - 1) * pitch + format.run_bytes, cache_line) | cache_line;
   plan.strip_pitch = format.run_pitch > 0 ? format.run_pitch : own_pitch;

@@ -70,6 +70,7 @@ class Driver final : public ConvolutionKernel {
         if (box.rows.size() == height) box.slices.end = slice + even_block(left / height, plan_.box.slices);
         next += box.slices.size() * box.rows.size();
       }
+      // A strip has several rows even if they are not whole.
       for (const Index end = box.columns.end; box.columns.begin < end; box.columns.begin = box.columns.end) {
         box.columns.end = std::min(box.columns.begin + plan_.box.columns, end);
         body(box);
@@ -89,9 +90,7 @@ class Driver final : public ConvolutionKernel {
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
     passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
       const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
-      if (fetches_ahead)
-        passes_.aim_ahead(arguments, panel_steps() * format_.panel_vectors * target_.vector_bytes,
-                          steps_for(box.pixels()));
+      if (fetches_ahead) passes_.aim_ahead(arguments, panel_bytes(), steps_for(box.pixels()));
       const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
@@ -115,6 +114,7 @@ class Driver final : public ConvolutionKernel {
   }
 
   [[nodiscard]] Index panel_steps() const { return format_.runs * format_.steps_per_run(); }
+  [[nodiscard]] Index panel_bytes() const { return panel_steps() * format_.panel_vectors * target_.vector_bytes; }
   /// For each panel.
   [[nodiscard]] Index steps_for(Index pixels) const { return ceil_div(panel_steps() * pixels, plan_.tile_pixels); }
 

@@ -84,6 +84,19 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
          (tuning.strip_row_calls * cycles.call + wasted_pixels * pixel) / real(width);
 }
 
+bool fills_tiles(const Filter& filter, const isa::Target& target) {
+  return filter.window[2].output >= target.tuning.product.least_tile_pixels;
+}
+
+bool strip_wins(const Format& format, const Filter& filter, const isa::Target& target) {
+  if (!fills_tiles(filter, target)) return false;
+  // A group's sheets take so many short copies that they never win.
+  if (filter.groups > 1) return true;
+  Filter of_one_box = filter;
+  of_one_box.window[1].output = target.tuning.dense.most_strip_rows;
+  return strip_cycles(format, filter, target) < sheet_cycles(format, of_one_box, target);
+}
+
 /// The rows of the filter as listed runs, if those would be staged as a strip. `regular` is a format on bytes.
 std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Filter& filter,
                                                  const isa::Target& target) {
@@ -92,7 +105,7 @@ std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Fi
   listed.arithmetic = Arithmetic::mirrored;
   listed.run_pitch = 2 * strip_row_bytes(regular, target);
   listed.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
-  if (!takes_strip(listed, filter, target)) return std::nullopt;
+  if (!fits_strip(listed, filter, target) || !strip_wins(listed, filter, target)) return std::nullopt;
   return product::ListedRuns{.count = listed.runs,
                              .bytes = listed.run_bytes,
                              .pitch = listed.run_pitch,
@@ -103,11 +116,8 @@ std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Fi
 
 bool takes_strip(const Format& format, const Filter& filter, const isa::Target& target) {
   if (!fits_strip(format, filter, target)) return false;
-  // A group's sheets take so many short copies that a strip wins as soon as its tiles keep the core busy.
-  if (filter.groups > 1) return filter.window[2].output >= target.tuning.product.least_tile_pixels;
-  Filter of_one_box = filter;
-  of_one_box.window[1].output = target.tuning.dense.most_strip_rows;
-  return strip_cycles(format, filter, target) < sheet_cycles(format, of_one_box, target);
+  // In place of their strip, listed steps can have only small boxes of sheets.
+  return format.is_listed() ? fills_tiles(filter, target) : strip_wins(format, filter, target);
 }
 
 Index strip_row_bytes(const Format& format, const isa::Target& target) {

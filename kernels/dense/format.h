@@ -6,7 +6,7 @@
 //
 // | Term  | Meaning |
 // |-------|---------|
-// | box   | Output pixels that are staged together: whole images, whole rows, or some of a row |
+// | box   | Output pixels that are staged together: whole images, whole rows, or some columns of rows |
 // | run   | Source bytes that the product reads in one sweep: a row of the window, or all of it |
 // | strip | The staged copy, for a box, of one group's source pixels and the padding around them |
 // | sheet | In its place: a staged copy of what one row of the filter reads |

@@ -7,7 +7,8 @@ namespace qkiln::kernels::dense {
 
 using product::CopyLoop;
 
-void Sheets::fill(Index group) const {
+// On tiny images, passing the loops of each copy from call to call would take longer than the copies do.
+[[gnu::flatten]] void Sheets::fill(Index group) const {
   const auto& [slices, rows, columns] = box;
   const WindowAxis& depth = filter().window[0];
   const WindowAxis& height = filter().window[1];
