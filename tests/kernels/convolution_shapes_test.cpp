@@ -320,7 +320,9 @@ TEST(Strip, BoxesEndInTheImageAndInThePadding) {
     const ConvolutionData data{.weights = weights, .with_hint = true};
     expect_match(batched(grouped(2, 26, 9, {75, 301}, {3, 3}, {2, 2}), 2), data);
     expect_match(dense(4, 9, {39, 2000}, {4, 4}, {2, 3}), data);
-    expect_match(padded(grouped(2, 26, 9, {3, 30, 240}, {1, 3, 2}, {2, 1, 2}), {{1, 0, 130}, {2, 20, 0}}), data);
+    // With a hint of so much padding, it would be cropped.
+    expect_match(padded(grouped(2, 26, 9, {3, 30, 240}, {1, 3, 2}, {2, 1, 2}), {{1, 0, 130}, {2, 20, 0}}),
+                 {.weights = weights});
   }
 }
 
