@@ -63,16 +63,14 @@ SheetBox choose_box(const ConvolutionProblem& problem, const Format& format, con
 void lay_out_sheets(Plan& plan, const Format& format, const RowSharing& sharing) {
   const Window& window = plan.problem.filter.window;
   const Index row_bytes = plan.box.columns * plan.spec.panels.pixel_pitch;
-  const Index fixed_distance =
-      format.run_pitch > 0 ? format.run_pitch : format.run_bytes / (window[0].kernel * window[1].kernel);
+  const Index joined_bytes = format.run_bytes / (window[0].kernel * window[1].kernel);
   const auto [period, shift] = sharing;
   Index offset = 0;
   for (Index depth_tap = 0; depth_tap < window[0].kernel; ++depth_tap) {
     for (Index row_tap = 0; row_tap < period; ++row_tap) {
       const Index extra_rows = (window[1].kernel - 1 - row_tap) / period * shift;
       plan.sheets.push_back({.depth_tap = depth_tap, .row_tap = row_tap, .extra_rows = extra_rows, .offset = offset});
-      const Index sheet_bytes = (plan.box.slices * plan.box.rows + extra_rows) * row_bytes;
-      offset += format.shares_sheets() ? sheet_bytes : fixed_distance;
+      offset += format.runs == 1 ? joined_bytes : (plan.box.slices * plan.box.rows + extra_rows) * row_bytes;
     }
   }
   if (!format.shares_sheets()) return;
@@ -102,6 +100,9 @@ void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
   const auto [box, sharing] = choose_box(plan.problem, format, target, pixels, plan.tile_pixels);
   plan.box = box;
   lay_out_sheets(plan, format, sharing);
+  for (Index run = 0; format.run_pitch > 0 && run < format.runs; ++run) {
+    plan.sheets[run].offset = product::place_of_run(run, format.runs, format.planes) * format.run_pitch;
+  }
 
   const WindowAxis& width = plan.problem.filter.window[2];
   const Index inputs = plan.problem.filter.group_inputs;
@@ -112,11 +113,13 @@ void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
 void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Filter& filter = plan.problem.filter;
   const WindowAxis& height = filter.window[1];
+  const Index planes = filter.window[0].kernel;
   const Index width = filter.window[2].output;
   const Index pitch = plan.spec.panels.pixel_pitch = window_pitch(format, filter);
   const Index most_columns = (strip_row_bytes(format, target) - format.run_bytes) / pitch + 1;
   const Index columns = std::min(width, even_block(width, most_columns, plan.tile_pixels));
-  const Index pixels = choose_box_pixels(plan, target, height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
+  const Index pixels =
+      choose_box_pixels(plan, target, planes * height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
   // Boxes above each other both stage the rows in which windows overlap, so more of those call for higher boxes.
   const Index limit = target.tuning.dense.most_strip_rows;
   const Index most_rows = std::min(ceil_div(pixels, columns) + height.kernel - height.stride, limit);
@@ -126,9 +129,10 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
 
   const Index own_pitch = round_up((columns - 1) * pitch + format.run_bytes, cache_line) | cache_line;
   plan.strip_pitch = format.run_pitch > 0 ? format.run_pitch : own_pitch;
-  plan.scratch_bytes = height.span_of(most_rows) * plan.strip_pitch + plan.mirror_offset;
+  plan.scratch_bytes = planes * height.span_of(most_rows) * plan.strip_pitch + plan.mirror_offset;
   plan.run_offsets.resize(format.runs);
-  for (Index run = 0; run < format.runs; ++run) plan.run_offsets[run] = run * plan.strip_pitch;
+  for (Index run = 0; run < format.runs; ++run)
+    plan.run_offsets[run] = product::place_of_run(run, format.runs, planes) * plan.strip_pitch;
 
   const Index inputs = filter.group_inputs;
   if (plan.problem.src_pitch == inputs && inputs <= target.vector_bytes)

@@ -58,8 +58,9 @@ bool fits_strip(const Format& format, const Filter& filter, const isa::Target& t
   const auto reads_every_pixel = [](const WindowAxis& axis) {
     return axis.dilation == 1 && axis.stride <= axis.kernel;
   };
-  const bool runs_are_rows = format.is_listed() ? format.run_pitch > 0 : format.runs == window[1].kernel;
-  return runs_are_rows && window[0].kernel == 1 && window.taps() > 1 && reads_every_pixel(window[1]) &&
+  const bool runs_are_rows =
+      format.is_listed() ? format.run_pitch > 0 : format.runs == window[0].kernel * window[1].kernel;
+  return runs_are_rows && window[1].kernel * window[2].kernel > 1 && reads_every_pixel(window[1]) &&
          reads_every_pixel(window[2]) && format.run_bytes >= least_run_bytes &&
          filter.depth() <= target.tuning.dense.most_strip_depth &&
          !product::crowds_cache(target, window_pitch(format, filter));
@@ -80,7 +81,7 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const double wasted_pixels = real(ceil_div(width, tile)) * unfilled * unfilled;
   const double pixel = real(ceil_div(filter.group_outputs, target.lanes())) * format.steps.all *
                        step_cycles(target, format, format.steps);
-  return real(filter.window[1].stride * filter.window[2].stride) * moves * cycles.move +
+  return real(filter.window[0].kernel * filter.window[1].stride * filter.window[2].stride) * moves * cycles.move +
          (tuning.strip_row_calls * cycles.call + wasted_pixels * pixel) / real(width);
 }
 
@@ -100,7 +101,7 @@ bool strip_wins(const Format& format, const Filter& filter, const isa::Target& t
 /// The rows of the filter as listed runs, if those would be staged as a strip. `regular` is a format on bytes.
 std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Filter& filter,
                                                  const isa::Target& target) {
-  if (regular.runs != filter.window[1].kernel) return std::nullopt;
+  if (regular.runs != filter.window[0].kernel * filter.window[1].kernel) return std::nullopt;
   Format listed = regular;
   listed.arithmetic = Arithmetic::mirrored;
   listed.run_pitch = 2 * strip_row_bytes(regular, target);
@@ -109,6 +110,7 @@ std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Fi
   return product::ListedRuns{.count = listed.runs,
                              .bytes = listed.run_bytes,
                              .pitch = listed.run_pitch,
+                             .planes = filter.window[0].kernel,
                              .may_mirror = window_pitch(listed, filter) % 2 == 0};
 }
 

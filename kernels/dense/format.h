@@ -18,7 +18,9 @@
 //           d e f               . a b c .        output 1 of row 0 reads  [. . .] [a b c] [d e f]
 //                               . d e f .
 //
-// Narrow images and dilated or 3D filters take sheets, in which each pixel holds its own row of the window, padding
+// Under a 3D filter, the rows of the planes that it reads take turns in the strip.
+//
+// Narrow images and dilated filters take sheets, in which each pixel holds its own row of the window, padding
 // included. Rows of the filter that read the same input rows share a sheet, and differ only in their offset:
 //
 //     input a b c      sheet row 0:  [. a b][a b c][b c .]     filter row 1 of output row 0, row 0 of output row 1

@@ -36,7 +36,7 @@ class Strip : BoxStaging {
 
   void fill(Index group) const;
   /// From the source of one row of outputs to that of the next.
-  [[nodiscard]] Index row_pitch() const { return filter().window[1].stride * plan.strip_pitch; }
+  [[nodiscard]] Index row_pitch() const { return filter().window[1].stride * image_row_pitch(); }
 
  private:
   /// Positions count from the strip's first.
@@ -48,13 +48,17 @@ class Strip : BoxStaging {
     Range present;
   };
 
-  [[nodiscard]] std::byte* place(Index row, Index column) const;
-  void pad(Range rows, Range columns) const;
-  void copy_image(Index group) const;
+  [[nodiscard]] Index planes() const { return filter().window[0].kernel; }
+  [[nodiscard]] Index image_row_pitch() const { return planes() * plan.strip_pitch; }
+  [[nodiscard]] std::byte* place(Index plane, Index row, Index column) const;
+  void pad(Index plane, Range rows, Range columns) const;
+  void copy_plane(Index plane, Index group) const;
 
   Axis rows_;
   Axis columns_;
-  Index src_slice_ = 0;
+  Index image_;
+  Index output_plane_;
+  Range present_planes_;  ///< Those of the filter that meet the image in this box.
 };
 
 class Sheets : BoxStaging {

@@ -9,45 +9,50 @@ Strip::Axis::Axis(const WindowAxis& axis, Range outputs)
       present(inside(origin, 1, size, axis.input)) {}
 
 Strip::Strip(const BoxStaging& staging)
-    : BoxStaging(staging), rows_(filter().window[1], box.rows), columns_(filter().window[2], box.columns) {
-  const WindowAxis& depth = filter().window[0];
-  const Index z = depth.position(box.slices.begin % depth.output, 0);
-  if (z >= 0 && z < depth.input && columns_.present.size() > 0) {
-    src_slice_ = box.slices.begin / depth.output * depth.input + z;
-  } else {
-    rows_.present = {};
+    : BoxStaging(staging),
+      rows_(filter().window[1], box.rows),
+      columns_(filter().window[2], box.columns),
+      image_(box.slices.begin / filter().window[0].output),
+      output_plane_(box.slices.begin % filter().window[0].output) {
+  if (rows_.present.size() > 0 && columns_.present.size() > 0)
+    present_planes_ = filter().window[0].taps_inside(output_plane_);
+  for (Index plane = 0; plane < planes(); ++plane) {
+    const Range rows = plane >= present_planes_.begin && plane < present_planes_.end ? rows_.present : Range{};
+    pad(plane, {0, rows.begin}, {0, columns_.size});
+    pad(plane, rows, {0, columns_.present.begin});
+    pad(plane, rows, {columns_.present.end, columns_.size});
+    pad(plane, {rows.end, rows_.size}, {0, columns_.size});
   }
-  pad({0, rows_.present.begin}, {0, columns_.size});
-  pad(rows_.present, {0, columns_.present.begin});
-  pad(rows_.present, {columns_.present.end, columns_.size});
-  pad({rows_.present.end, rows_.size}, {0, columns_.size});
 }
 
 void Strip::fill(Index group) const {
-  if (rows_.present.size() > 0) copy_image(group);
-  if (plan.mirror_offset > 0) mirror_rows(rows_.size, columns_.size * tap_bytes());
+  for (Index plane = present_planes_.begin; plane < present_planes_.end; ++plane) copy_plane(plane, group);
+  if (plan.mirror_offset > 0) mirror_rows(planes() * rows_.size, columns_.size * tap_bytes());
 }
 
-std::byte* Strip::place(Index row, Index column) const {
-  return call.scratch + row * plan.strip_pitch + column * tap_bytes();
+std::byte* Strip::place(Index plane, Index row, Index column) const {
+  return call.scratch + row * image_row_pitch() + plane * plan.strip_pitch + column * tap_bytes();
 }
 
-void Strip::pad(Range rows, Range columns) const {
+void Strip::pad(Index plane, Range rows, Range columns) const {
+  if (rows.size() == 0) return;
   copy(Spec::copy_taps, {OutputValues::padding(call),
-                         place(rows.begin, columns.begin),
-                         {rows.size(), 0, plan.strip_pitch},
+                         place(plane, rows.begin, columns.begin),
+                         {rows.size(), 0, image_row_pitch()},
                          {columns.size(), 0, tap_bytes()}});
 }
 
-void Strip::copy_image(Index group) const {
+void Strip::copy_plane(Index plane, Index group) const {
+  const WindowAxis& depth = filter().window[0];
   const Index src_pitch = plan.problem.src_pitch;
   const Index src_row_bytes = filter().window[2].input * src_pitch;
-  const Index src_row = src_slice_ * filter().window[1].input + rows_.origin + rows_.present.begin;
+  const Index src_slice = image_ * depth.input + depth.position(output_plane_, plane);
+  const Index src_row = src_slice * filter().window[1].input + rows_.origin + rows_.present.begin;
   const std::byte* const src = call.src + src_row * src_row_bytes + group * filter().group_inputs;
   const auto copy_items = [&](isa::Entry<product::CopyArguments> entry, Index column, Index count, Index pixels_each) {
     copy(entry, {src + (columns_.origin + column) * src_pitch,
-                 place(rows_.present.begin, column),
-                 {rows_.present.size(), src_row_bytes, plan.strip_pitch},
+                 place(plane, rows_.present.begin, column),
+                 {rows_.present.size(), src_row_bytes, image_row_pitch()},
                  {count, count > 1 ? pixels_each * src_pitch : 0, pixels_each * tap_bytes()}});
   };
   const Range columns = columns_.present;

@@ -42,6 +42,13 @@ enum class Arithmetic {
 
 inline constexpr int step_bytes = 4;
 
+/// In pitches from the first. Runs are numbered plane by plane, but the planes lie interleaved, so that moving on by a
+/// row keeps all of them at the same distances.
+[[nodiscard]] constexpr Index place_of_run(Index run, Index runs, Index planes) {
+  const Index rows = runs / planes;
+  return run % rows * planes + run / rows;
+}
+
 /// How a matrix of weights is packed, and so how each pixel's source must lie.
 ///
 /// Panels follow each other, each as [step][vector][lane][4 bytes]. Steps that are not listed walk each run from its
@@ -57,6 +64,7 @@ struct Format {
   ///
   ///     | run 0 ..|.........| run 1 ..|.........| run 2 ..| mirror 0|.........| mirror 1|.........| mirror 2|
   Index run_pitch = 0;
+  Index planes = 1;  ///< With such a pitch; see `place_of_run`.
   int panel_vectors = 1;
 
   auto operator<=>(const Format&) const = default;

@@ -13,6 +13,7 @@ struct ListedRuns {
   Index count = 1;
   Index bytes = 0;
   Index pitch = 0;
+  Index planes = 1;
   bool may_mirror = true;  ///< Not if pixels start at odd bytes, and so have the other signs flipped.
 };
 
@@ -34,6 +35,7 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
                          .runs = runs.count,
                          .run_bytes = runs.bytes,
                          .run_pitch = runs.pitch,
+                         .planes = runs.planes,
                          .panel_vectors = panel_vectors},
                         {.all = least, .doubled = least}};
   };

@@ -170,6 +170,7 @@ template <int Bands>
   const Index fitting_steps = std::ssize(room) / rules.lanes / step_bytes;
   // Columns count from the start of the run.
   Index run = 0;
+  Index run_offset = 0;
   const auto place_of = [&](int band, Index k) { return place(band, run * depth + k); };
   const auto column = [&](int band, Index k) { return as_column(load_segment(place_of(band, k))); };
   std::array<Totals, Bands> flipped{};
@@ -178,6 +179,7 @@ template <int Bands>
     if (next == depth) {
       if (++run == rules.runs) break;
       next = 0;
+      run_offset = place_of_run(run, rules.runs, rules.planes) * rules.run_pitch;
     }
     if (unread < run * depth + std::min(next + step_bytes, depth))
       read_stretch(weights, std::exchange(unread, unread + stretch));
@@ -199,7 +201,7 @@ template <int Bands>
     if (step.is_mirrored) step.add_odd_weights(flipped);
     if (count == std::ssize(offsets_)) offsets_.resize(count + depth / 2);
     offsets_[count++] =
-        static_cast<std::int32_t>(run * rules.run_pitch + step.start + (step.is_mirrored ? rules.mirror_offset : 0));
+        static_cast<std::int32_t>(run_offset + step.start + (step.is_mirrored ? rules.mirror_offset : 0));
     next = step.start + step.finished();
     if (step.left == 0) continue;
     for_each_band<Bands>([&](int band) {

@@ -30,6 +30,7 @@ struct StepRules {
   Index mirror_offset = 0;
   Index runs = 1;       ///< No step reads two of them.
   Index run_pitch = 0;  ///< Even, so that the mirror flips the same bytes of each.
+  Index planes = 1;
 };
 
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.

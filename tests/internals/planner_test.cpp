@@ -63,6 +63,18 @@ TEST(ConvolutionPlan, GroupsOf8To32CopyNoWindows) {
   }
 }
 
+TEST(ConvolutionPlan, GroupsCopyNoWindowsOfDilatedOr3DFilters) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index size : {8, 16, 24, 32}) {
+      for (Layer layer : {Layer{8, size, size, {1, 3, 3}, 1, 2}, Layer{8, size, size, {1, 3, 3}, 1, 4},
+                          Layer{8, size, size, {3, 3, 3}}, Layer{8, size, size, {3, 3, 3}, 2}}) {
+        layer.image = {layer.kernel[0] > 1 ? 16 : 1, 28, 28};
+        EXPECT_FALSE(copies_windows(layer, target)) << name << ", " << to_string(layer);
+      }
+    }
+  }
+}
+
 TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index dilation : {1, 2}) {

@@ -326,6 +326,16 @@ TEST(Strip, BoxesEndInTheImageAndInThePadding) {
   }
 }
 
+TEST(Strip, PlanesOfA3DFilterTakeTurns) {
+  for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
+    for (const int width : {3, 14, 45}) {
+      expect_match(batched(grouped(2, 22, 19, {5, 9, width}, {3, 3, 3}, {2, 2, 2}), 2), {.weights = weights});
+      expect_match(grouped(2, 22, 19, {4, 37, width}, {2, 1, 4}, {3, 1, 2}, {5, 1, 1}), {.weights = weights});
+      expect_match(dense(3, 19, {3, 9, 2 * width}, {3, 7, 7}, {1, 2, 2}), {.weights = weights, .with_hint = true});
+    }
+  }
+}
+
 TEST(Strip, WeightsServeNarrowImagesAndManyThreads) {
   BackwardExecutor executor(7);
   for (const Fill weights : {Fill::wide_bell, Fill::highest}) {
