@@ -36,7 +36,7 @@ Filter folded_filter(const Filter& plain, Fold fold) {
     filter.groups = 1;
     filter.group_inputs = plain.inputs();
     filter.group_outputs = fold.times * plain.outputs();
-    width.kernel = (fold.times - 1) * width.stride + (width.kernel - 1) * width.dilation + 1;
+    width.kernel = width.span_of(fold.times);
     width.dilation = 1;
   }
   width.stride *= fold.times;

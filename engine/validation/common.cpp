@@ -147,7 +147,7 @@ void place_window(const char* subject, kernels::Window& window, std::size_t rank
     own.input = per_axis(subject, "input", input, rank, axis, 1);
     own.pad = per_axis(subject, "padding.begin", padding.begin, rank, axis, 0);
     const Index padded = own.pad + own.input + per_axis(subject, "padding.end", padding.end, rank, axis, 0);
-    const Index span = (own.kernel - 1) * own.dilation + 1;
+    const Index span = own.span_of(1);
     require(span <= padded, {subject, "the kernel window spans ", span, " pixels on spatial axis ", axis,
                              ", but the padded input has only ", padded});
     own.output = (padded - span) / own.stride + 1;

@@ -98,9 +98,9 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   Offer<Format> best;
   best.consider(format, work_of(format));
   if (is_fused) return best;
-  product::consider_paired_bytes(best, weights, target, {.bytes = filter.group_inputs},
-                                 regular_format(Arithmetic::signed_bytes, filter, region_pixels, target), rival_cycles,
-                                 work_of);
+  product::consider_paired_bytes(
+      best, weights, target, {.arithmetic = Arithmetic::mirrored, .run_bytes = filter.group_inputs},
+      regular_format(Arithmetic::signed_bytes, filter, region_pixels, target), rival_cycles, work_of);
   return best;
 }
 

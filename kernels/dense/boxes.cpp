@@ -69,6 +69,9 @@ void lay_out_sheets(Plan& plan, const Format& format, const RowSharing& sharing)
   for (Index depth_tap = 0; depth_tap < window[0].kernel; ++depth_tap) {
     for (Index row_tap = 0; row_tap < period; ++row_tap) {
       const Index extra_rows = (window[1].kernel - 1 - row_tap) / period * shift;
+      // Steps that were listed for a strip read each sheet where a row of that would lie.
+      if (format.run_pitch > 0)
+        offset = product::place_of_run(std::ssize(plan.sheets), format.runs, format.planes) * format.run_pitch;
       plan.sheets.push_back({.depth_tap = depth_tap, .row_tap = row_tap, .extra_rows = extra_rows, .offset = offset});
       offset += format.runs == 1 ? joined_bytes : (plan.box.slices * plan.box.rows + extra_rows) * row_bytes;
     }
@@ -90,21 +93,17 @@ void plan_in_place(Plan& plan, const Format& format, const isa::Target& target) 
 
 void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
   const Index pitch = plan.spec.panels.pixel_pitch = staged_pitch(format, target);
-  Index pixels = choose_box_pixels(plan, target, format.runs * pitch);
-  plan.scratch_bytes = pixels * format.runs * pitch;
-  if (format.run_pitch > 0) {
-    // The steps were listed for a strip, so each sheet lies where a row of that would.
-    pixels = format.run_pitch / 2 / pitch / plan.tile_pixels * plan.tile_pixels;
-    plan.scratch_bytes = format.runs * format.run_pitch + plan.mirror_offset;
-  }
+  const bool is_for_strip = format.run_pitch > 0;
+  const Index pixels = is_for_strip ? format.run_pitch / 2 / pitch / plan.tile_pixels * plan.tile_pixels
+                                    : choose_box_pixels(plan, target, format.runs * pitch);
+  plan.scratch_bytes =
+      is_for_strip ? format.runs * format.run_pitch + plan.mirror_offset : pixels * format.runs * pitch;
   const auto [box, sharing] = choose_box(plan.problem, format, target, pixels, plan.tile_pixels);
   plan.box = box;
   lay_out_sheets(plan, format, sharing);
-  for (Index run = 0; format.run_pitch > 0 && run < format.runs; ++run) {
-    plan.sheets[run].offset = product::place_of_run(run, format.runs, format.planes) * format.run_pitch;
-  }
 
   const WindowAxis& width = plan.problem.filter.window[2];
+  plan.whole_windows = width.whole_windows();
   const Index inputs = plan.problem.filter.group_inputs;
   if (width.kernel > 1 && width.dilation == 1 && plan.problem.src_pitch == inputs)
     plan.spec.row_bytes = width.kernel * inputs;
@@ -147,14 +146,14 @@ void cut_into_rows(Plan& plan) {
 
 }  // namespace
 
-void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target, Staging staging) {
-  if (staging == Staging::none) {
+void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target) {
+  if (plan.staging == Staging::none) {
     plan_in_place(plan, format, target);
   } else {
     plan.spec.taps = {
         .bytes = plan.problem.filter.group_inputs, .type = plan.problem.src_type, .operands = format.operands()};
     plan.mirror_offset = format.mirror_offset(target);
-    staging == Staging::strip ? plan_strip(plan, format, target) : plan_sheets(plan, format, target);
+    plan.staging == Staging::strip ? plan_strip(plan, format, target) : plan_sheets(plan, format, target);
   }
   cut_into_rows(plan);
 }

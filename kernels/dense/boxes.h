@@ -6,9 +6,7 @@
 
 namespace qkiln::kernels::dense {
 
-enum class Staging { none, sheets, strip };
-
-/// The plan has its tile and its passes.
-void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target, Staging staging);
+/// The plan has its staging, its tile and its passes.
+void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target);
 
 }  // namespace qkiln::kernels::dense

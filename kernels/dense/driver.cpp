@@ -19,7 +19,7 @@ class Driver final : public ConvolutionKernel {
         filter_(plan_.problem.filter),
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
-        is_one_call_(plan_.problem.outputs_are_adjacent() && plan_.strip_pitch == 0),
+        is_one_call_(!plan_.calls_each_row()),
         passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
@@ -30,7 +30,7 @@ class Driver final : public ConvolutionKernel {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     for_each_box(share.rows, [&](const Box& box) {
-      if (plan_.strip_pitch > 0) {
+      if (plan_.staging == Staging::strip) {
         run_box(call, box, share.panels, Strip({plan_, *code_, call, box}));
       } else {
         run_box(call, box, share.panels, Sheets({plan_, *code_, call, box}));
@@ -41,12 +41,10 @@ class Driver final : public ConvolutionKernel {
  private:
   void run_box(const ConvolutionCall& call, const Box& box, Range all_panels, const auto& staging) const {
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
-      if (!is_in_place()) staging.fill(group);
+      if (plan_.staging != Staging::none) staging.fill(group);
       multiply(call, box, group, panels, staging.row_pitch());
     });
   }
-
-  [[nodiscard]] bool is_in_place() const { return plan_.spec.taps.bytes == 0; }
 
   /// Cuts rows of the work into as few boxes as the plan allows, of nearly equal size.
   template <class Body>
@@ -83,14 +81,14 @@ class Driver final : public ConvolutionKernel {
     const Index first_pixel =
         (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output + box.columns.begin;
     const std::byte* const src =
-        is_in_place() ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
+        plan_.staging == Staging::none ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
     product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
                                          .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
     passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
       const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
-      if (fetches_ahead) passes_.aim_ahead(arguments, panel_bytes(), steps_for(box.pixels()));
+      if (fetches_ahead) passes_.aim_ahead(arguments, plan_.panel_bytes, steps_for(box.pixels()));
       const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged;
         arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
@@ -113,10 +111,10 @@ class Driver final : public ConvolutionKernel {
     });
   }
 
-  [[nodiscard]] Index panel_steps() const { return format_.runs * format_.steps_per_run(); }
-  [[nodiscard]] Index panel_bytes() const { return panel_steps() * format_.panel_vectors * target_.vector_bytes; }
   /// For each panel.
-  [[nodiscard]] Index steps_for(Index pixels) const { return ceil_div(panel_steps() * pixels, plan_.tile_pixels); }
+  [[nodiscard]] Index steps_for(Index pixels) const {
+    return ceil_div(format_.runs * format_.steps_per_run() * pixels, plan_.tile_pixels);
+  }
 
   Plan plan_;
   PackedView weights_;
@@ -124,9 +122,8 @@ class Driver final : public ConvolutionKernel {
   isa::SharedCode code_;
   const Filter& filter_;
   const product::Format& format_;
-  Index pitch_;  ///< Of the pixels that the product reads.
-  /// For each box and pass. The product reads and stores at one pitch each, so otherwise each row is a call.
-  bool is_one_call_;
+  Index pitch_;       ///< Of the pixels that the product reads.
+  bool is_one_call_;  ///< For each box and pass.
   product::Passes passes_;
 };
 

@@ -98,20 +98,19 @@ bool strip_wins(const Format& format, const Filter& filter, const isa::Target& t
   return strip_cycles(format, filter, target) < sheet_cycles(format, of_one_box, target);
 }
 
-/// The rows of the filter as listed runs, if those would be staged as a strip. `regular` is a format on bytes.
-std::optional<product::ListedRuns> runs_in_strip(const Format& regular, const Filter& filter,
-                                                 const isa::Target& target) {
+/// Listed steps with a run for each row of the filter, if those would be staged as a strip. `regular` is a format on
+/// bytes.
+std::optional<Format> listed_for_strip(const Format& regular, const Filter& filter, const isa::Target& target) {
   if (regular.runs != filter.window[0].kernel * filter.window[1].kernel) return std::nullopt;
   Format listed = regular;
   listed.arithmetic = Arithmetic::mirrored;
   listed.run_pitch = 2 * strip_row_bytes(regular, target);
+  listed.planes = filter.window[0].kernel;
   listed.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
   if (!fits_strip(listed, filter, target) || !strip_wins(listed, filter, target)) return std::nullopt;
-  return product::ListedRuns{.count = listed.runs,
-                             .bytes = listed.run_bytes,
-                             .pitch = listed.run_pitch,
-                             .planes = filter.window[0].kernel,
-                             .may_mirror = window_pitch(listed, filter) % 2 == 0};
+  // A window that starts at an odd byte would find the other signs flipped.
+  if (window_pitch(listed, filter) % 2 != 0) listed.arithmetic = Arithmetic::listed;
+  return listed;
 }
 
 }  // namespace
@@ -161,13 +160,15 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   best.consider(format, work_of(format));
   if (is_fused) return best;
   const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
-  const auto consider = [&](const product::ListedRuns& runs) {
-    product::consider_paired_bytes(best, weights, target, runs, with_signs, rival_cycles, work_of);
+  const auto consider = [&](const product::Format& listed) {
+    product::consider_paired_bytes(best, weights, target, listed, with_signs, rival_cycles, work_of);
   };
-  const std::optional<product::ListedRuns> rows = runs_in_strip(with_signs, filter, target);
-  if (rows) consider(*rows);
+  const std::optional<Format> for_strip = listed_for_strip(with_signs, filter, target);
+  if (for_strip) consider(*for_strip);
   // Sheets take longer to stage, which only a mirror can make up for.
-  if (!rows || !rows->may_mirror) consider({.bytes = filter.depth()});
+  if (!for_strip || for_strip->arithmetic != Arithmetic::mirrored) {
+    consider({.arithmetic = Arithmetic::mirrored, .run_bytes = filter.depth()});
+  }
   return best;
 }
 

@@ -34,21 +34,17 @@ bool can_read_in_place(const ConvolutionProblem& problem, const Format& format, 
          (tile <= target.tuning.l1_ways || !product::crowds_cache(target, problem.src_pitch));
 }
 
-Index panel_bytes(const Format& format, const isa::Target& target) {
-  return static_cast<Index>(format.steps.all * format.panel_vectors * target.vector_bytes);
-}
-
 /// As many panels as fit in L1, or failing that in some of L2. Listed steps use so few bytes of weights in a cycle that
 /// these are best streamed from L2. A few pixels that need a second tile take each panel while it is still in L1.
-Index choose_panels_per_pass(const Format& format, const isa::Target& target, Index panels, bool has_few_pixels) {
+Index choose_panels_per_pass(const Plan& plan, const isa::Target& target, bool has_few_pixels) {
   const isa::DenseTuning& tuning = target.tuning.dense;
   Index room = target.of_l1(tuning.l1_share);
-  if (panel_bytes(format, target) > room && !has_few_pixels) room = target.of_l2(tuning.regular_l2_share);
-  if (format.is_listed() && !has_few_pixels) room = target.of_l2(tuning.l2_share);
-  return even_block(panels, room / panel_bytes(format, target));
+  if (plan.panel_bytes > room && !has_few_pixels) room = target.of_l2(tuning.regular_l2_share);
+  if (plan.spec.panels.format.is_listed() && !has_few_pixels) room = target.of_l2(tuning.l2_share);
+  return even_block(plan.group_panels, room / plan.panel_bytes);
 }
 
-void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target, Packing packing) {
+void cut_into_passes(Plan& plan, const isa::Target& target, Packing packing) {
   const isa::Tuning& tuning = target.tuning;
   const bool is_packed = packing == Packing::beforehand;
   const Index pixels = plan.work.rows;
@@ -56,13 +52,12 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
       is_packed && plan.problem.outputs_are_adjacent() && pixels <= tuning.product.most_exact_pixels;
   // One tile reads each weight once, so there is nothing for passes to keep in the cache.
   const bool is_one_tile = has_few_pixels && pixels <= plan.tile_pixels;
-  plan.panels_per_pass =
-      is_one_tile ? plan.group_panels : choose_panels_per_pass(format, target, plan.group_panels, has_few_pixels);
+  plan.panels_per_pass = is_one_tile ? plan.group_panels : choose_panels_per_pass(plan, target, has_few_pixels);
 
   // One pixel is bound by its loads, and prefetches would double them. That only pays for weights beyond L2.
   const Index near_bytes =
       is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share) : target.of_l1(tuning.dense.l1_share);
-  const Index pass_bytes = panel_bytes(format, target) * (has_few_pixels ? plan.group_panels : plan.panels_per_pass);
+  const Index pass_bytes = plan.panel_bytes * (has_few_pixels ? plan.group_panels : plan.panels_per_pass);
   if (pass_bytes <= near_bytes) plan.spec.panels.prefetch = product::Prefetch::none;
   if (is_one_tile && pass_bytes > target.l2_bytes) plan.spec.panels.prefetch = product::Prefetch::far;
   // Paired dot products are slow enough for memory to keep up.
@@ -72,10 +67,9 @@ void cut_into_passes(Plan& plan, const Format& format, const isa::Target& target
 
 /// A call ends in a few low tiles, each of which waits for its own sums. That matters if it has very few pixels, or
 /// if each row is a call.
-std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target, Staging staging) {
+std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target) {
   const Index row_remainder = plan.problem.filter.window[2].output % plan.tile_pixels;
-  if (staging == Staging::strip || !plan.problem.outputs_are_adjacent())
-    return row_remainder > 0 ? 1U << row_remainder : 0;
+  if (plan.calls_each_row()) return row_remainder > 0 ? 1U << row_remainder : 0;
   return plan.work.rows <= target.tuning.product.most_exact_pixels ? 1U << plan.work.rows : 0;
 }
 
@@ -89,19 +83,20 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                      .tail_channels = static_cast<int>(filter.group_outputs % panel_channels)},
             .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
-            .group_panels = ceil_div(filter.group_outputs, panel_channels)};
+            .group_panels = ceil_div(filter.group_outputs, panel_channels),
+            .panel_bytes = static_cast<Index>(format.steps.all * format.panel_vectors * target.vector_bytes)};
   int tile = plan.spec.panels.pixels(target);
-  Staging staging = can_read_in_place(problem, format, target, tile) ? Staging::none : Staging::sheets;
+  plan.staging = can_read_in_place(problem, format, target, tile) ? Staging::none : Staging::sheets;
   if (takes_strip(format, filter, target)) {
-    staging = Staging::strip;
+    plan.staging = Staging::strip;
     // Each row is a call, and must not end in a low tile.
     tile = plan.spec.panels.most_pixels = static_cast<int>(even_block(filter.window[2].output, tile));
   }
   plan.tile_pixels = tile;
-  plan.spec.panels.extra_heights = choose_extra_heights(plan, target, staging);
+  plan.spec.panels.extra_heights = choose_extra_heights(plan, target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
-  cut_into_passes(plan, format, target, packing);
-  cut_into_boxes(plan, format, target, staging);
+  cut_into_passes(plan, target, packing);
+  cut_into_boxes(plan, format, target);
   return plan;
 }
 

@@ -30,6 +30,9 @@ struct Spec {
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
+/// With none, the source is read in place.
+enum class Staging { none, sheets, strip };
+
 struct Sheet {
   Index depth_tap = 0;
   Index row_tap = 0;     ///< The first that reads it.
@@ -63,12 +66,17 @@ struct Plan {
   Index tile_pixels = 0;
   Index group_panels = 0;     ///< The tail included.
   Index panels_per_pass = 0;  ///< As many as stay in the cache while the box's pixels pass by.
-  // With neither of these two, the source is read in place.
+  Index panel_bytes = 0;
+  Staging staging = Staging::none;
   std::vector<Sheet> sheets{};
+  Range whole_windows{};  ///< For sheets: the output columns whose windows lie inside the image.
   Index strip_pitch = 0;  ///< Of its rows.
   Index mirror_offset = 0;
   Aligned<Index> run_offsets{};
   Index scratch_bytes = 0;
+
+  /// The product reads and stores at one pitch each. Where a box has no such pitches, each of its rows is a call.
+  [[nodiscard]] bool calls_each_row() const { return staging == Staging::strip || !problem.outputs_are_adjacent(); }
 };
 
 /// Weights that come with a call are packed into the scratch, one pass at a time.

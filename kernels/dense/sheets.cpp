@@ -12,9 +12,8 @@ using product::CopyLoop;
   const auto& [slices, rows, columns] = box;
   const WindowAxis& depth = filter().window[0];
   const WindowAxis& height = filter().window[1];
-  const Range whole_windows = filter().window[2].whole_windows();
-  const Range whole{std::clamp(whole_windows.begin, columns.begin, columns.end),
-                    std::clamp(whole_windows.end, columns.begin, columns.end)};
+  const Range whole{std::clamp(plan.whole_windows.begin, columns.begin, columns.end),
+                    std::clamp(plan.whole_windows.end, columns.begin, columns.end)};
   const Index src_row_bytes = filter().window[2].input * plan.problem.src_pitch;
   const Index row_bytes = row_pitch();
   const std::byte* const padding = OutputValues::padding(call);

@@ -54,7 +54,7 @@ class UnpackedDriver final : public ConvolutionKernel {
       pack(call, channels);
       for (Index row = rows.begin; row < rows.end; row += plan_.box.columns) {
         const Range box{row, std::min(row + plan_.box.columns, rows.end)};
-        if (!plan_.sheets.empty() && (!is_one_box || panel == share.panels.begin)) stage(call, box);
+        if (plan_.staging != Staging::none && (!is_one_box || panel == share.panels.begin)) stage(call, box);
         multiply(call, box, channels);
       }
     }
@@ -84,7 +84,8 @@ class UnpackedDriver final : public ConvolutionKernel {
     const auto multiply_from = [&](Index panel, Index panels, isa::Entry<product::MultiplyArguments> entry) {
       const Index channel = channels.begin + panel * panel_channels_;
       product::MultiplyArguments arguments{
-          .src = plan_.sheets.empty() ? call.src + rows.begin * problem_.src_pitch : call.scratch + staged_offset_,
+          .src = plan_.staging == Staging::none ? call.src + rows.begin * problem_.src_pitch
+                                                : call.scratch + staged_offset_,
           .pixels = rows.size(),
           .panels = panels,
           .weights = call.scratch + panel * panel_bytes_,

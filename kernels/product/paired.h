@@ -8,36 +8,26 @@
 
 namespace qkiln::kernels::product {
 
-/// Where listed steps find the source; see `Format`.
-struct ListedRuns {
-  Index count = 1;
-  Index bytes = 0;
-  Index pitch = 0;
-  Index planes = 1;
-  bool may_mirror = true;  ///< Not if pixels start at odd bytes, and so have the other signs flipped.
-};
-
-/// Offers listed and mirrored steps for these runs, and the family's format with signed steps.
+/// Offers listed steps for the runs of `listed`, with a mirror too if that has one, and the family's format with signed
+/// steps.
 ///
 /// Each needs a look at the weights, which is taken only if it could beat the best and `rival_cycles`. `estimate` gives
 /// the `Work` of one of the family's formats.
 template <class FamilyFormat>
 void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weights, const isa::Target& target,
-                           const ListedRuns& runs, const FamilyFormat& with_signs, double rival_cycles,
+                           const Format& listed, const FamilyFormat& with_signs, double rival_cycles,
                            const auto& estimate) {
   const isa::ProductTuning& tuning = target.tuning.product;
   const int narrow = ceil_div(tuning.listed_channels, target.lanes());
   const Index wide_channels = std::min<Index>(tuning.wide_listed_channels, weights.filter().group_outputs);
   const int wide = wide_channels > target.lanes() ? 2 : narrow;
-  const double least = real(least_steps(weights, runs.count * runs.bytes));
+  const Index depth = listed.runs * listed.run_bytes;
+  const double least = real(least_steps(weights, depth));
   const auto at_best = [&](Arithmetic arithmetic, int panel_vectors) {
-    return FamilyFormat{{.arithmetic = arithmetic,
-                         .runs = runs.count,
-                         .run_bytes = runs.bytes,
-                         .run_pitch = runs.pitch,
-                         .planes = runs.planes,
-                         .panel_vectors = panel_vectors},
-                        {.all = least, .doubled = least}};
+    FamilyFormat format{listed, {.all = least, .doubled = least}};
+    format.arithmetic = arithmetic;
+    format.panel_vectors = panel_vectors;
+    return format;
   };
   const auto could_win = [&](const FamilyFormat& format) {
     return estimate(format).cycles() < std::min(best.cycles, rival_cycles);
@@ -49,17 +39,15 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
   };
   if (could_win(at_best(Arithmetic::listed, wide))) {
     // Plain steps show how often pairs are unsafe, and so which of the others are worth a sample.
-    const double growth =
-        consider(at_best(Arithmetic::listed, narrow)) / real(runs.count * ceil_div(runs.bytes, step_bytes));
+    const double growth = consider(at_best(Arithmetic::listed, narrow)) / real(listed.runs * listed.steps_per_run());
     const auto consider_if = [&](bool is_likely, Arithmetic arithmetic, int vectors) {
-      if (arithmetic == Arithmetic::mirrored && !runs.may_mirror) return;
+      if (arithmetic == Arithmetic::mirrored && listed.arithmetic != Arithmetic::mirrored) return;
       if (is_likely && could_win(at_best(arithmetic, vectors))) consider(at_best(arithmetic, vectors));
     };
     const bool may_widen = wide != narrow && growth <= tuning.most_steps_to_widen;
     const bool doubles_wide = may_widen && growth <= tuning.most_steps_to_double_wide;
     // A narrow tile is higher, and reads out of order what no longer stays in L1.
-    const bool is_deep =
-        2 * runs.count * runs.bytes * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
+    const bool is_deep = 2 * depth * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
     consider_if(doubles_wide, Arithmetic::listed, wide);
     consider_if(may_widen, Arithmetic::mirrored, wide);
     consider_if(!may_widen || !(doubles_wide || is_deep), Arithmetic::mirrored, narrow);
