@@ -132,8 +132,10 @@ struct WinogradTuning {
   /// Small boxes keep their transforms near the core. Each reads all the weights, so it is larger if they do not stay.
   int box_patches = 14;
   int streamed_box_patches = 28;
-  /// Weights that do not stay take narrower panels, whose higher tiles use them up more slowly.
-  int streamed_panel_vectors = 2;
+  /// What fetching them for a further box costs, over the first time. They are nearer, and products hide most of it.
+  double refetch_share = 0.4;
+  /// With up to so many bytes of weights at each position, the product's own prefetch reaches the next in time.
+  Index near_position_bytes = 8192;
   /// Cycles that the driver takes to find the address of one of a patch's pixels.
   double locate_cycles = 2;
   /// What transforming a vector at one position costs, in moves.

@@ -81,16 +81,32 @@ class Driver final : public ConvolutionKernel {
            (panels.begin - pass.whole.begin) * panel_channels_ * sizeof(std::int32_t);
   }
 
+  [[nodiscard]] const std::byte* weights_of(Index group, int position, Index panel) const {
+    return &weights_.bytes[plan_.format.offset_of(group, position, panel, target_)];
+  }
+
+  [[nodiscard]] const std::byte* weights_after(Index group, const Pass& pass) const {
+    if (pass.tail.end < plan_.format.group_panels()) return weights_of(group, 0, pass.tail.end);
+    return weights_of(group + 1 < filter_.groups ? group + 1 : 0, 0, 0);
+  }
+
   /// `place` is that of the group among those abreast.
   void multiply(const TransformArguments& box, Index group, Index place, const Pass& pass) const {
-    product::MultiplyArguments arguments{.pixels = box.patch_count, .dst_pitch = plan_.spec.product_pitch(target_)};
+    const Index step_bytes = plan_.format.panel_vectors * target_.vector_bytes;
+    const Index tiles = ceil_div(box.patch_count, plan_.tile_patches);
+    product::MultiplyArguments arguments{
+        .pixels = box.patch_count,
+        .ahead_bytes_per_step = std::min<Index>(ceil_div(step_bytes, tiles), cache_line),
+        .dst_pitch = plan_.spec.product_pitch(target_)};
     const Index input_bytes = plan_.spec.input_bytes(target_);
     for (int position = 0; position < patch_.positions(); ++position) {
       const auto multiply = [&](isa::Entry<product::MultiplyArguments> entry, Range panels) {
         if (panels.size() == 0) return;
         arguments.panels = panels.size();
         arguments.dst = products_of(box, pass, panels) + position * plan_.spec.product_bytes();
-        arguments.weights = &weights_.bytes[plan_.format.offset_of(group, position, panels.begin, target_)];
+        arguments.weights = weights_of(group, position, panels.begin);
+        arguments.ahead = position + 1 < patch_.positions() ? weights_of(group, position + 1, panels.begin)
+                                                            : weights_after(group, pass);
         code_->call(entry, arguments);
       };
       arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;

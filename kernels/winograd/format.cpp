@@ -23,9 +23,7 @@ Format make_format(const Filter& filter, PatchSize patch, const isa::Target& tar
                 ceil_div(filter.group_outputs, target.lanes()),
                 groups_abreast(filter, target)};
   // The output transform holds a row of a patch's outputs in half of the registers, for a whole panel.
-  int widest = target.registers / 2 / PatchSize::most_side;
-  if (!format.stays_in_l2(filter.groups, target))
-    widest = std::min(widest, target.tuning.winograd.streamed_panel_vectors);
+  const int widest = target.registers / 2 / PatchSize::most_side;
   format.panel_vectors = std::min(product::best_panel_vectors(target, format.operands(), filter.group_outputs), widest);
   return format;
 }
@@ -68,15 +66,15 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double products = real(format.steps_per_run()) * cycles.word_step + transform;
   const Index patches =
       batch * window[0].output * count_patches(window[1], format.patch) * count_patches(window[2], format.patch);
-  const Index fetches = format.stays_in_l2(filter.groups, target) ? 1 : ceil_div(patches, tuning.streamed_box_patches);
+  const Index boxes = format.stays_in_l2(filter.groups, target) ? 1 : ceil_div(patches, tuning.streamed_box_patches);
+  const double refetch = fetch * tuning.refetch_share * real(boxes - 1) / real(patches);
   const double idle = real(positions * std::max<Index>(tuning.least_group_steps - format.steps_per_run(), 0));
   const double further_groups =
       input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups - 1);
   return {.rows = patches,
           .panels = panels,
           .cycles_each =
-              vectors * (positions * (products + fetch * real(fetches - 1) / real(patches)) + outputs * cycles.output) +
-              further_groups / real(panels),
+              vectors * (positions * (products + refetch) + outputs * cycles.output) + further_groups / real(panels),
           .cycles_per_row =
               input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
           .cycles_per_panel = vectors * positions * fetch};

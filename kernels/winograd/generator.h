@@ -41,6 +41,7 @@ struct Spec {
   DataType src_type = DataType::u8;
   int pass_channels = 0;
   int tail_channels = 0;
+  bool fetches_ahead = false;  ///< Whether each position fetches the weights of the next.
   OutputSpec output{};
 
   auto operator<=>(const Spec&) const = default;
@@ -59,7 +60,11 @@ struct Spec {
     return product::spread_pitch(target, patch.positions() * product_bytes());
   }
   [[nodiscard]] product::MultiplySpec multiply_spec(const isa::Target& target) const {
-    return {.format = format, .pixel_pitch = input_pitch(target), .channels = format.panel_channels(target)};
+    return {.format = format,
+            .pixel_pitch = input_pitch(target),
+            .channels = format.panel_channels(target),
+            .prefetch = fetches_ahead ? product::Prefetch::none : product::Prefetch::near,
+            .fetches_ahead = fetches_ahead};
   }
 };
 

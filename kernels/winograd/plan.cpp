@@ -19,6 +19,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                .src_type = problem.src_type,
                .pass_channels = static_cast<int>(pass_panels) * panel_channels,
                .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
+               .fetches_ahead = format.offset_of(0, 1, 0, target) > tuning.near_position_bytes,
                .output = problem.output},
       .problem = problem,
       .format = format,
