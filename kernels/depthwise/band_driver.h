@@ -67,7 +67,8 @@ class BandDriver : public ConvolutionKernel {
   [[nodiscard]] MultiplyArguments arguments_for(const ConvolutionCall& call, Range bands) const {
     if (bands.size() <= 0) return {};
     const Index vector = bands.begin * format_.band_vectors;
-    return {.bands = bands.size(),
+    return {.fetches_ahead = plan_.fetches_ahead ? 1 : 0,
+            .bands = bands.size(),
             .first_channel = bands.begin * format_.band_channels,
             .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
             .src_zero_point = OutputValues::src_zero_point(call),

@@ -24,13 +24,16 @@ CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource&
 }
 
 int CellMaker::most_columns() const {
+  if (format_.interleaves_bytes()) {
+    return 1 + std::max(emit_.free_vectors() - format_.cell_pixels() - 1, 0) / band_vectors_;
+  }
   if (format_.cells == Cells::interleaved) return 1;
   return std::max((emit_.free_vectors() - 1) / (format_.cells == Cells::broadcast ? 1 : 2), 1);
 }
 
 void CellMaker::make(std::span<const Column> columns, const Take& take) const {
   if (format_.cells == Cells::interleaved) {
-    interleave(columns.front().pixel_at, columns.front().count, take);
+    columns.size() > 1 ? interleave_all(columns, take) : interleave(columns.front(), take);
   } else if (format_.cells == Cells::broadcast) {
     broadcast(columns, take);
   } else {
@@ -73,8 +76,8 @@ void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span
 }
 
 /// Bytes are interleaved into pairs, and those with zeros or with a second pair. The low halves give vectors 0 and 1.
-void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take) const {
-  static constexpr std::array all_halves{Half::low, Half::high};
+void CellMaker::interleave(const Column& column, const Take& take) const {
+  const auto& [pixel_at, count] = column;
   const int pair_count = ceil_div(count, 2);
   const int needed = ceil_div(band_vectors_, 2);
   const int at_once = emit_.free_vectors() > needed * pair_count ? needed : 1;
@@ -100,6 +103,31 @@ void CellMaker::interleave(const PixelAt& pixel_at, int count, const Take& take)
       }
       take({&result, 1}, 0, v, true);
     }
+  }
+}
+
+void CellMaker::interleave_all(std::span<const Column> columns, const Take& take) const {
+  const int halves = ceil_div(band_vectors_, 2);
+  std::vector<isa::Scoped<Vector>> held;
+  for (const auto& [pixel_at, count] : columns) {
+    std::vector<isa::Scoped<Vector>> pairs;
+    for (int first = 0; first < count; first += 2) {
+      pair_up(pixel_at, first, count, std::span(all_halves).first(halves), pairs);
+    }
+    for (int half = 0; half < halves; ++half) {
+      auto pair = std::move(pairs[half]);
+      const auto second = count > 2 ? std::optional(std::move(pairs[halves + half])) : std::nullopt;
+      const Vector other = second ? *second : pair;
+      const bool has_high = 2 * half + 1 < band_vectors_;
+      if (has_high) emit_.apply(Op::interleave_low_16, held.emplace_back(emit_.vector()), pair, other);
+      emit_.apply(has_high ? Op::interleave_high_16 : Op::interleave_low_16, pair, other);
+      held.push_back(std::move(pair));
+    }
+  }
+  for (int v = 0; v < band_vectors_; ++v) {
+    std::vector<Vector> cells;
+    for (std::size_t index = v; index < held.size(); index += band_vectors_) cells.push_back(held[index]);
+    take(cells, 0, v, true);
   }
 }
 

@@ -49,8 +49,11 @@ class CellMaker {
 
  private:
   enum class Half { low, high };
+  static constexpr std::array all_halves{Half::low, Half::high};
 
-  void interleave(const PixelAt& pixel_at, int count, const Take& take) const;
+  void interleave(const Column& column, const Take& take) const;
+  /// For bytes. It holds the cells of all the columns and vectors before it hands out any.
+  void interleave_all(std::span<const Column> columns, const Take& take) const;
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;

@@ -59,7 +59,7 @@ class Table {
       masks_[entry] = is_read ? ~Entry{0} : 0;
       offsets_[entry] = is_read ? column * pitches_[2] : padding_;
     });
-    const Index height = lines.entries_for(box.lines.size() + (spec_.rows_ahead[0] > 0 ? 1 : 0));
+    const Index height = lines.entries_for(box.lines.size() + (plan_.fetches_ahead ? 1 : 0));
     for_each_row(box, box.lines.begin, height, [&](Index number, std::optional<Entry> start) {
       start ? fill_row(row_at(number), width, *start) : static_cast<void>(std::fill_n(row_at(number), width, padding_));
     });

@@ -79,7 +79,8 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
 
 /// Whether tiles keep registers for a batch of columns. Small groups have too few weights to gain by it.
 bool shares_weights(const Format& format, const isa::Target& target) {
-  return target.tuning.depthwise.batch_columns > 1 && format.channel_steps() > 1 && format.taps > 1;
+  return target.tuning.depthwise.batch_columns > 1 && format.taps > 1 &&
+         (format.channel_steps() > 1 || format.interleaves_bytes());
 }
 
 /// The shuffles and loads that make one vector's cells at one column.
@@ -163,7 +164,12 @@ LineCost::LineCost(const Format& format, const TableAxis& columns, const isa::Ta
   cycles = steps + cost.output;
   // At the end of the line, it has begun some outputs in vain.
   double rolling = cycles + steps * real(live - 1) / 2 / real(width);
-  if (shares_weights(format, target)) rolling += real(format.steps()) * tuning.weight_load_cycles;
+  if (shares_weights(format, target)) {
+    // A rolling loop holds a step's weights for each set of sums that it has fewer, and tiles of interleaved cells
+    // share only some of their loads.
+    const double loaded = real(std::max<Index>(format.steps() - (widest + 1 - live), 0));
+    rolling += loaded * tuning.weight_load_cycles / (format.interleaves_bytes() ? 2 : 1);
+  }
   for (const Sweep& sweep : format.sweeps) {
     const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
     const double entries = (tile - 1) * real(columns.stride) + real(format.taps);

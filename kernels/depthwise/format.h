@@ -85,6 +85,9 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 
   [[nodiscard]] bool is_picked() const { return cells >= Cells::picked; }
+  [[nodiscard]] bool interleaves_bytes() const {
+    return cells == Cells::interleaved && operands == isa::Operands::bytes;
+  }
   /// If not, a band's inputs start where its outputs do.
   [[nodiscard]] bool lists_sources() const { return cells >= Cells::broadcast; }
   /// In all bands.

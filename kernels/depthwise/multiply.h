@@ -14,7 +14,7 @@ struct MultiplySpec {
   Schedule schedule = Schedule::tiles;
   Index stride = 1;  ///< The table's entries from one output to the next.
   Index table_pitch = 0;
-  /// Rows of the table that the next line reads for the first time, to be fetched meanwhile.
+  /// Rows of the table that the next line reads for the first time.
   std::array<int, 2> rows_ahead{};
   bool pairs_bands = false;  ///< Whether two bands take turns at each output of a rolling loop.
   int tile_pixels = 0;
@@ -43,6 +43,7 @@ struct MultiplyArguments {
   const Entry* table = nullptr;  ///< At the line's first row.
   /// For tiles: whether each sweep lies wholly in the padding.
   const std::int32_t* skips = nullptr;
+  Index fetches_ahead = 0;  ///< 1 to fetch the spec's `rows_ahead`, which the table must then have.
   Index pixels = 0;
   Index bands = 0;
   Index first_channel = 0;

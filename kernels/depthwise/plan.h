@@ -34,6 +34,8 @@ struct Plan {
   /// planes read much the same source.
   TileGrid<4> boxes{};
   Work work{};  ///< Boxes by bands.
+  /// It follows the height and the batch, and so stays out of the spec.
+  bool fetches_ahead = false;
   /// For `Schedule::cropped`, in place of the boxes and the table. The rows of the work are their pixels.
   std::vector<Region> regions{};
 
