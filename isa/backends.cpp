@@ -68,6 +68,7 @@ constexpr auto table = std::to_array<Backend>({
                 .dot = Dot::fused,
                 .encoding = Encoding::evex,
                 .tuning = {.cycles = {.word_step = 0.55, .byte_step = 0.55, .move = 2, .shuffle = 0.5, .output = 3},
+                           .cropped = {.gather_moves = 1.5, .accumulate_moves = 0.8},
                            .depthwise = {.batch_columns = 4}}},
      .may_use = feature::avx512_vbmi},
 });

@@ -85,14 +85,20 @@ struct DenseTuning {
 struct CroppedTuning {
   /// With a smaller share of the taps in the padding it cannot win, and its weights are not even sampled.
   double least_padding = 0.08;
-  /// Starting a run and adding its compensation, in dot steps.
-  double run_steps = 2.5;
-  /// A tile of fused dot steps waits for its weights, and so takes at least as long as this many pixels would.
-  double lowest_fused_tile = 2;
-  /// The share of L2 for a box's sheets, and as much for the panels that pass over them.
-  double l2_share = 0.25;
-  /// More tiles in a box gain nothing, and take scratch.
-  int most_box_tiles = 12;
+  /// In moves: staging a vector of a listed pixel, and adding a vector of sums to those in memory.
+  double gather_moves = 2.4;
+  double accumulate_moves = 1.4;
+  /// What starting a tap takes: for each group in calls, and for each panel in cycles.
+  double start_calls = 1.5;
+  double start_panel_cycles = 9;
+  /// The pixels that a tap's low tile of listed steps wastes, if a panel is one vector. Wider ones waste less.
+  double listed_waste = 0.9;
+  /// The share of L2 for a box's sheet and sums, and as much for the panels that pass over them.
+  double l2_share = 0.3;
+  /// More pixels in a box gain nothing, and take scratch.
+  Index most_box_pixels = 256;
+  /// Each block stages the source again, and larger ones leave room for too few pixels.
+  Index most_block_channels = 512;
 };
 
 struct DepthwiseTuning {

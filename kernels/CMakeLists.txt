@@ -39,6 +39,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   winograd/transforms.cpp
 HOT
   composite.cpp
+  cropped/box.cpp
   cropped/driver.cpp
   dense/driver.cpp
   dense/sheets.cpp

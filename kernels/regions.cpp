@@ -84,7 +84,6 @@ std::vector<Region> regions_of(const Window& window, Index batch) {
 Census::Census(const Window& window) {
   for (const WindowAxis& axis : window) {
     Index stretches = 0;
-    double axis_taps = 0;
     double axis_products = 0;
     Index distinct = 0;
     // Later outputs have earlier taps inside the image.
@@ -95,11 +94,9 @@ Census::Census(const Window& window) {
       if (inside.size() == 0) return;
       distinct += std::min(inside.end, first_seen) - inside.begin;
       first_seen = inside.begin;
-      axis_taps += real(inside.size());
       axis_products += real(inside.size()) * real(outputs.size());
     });
     regions *= real(stretches);
-    taps *= axis_taps;
     distinct_taps *= real(distinct);
     products *= axis_products;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts an output by which taps lie inside the image, for the kernels that multiply no others.
+// Cuts an output by which taps lie inside the image, for the depthwise kernels that multiply no others.
 //
 // | Term    | Meaning |
 // |---------|---------|
@@ -74,9 +74,8 @@ struct Census {
   explicit Census(const Window& window);
 
   double regions = 1;
-  double taps = 1;
-  double distinct_taps = 1;
-  double products = 1;  ///< Of an output pixel and a tap.
+  double distinct_taps = 1;  ///< That lie inside the image at some output.
+  double products = 1;       ///< Of an output pixel and a tap.
 };
 
 }  // namespace qkiln::kernels

@@ -5,9 +5,7 @@ namespace {
 
 /// If none does, the middle one stands in.
 Range taps_that_meet_the_image(const WindowAxis& axis) {
-  const auto meets = [&](Index tap) {
-    return inside(axis.position(0, tap), axis.stride, axis.output, axis.input).size() > 0;
-  };
+  const auto meets = [&](Index tap) { return axis.outputs_inside(tap).size() > 0; };
   Range taps{0, axis.kernel};
   while (taps.size() > 0 && !meets(taps.begin)) ++taps.begin;
   while (taps.size() > 0 && !meets(taps.end - 1)) --taps.end;

@@ -32,6 +32,7 @@ struct WindowAxis {
   [[nodiscard]] Range taps_inside(Index output_index) const {
     return inside(position(output_index, 0), dilation, kernel, input);
   }
+  [[nodiscard]] Range outputs_inside(Index tap) const { return inside(position(0, tap), stride, output, input); }
   /// The outputs that have all their taps inside the image.
   [[nodiscard]] Range whole_windows() const { return inside(-pad, stride, output, input - (kernel - 1) * dilation); }
 };

@@ -1,53 +1,15 @@
 #include "kernels/cropped/driver.h"
 
 #include <algorithm>
-#include <array>
-#include <span>
+#include <cstring>
 #include <utility>
 
+#include "kernels/cropped/box.h"
+#include "kernels/output/values.h"
 #include "kernels/product/passes.h"
 
 namespace qkiln::kernels::cropped {
 namespace {
-
-/// Numbers of entries in the scratch's three lists.
-struct Place {
-  Index pixel = 0;
-  Index run = 0;
-  Index staged_pixel = 0;
-};
-
-struct Piece {
-  const Region* region = nullptr;
-  Range pixels{};
-  Place first{};
-};
-
-class Box {
- public:
-  [[nodiscard]] std::span<const Piece> pieces() const { return std::span(pieces_).first(count_); }
-  [[nodiscard]] Index staged_pixels() const { return end_.staged_pixel; }
-
-  /// Adds some of these pixels as a piece, and returns their number. An empty box has room for a tile.
-  Index take(const Plan& plan, const Region& region, Range pixels) {
-    const Index taps = region.taps();
-    const Index room =
-        std::min(plan.box_pixels - end_.pixel, (plan.box_staged_pixels - end_.staged_pixel) / std::max<Index>(taps, 1));
-    Index taken = pixels.size() <= room ? pixels.size() : room - room % plan.tile_pixels;
-    // A tile of one or two pixels waits for its own sums, so the last piece takes some of the tile before it.
-    const Index over = taken % plan.tile_pixels;
-    if (taken > plan.tile_pixels && over > 0 && over + 1 < plan.least_tile_pixels) taken -= plan.least_tile_pixels;
-    if (taken == 0 || count_ == pieces_.size()) return 0;
-    pieces_[count_++] = {&region, {pixels.begin, pixels.begin + taken}, end_};
-    end_ = {end_.pixel + taken, end_.run + taps, end_.staged_pixel + taken * taps};
-    return taken;
-  }
-
- private:
-  std::array<Piece, most_box_pieces> pieces_{};
-  std::size_t count_ = 0;
-  Place end_;
-};
 
 class Driver final : public ConvolutionKernel {
  public:
@@ -68,98 +30,100 @@ class Driver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
-    Box box;
-    const auto is_before = [&](const Region& region) { return region.work_rows.end <= share.rows.begin; };
-    for (auto region = std::ranges::partition_point(plan_.regions, is_before);
-         region != plan_.regions.end() && region->work_rows.begin < share.rows.end; ++region) {
-      const auto pixel_at = [&](Index row) {
-        const Index within = std::clamp(row, region->work_rows.begin, region->work_rows.end) - region->work_rows.begin;
-        return std::min(within * region->row_pixels, region->pixels());
-      };
-      for (Range left{pixel_at(share.rows.begin), pixel_at(share.rows.end)}; left.size() > 0;) {
-        const Index taken = box.take(plan_, *region, left);
-        left.begin += taken;
-        if (taken == 0) run_box(call, std::exchange(box, {}), share.panels);
+    const Index step = even_block(share.panels.size(), plan_.block_panels);
+    plan_.boxes.for_each(share.rows, [&](const Box& box) {
+      for (Index first = share.panels.begin; first < share.panels.end; first += step) {
+        run_block(call, box, {first, std::min(first + step, share.panels.end)});
       }
-    }
-    run_box(call, box, share.panels);
+    });
   }
 
  private:
-  void run_box(const ConvolutionCall& call, const Box& box, Range all_panels) const {
-    Index fetching_steps = 0;
-    for (const Piece& piece : box.pieces()) {
-      list_pixels(call, piece);
-      fetching_steps += fetching_steps_of(piece);
+  void run_block(const ConvolutionCall& call, const Box& box, Range block) const {
+    std::memset(sums_of(call), 0, count_pixels(box) * plan_.spec.sums_pitch);
+    for (std::optional<Tap> tap = first_tap(plan_, box); tap;) {
+      const std::optional<Tap> next = next_tap(plan_, box, *tap);
+      list_tap(plan_, box, *tap, call.src, sums_of(call), list_of(call));
+      accumulate(call, *tap, next, block);
+      tap = next;
     }
-    product::MultiplyArguments arguments{.src = call.scratch, .src_zero_point = OutputValues::src_zero_point(call)};
-    for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
-      for (const Piece& piece : box.pieces()) stage(call, piece, group);
-      if (box.staged_pixels() > 0 && format_.arithmetic == product::Arithmetic::mirrored) {
-        code_->call(Spec::mirror, {.src = call.scratch,
-                                   .dst = call.scratch + format_.mirror_offset(target_),
-                                   .inner = {box.staged_pixels(), pitch(), pitch()}});
-      }
-      passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
-        arguments.channel_offset = channel * size_of(plan_.problem.output.type);
-        if (fetching_steps > 0) passes_.aim_ahead(arguments, plan_.panel_bytes, fetching_steps);
-        for (const Piece& piece : box.pieces()) {
-          arguments.pixels = piece.pixels.size();
-          arguments.outputs = pixels_of(call, piece);
-          arguments.chosen_runs = runs_of(call, piece);
-          arguments.run_count = piece.region->taps();
-          code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
-          if (fetching_steps > 0) passes_.move_aim(arguments, fetching_steps_of(piece));
+    list_outputs(plan_, box, call, list_of(call));
+    finish(call, count_pixels(box), block);
+  }
+
+  void accumulate(const ConvolutionCall& call, const Tap& tap, const std::optional<Tap>& next, Range block) const {
+    const Index pixels = count_pixels(tap.outputs);
+    const Index cut = pixels - last_tile(pixels);
+    const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
+    product::MultiplyArguments arguments{.src_zero_point = OutputValues::src_zero_point(call)};
+    const auto panel_after = [&](const product::Pass& pass) -> std::optional<Index> {
+      if (pass.panels.end < block.end) return panel_of(tap, pass.panels.end);
+      return next ? std::optional(panel_of(*next, block.begin)) : std::nullopt;
+    };
+    for_each_stretch(block, plan_.group_panels, [&](Index group, Range panels) {
+      stage(call, pixels, group);
+      passes_.for_each(group, panels, [&](const product::Pass& pass) {
+        arguments.panels = pass.panels.size();
+        arguments.weights = product::panel_in(weights_, panel_of(tap, pass.panels.begin));
+        arguments.channel_offset = sums_offset(pass, block);
+        if (fetches_ahead) passes_.aim_ahead(arguments, panel_after(pass), plan_.panel_bytes, steps_for(pixels));
+        for (const Range some : {Range{0, cut}, Range{cut, pixels}}) {
+          if (some.size() == 0) continue;
+          arguments.src = call.scratch + some.begin * pitch();
+          arguments.outputs = list_of(call) + some.begin;
+          arguments.pixels = some.size();
+          code_->call(pass.is_tail ? Spec::accumulate_tail : Spec::accumulate_panels, arguments);
+          if (fetches_ahead) passes_.move_aim(arguments, steps_for(some.size()));
         }
       });
     });
   }
 
-  /// For each panel. Low tiles fetch nothing.
-  [[nodiscard]] Index fetching_steps_of(const Piece& piece) const {
-    if (!plan_.spec.panels.fetches_ahead) return 0;
-    const Index pixels = piece.pixels.size();
-    const Index tiles = pixels / plan_.tile_pixels + (pixels % plan_.tile_pixels >= plan_.least_tile_pixels ? 1 : 0);
-    return tiles * piece.region->taps() * format_.steps_per_run();
+  void stage(const ConvolutionCall& call, Index pixels, Index group) const {
+    code_->call(Spec::gather, {.pixels = list_of(call),
+                               .count = pixels,
+                               .offset = group * filter_.group_inputs,
+                               .dst = call.scratch,
+                               .dst_pitch = pitch()});
+    if (format_.arithmetic != product::Arithmetic::mirrored) return;
+    code_->call(Spec::mirror, {.src = call.scratch,
+                               .dst = call.scratch + format_.mirror_offset(target_),
+                               .inner = {pixels, pitch(), pitch()}});
   }
 
-  [[nodiscard]] Index pitch() const { return plan_.spec.panels.pixel_pitch; }
-  [[nodiscard]] product::ListedPixel* pixels_of(const ConvolutionCall& call, const Piece& piece) const {
-    return array_at<product::ListedPixel>(call.scratch, plan_.pixels_offset) + piece.first.pixel;
-  }
-  [[nodiscard]] product::ChosenRun* runs_of(const ConvolutionCall& call, const Piece& piece) const {
-    return array_at<product::ChosenRun>(call.scratch, plan_.runs_offset) + piece.first.run;
-  }
-
-  /// Each `src` is that of the first tap inside the image, if there is one.
-  void list_pixels(const ConvolutionCall& call, const Piece& piece) const {
-    const ConvolutionProblem& problem = plan_.problem;
-    product::ListedPixel* next = pixels_of(call, piece);
-    for (Range pixels = piece.pixels; pixels.size() > 0;) {
-      const Streak streak = piece.region->streak_at(problem, pixels);
-      for (Index step = 0; step < streak.count; ++step) {
-        const Index output = streak.dst + step * streak.dst_step;
-        *next++ = {.src = call.src + (streak.src + step * streak.src_step) * problem.src_pitch,
-                   .dst = call.dst + output * problem.dst_pitch,
-                   .residual = call.residual + output * problem.residual_pitch};
-      }
-      pixels.begin += streak.count;
-    }
-  }
-
-  /// Fills a sheet and lists a run for each of the region's taps.
-  void stage(const ConvolutionCall& call, const Piece& piece, Index group) const {
-    product::GatherArguments gather{
-        .pixels = pixels_of(call, piece), .count = piece.pixels.size(), .dst_pitch = pitch()};
-    product::ChosenRun* next = runs_of(call, piece);
-    Index sheet = piece.first.staged_pixel * pitch();
-    piece.region->for_each_tap(filter_.window, [&](Index tap, Index pixel) {
-      *next++ = {.src_offset = sheet, .panel_offset = (1 + tap) * Index{sizeof(Index)}};
-      gather.offset = pixel * plan_.problem.src_pitch + group * filter_.group_inputs;
-      gather.dst = call.scratch + sheet;
-      code_->call(Spec::gather, gather);
-      sheet += gather.count * pitch();
+  void finish(const ConvolutionCall& call, Index pixels, Range block) const {
+    product::MultiplyArguments arguments{.pixels = pixels, .outputs = list_of(call)};
+    for_each_stretch(block, plan_.group_panels, [&](Index group, Range panels) {
+      passes_.for_each(group, panels, [&](const product::Pass& pass) {
+        arguments.panels = pass.panels.size();
+        arguments.stage = OutputValues::of(call).arguments(call, pass.vector);
+        arguments.src = sums_of(call) + sums_offset(pass, block);
+        arguments.channel_offset = pass.channel * size_of(plan_.problem.output.type);
+        code_->call(pass.is_tail ? Spec::finish_tail : Spec::finish_panels, arguments);
+      });
     });
+  }
+
+  /// A low tile waits for its own sums. If one would be left over, it takes some pixels from the tile before it, and
+  /// this is how many it then has.
+  [[nodiscard]] Index last_tile(Index pixels) const {
+    const Index tile = plan_.tile_pixels;
+    const Index over = pixels > tile ? pixels % tile : 0;
+    return over > 0 && 2 * over < tile ? (tile + over) / 2 : 0;
+  }
+  /// For each panel.
+  [[nodiscard]] Index steps_for(Index pixels) const {
+    return ceil_div(pixels, plan_.tile_pixels) * format_.steps_per_run();
+  }
+  [[nodiscard]] Index panel_of(const Tap& tap, Index panel) const { return tap.number * plan_.work.panels + panel; }
+  [[nodiscard]] Index pitch() const { return plan_.spec.panels.pixel_pitch; }
+  [[nodiscard]] std::byte* sums_of(const ConvolutionCall& call) const { return call.scratch + plan_.sums_offset; }
+  /// Within a pixel's sums.
+  [[nodiscard]] Index sums_offset(const product::Pass& pass, Range block) const {
+    return (pass.panels.begin - block.begin) * format_.panel_vectors * target_.vector_bytes;
+  }
+  [[nodiscard]] product::ListedPixel* list_of(const ConvolutionCall& call) const {
+    return array_at<product::ListedPixel>(call.scratch, plan_.list_offset);
   }
 
   Plan plan_;

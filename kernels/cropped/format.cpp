@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
+#include <vector>
 
 #include "kernels/product/paired.h"
 #include "kernels/product/regular_steps.h"
@@ -13,25 +15,19 @@ namespace {
 
 using product::Arithmetic;
 
-Format regular_format(Arithmetic arithmetic, const Filter& filter, Index region_pixels, const isa::Target& target) {
+Format regular_format(Arithmetic arithmetic, const Filter& filter, Index tap_pixels, const isa::Target& target) {
   Format format{{.arithmetic = arithmetic}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());
-  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, region_pixels);
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, tap_pixels);
   format.steps.all = real(format.steps_per_run());
   return format;
 }
 
-/// In pixels. Regions are so small that most tiles are low ones.
-double waste_of_a_region(const Format& format, double region_pixels, const isa::Target& target) {
+/// In pixels, by its last tile.
+double waste_of_a_tap(const Format& format, const isa::Target& target) {
   // Signed steps are so long that the lowest tile keeps the core busy.
   if (format.arithmetic == Arithmetic::signed_bytes) return 0;
-  const double waste = format.panel_vectors > 1 ? target.tuning.product.last_tile_waste : wasted_pixels(target, format);
-  return target.dot == isa::Dot::fused ? std::max(waste, target.tuning.cropped.lowest_fused_tile - region_pixels)
-                                       : waste;
-}
-
-Index header_bytes(const Filter& filter, const isa::Target& target) {
-  return round_up((filter.window.taps() + 1) * Index{sizeof(Index)}, target.vector_bytes);
+  return format.is_listed() ? target.tuning.cropped.listed_waste / format.panel_vectors : wasted_pixels(target, format);
 }
 
 /// Of the weights' sums, or of what else the products lack.
@@ -39,19 +35,35 @@ Index sums_bytes(const product::PanelPacker& packer, const isa::Target& target) 
   return round_up(packer.outputs().size(), target.lanes()) * Index{sizeof(std::uint32_t)};
 }
 
-Index pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Target& target, std::span<std::byte> room) {
+void pack_tap(product::PanelPacker& packer, Index first_weight, const isa::Target& target, std::span<std::byte> room) {
   const Index pitch = sums_bytes(packer, target);
   std::array<ChannelSum, product::most_panel_channels> sums{};
-  const Index bytes = packer.pack(room.subspan(2 * pitch), sums, first_weight);
+  packer.pack(room.subspan(2 * pitch), sums, first_weight);
   // Later slices overwrite their zeros.
   for (Index channel = packer.slice().begin; channel < round_up(packer.outputs().size(), target.lanes()); ++channel) {
     array_at<std::uint32_t>(room.data())[channel] = sums[channel].weights;
     array_at<std::uint32_t>(room.data(), pitch)[channel] = sums[channel].missing;
   }
-  return 2 * pitch + bytes;
 }
 
 }  // namespace
+
+Index block_panels(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Index most = target.tuning.cropped.most_block_channels / format.panel_channels(target);
+  return even_block(count_panels(format, filter, target), most);
+}
+
+Index sums_pitch(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Index vectors = block_panels(format, filter, target) * format.panel_vectors;
+  return product::spread_pitch(target, vectors * target.vector_bytes);
+}
+
+Index most_box_pixels(const Format& format, const Filter& filter, const isa::Target& target) {
+  const isa::CroppedTuning& tuning = target.tuning.cropped;
+  const Index fitting =
+      target.of_l2(tuning.l2_share) / (staged_pitch(format, target) + sums_pitch(format, filter, target));
+  return std::clamp<Index>(fitting, target.tuning.product.most_tile_pixels, tuning.most_box_pixels);
+}
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
@@ -60,25 +72,24 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double waste = waste_of_a_region(format, real(pixels) / census.regions, target);
-  const double taps = (real(batch) * census.products + waste * census.taps) / real(pixels);
-  const double staging = taps * cycles.move * real(1 + ceil_div(staged_pitch(format, target), target.vector_bytes)) +
-                         (census.taps + 2) * cycles.call / real(pixels) + cycles.move;
-  // The share of the weights that does not stay in L2 arrives again for each box, about half of it in the shadow of the
-  // products.
-  const double boxes =
-      std::ceil(real(batch * staged_pitch(format, target)) * census.products / real(target.of_l2(tuning.l2_share)));
-  const double reads = std::min(census.taps, (1 + boxes) / 2 * census.distinct_taps);
-  const double tap_bytes = vectors * format.steps.all * target.vector_bytes;
-  const double bytes = tap_bytes * census.distinct_taps * real(panels);
-  const double staying = real(target.l2_bytes);
-  const double fetches = std::lerp(reads, census.distinct_taps, bytes <= staying ? 1 : staying / bytes);
-  const double products = (format.steps.all + tuning.run_steps) * step_cycles(target, format, format.steps);
+  const double boxes = real(ceil_div(pixels, most_box_pixels(format, filter, target)));
+  // These two are for each pixel. A box starts a product for each tap that it meets, which at most are all.
+  const double taps = real(batch) * census.products / real(pixels);
+  const double starts = std::min(taps, boxes * census.distinct_taps / real(pixels));
+
+  const double staged_vectors = real(ceil_div(staged_pitch(format, target), target.vector_bytes));
+  const double staging =
+      taps * (1 + staged_vectors) * tuning.gather_moves * cycles.move + starts * tuning.start_calls * cycles.call;
+  const double products =
+      (taps + waste_of_a_tap(format, target) * starts) * format.steps.all * step_cycles(target, format, format.steps);
+  const double keeping = (taps * tuning.accumulate_moves + 1) * cycles.move;
+  const double weight_bytes = census.distinct_taps * vectors * format.steps.all * target.vector_bytes;
   return {.rows = pixels,
           .panels = panels,
-          .cycles_each = vectors * (taps * products + cycles.output) + staging * real(filter.groups - 1) / real(panels),
+          .cycles_each = vectors * (products + keeping + cycles.output) + starts * tuning.start_panel_cycles +
+                         staging * real(filter.groups - 1) / real(panels),
           .cycles_per_row = staging + pixel_traffic(filter, target),
-          .cycles_per_panel = fetches * tap_bytes * cycles.cold_byte};
+          .cycles_per_panel = weight_bytes * cycles.cold_byte};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
@@ -90,40 +101,47 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
     return {.refusal = "few taps lie in the padding"};
   }
   const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
-  const auto region_pixels =
-      static_cast<Index>(std::ceil(real(weights.expected_batch() * filter.window.output_pixels()) / census.regions));
+  const double products = real(weights.expected_batch()) * census.products;
+  const auto tap_pixels = static_cast<Index>(std::ceil(products / std::max(census.distinct_taps, 1.0)));
   const bool is_fused = target.dot == isa::Dot::fused;
   const Format format = regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words,
-                                       filter, region_pixels, target);
+                                       filter, tap_pixels, target);
   Offer<Format> best;
   best.consider(format, work_of(format));
   if (is_fused) return best;
   product::consider_paired_bytes(
       best, weights, target, {.arithmetic = Arithmetic::mirrored, .run_bytes = filter.group_inputs},
-      regular_format(Arithmetic::signed_bytes, filter, region_pixels, target), rival_cycles, work_of);
+      regular_format(Arithmetic::signed_bytes, filter, tap_pixels, target), rival_cycles, work_of);
   return best;
 }
 
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
-  const auto measure = [&](product::PanelPacker& packer) {
-    Index size = header_bytes(filter, target);
-    for (Index tap = 0; tap < filter.window.taps(); ++tap) {
-      size += 2 * sums_bytes(packer, target) + packer.panel_bytes(tap * filter.group_inputs);
+  const Index taps = filter.window.taps();
+  const Index panels = count_panels(format, filter, target);
+  std::vector<Index> offsets(taps * panels + 1);
+  offsets[0] = round_up(taps * panels * Index{sizeof(Index)}, cache_line);
+  // The weights are read a panel at a time, so each tap's place must be known before any is written.
+  for_each_panel(format, weights, target, [&](product::PanelPacker& packer, Index panel, Range) {
+    for (Index tap = 0; tap < taps; ++tap) {
+      offsets[tap * panels + panel + 1] =
+          2 * sums_bytes(packer, target) + packer.panel_bytes(tap * filter.group_inputs);
     }
-    return size;
-  };
-  // The channels' sums stay 0, since each tap has its own.
-  const auto write = [&](product::PanelPacker& packer, std::span<std::byte> room, std::span<ChannelSum> /*sums*/) {
-    auto* const header = array_at<Index>(room.data());
-    Index size = header_bytes(filter, target);
-    for (Index tap = 0; tap < filter.window.taps(); ++tap) {
-      header[1 + tap] = size;
-      size += pack_tap(packer, tap * filter.group_inputs, target, room.subspan(size));
-    }
-    return header[0] = size;
-  };
-  return pack_panels(format, weights, target, measure, write);
+  });
+  std::partial_sum(offsets.begin(), offsets.end(), offsets.begin());
+
+  // The block's own sums stay 0, since each tap has its share.
+  PackedBlock block(weights, offsets.back());
+  std::copy_n(offsets.begin(), taps * panels, array_at<Index>(block.bytes().data()));
+  for_each_panel(format, weights, target, [&](product::PanelPacker& packer, Index panel, Range) {
+    do {
+      for (Index tap = 0, number = panel; tap < taps; ++tap, number += panels) {
+        pack_tap(packer, tap * filter.group_inputs, target,
+                 block.bytes().first(offsets[number + 1]).subspan(offsets[number]));
+      }
+    } while (packer.next_slice());
+  });
+  return block;
 }
 
 }  // namespace qkiln::kernels::cropped

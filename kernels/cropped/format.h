@@ -1,12 +1,27 @@
 #pragma once
 
 // The cropped family is for filters that reach far into the padding: atrous ones, and those on tiny or narrow images.
-// It is a matrix product for each group, as in the dense family, but over the taps inside the image alone.
+// Each tap is a 1x1 convolution of just the outputs at which it lies inside the image, and adds to sums in memory:
 //
-// kernels/regions.h cuts the output into regions, each of which is one matrix product. A *piece* is some outputs
-// of a region, staged with a sheet for each of its taps. A *box* is the pieces that share each pass over the weights.
+//     sum[output][channel] += Σ (source[output + tap][input] - zero point) * weight[tap][channel][input]
 //
-// Each tap is a run of the product, and is packed on its own with its share of the compensation; see `Runs::chosen`.
+// Three taps with a dilation of 3, and as much padding, on five pixels:
+//
+//     output      0   1   2   3   4
+//     tap 0                   x0  x1        a tile of two pixels
+//     tap 1       x0  x1  x2  x3  x4        of five
+//     tap 2       x3  x4                    of two
+//
+// So all the outputs that need a weight share its load, however their windows are cut off.
+//
+// | Term  | Meaning |
+// |-------|---------|
+// | box   | Output pixels whose sums are in the scratch together |
+// | block | Panels likewise, which may be of several groups |
+// | sheet | The staged source of one tap and one group, for the outputs of a box that the tap reaches |
+//
+// The packed weights start with the offset of each panel, as `Index`. The panels of all groups follow, tap by tap, each
+// with its own share of the compensation; see `Task::accumulate`.
 
 #include <cmath>
 
@@ -23,6 +38,12 @@ struct Format : product::Format {
 [[nodiscard]] Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target,
                                           double rival_cycles = HUGE_VAL);
 [[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);
+
+/// The most that a block has.
+[[nodiscard]] Index block_panels(const Format& format, const Filter& filter, const isa::Target& target);
+/// From one pixel's sums to the next one's.
+[[nodiscard]] Index sums_pitch(const Format& format, const Filter& filter, const isa::Target& target);
+[[nodiscard]] Index most_box_pixels(const Format& format, const Filter& filter, const isa::Target& target);
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

@@ -5,62 +5,75 @@
 namespace qkiln::kernels::cropped {
 namespace {
 
-std::vector<Region> make_regions(const ConvolutionProblem& problem, Index tile) {
-  const std::vector<kernels::Region> all = regions_of(problem.filter.window, problem.batch);
-  const Index most_taps = std::ranges::max(all, {}, &kernels::Region::taps).taps();
-  std::vector<Region> regions;
-  for (const kernels::Region& region : all) {
-    const Index first_row = regions.empty() ? 0 : regions.back().work_rows.end;
-    const Index row_pixels = tile * ((most_taps + 1) / (region.taps() + 1));
-    regions.push_back({region, {first_row, first_row + ceil_div(region.pixels(), row_pixels)}, row_pixels});
+/// Inner axes fill a box first.
+Boxes cut_into_boxes(const ConvolutionProblem& problem, Index most_pixels) {
+  const Window& window = problem.filter.window;
+  const Boxes::Sizes extents{problem.batch, window[0].output, window[1].output, window[2].output};
+  Boxes::Sizes sizes{};
+  for (std::size_t axis = sizes.size(); axis-- > 0; most_pixels /= sizes[axis]) {
+    sizes[axis] = even_block(extents[axis], most_pixels);
   }
-  return regions;
+  return {extents, sizes};
+}
+
+std::vector<Range> reach_of_taps(const WindowAxis& axis) {
+  std::vector<Range> reach(axis.kernel);
+  for (Index tap = 0; tap < axis.kernel; ++tap) reach[tap] = axis.outputs_inside(tap);
+  return reach;
+}
+
+void cut_into_passes(Plan& plan, const isa::Target& target) {
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  // As in the dense family, fused products outrun memory, so their passes are short and each fetches the next.
+  const bool is_fused = target.dot == isa::Dot::fused;
+  const Index pass_bytes = target.of_l2(is_fused ? tuning.regular_l2_share : target.tuning.cropped.l2_share);
+  plan.panels_per_pass = even_block(std::min(plan.group_panels, plan.block_panels), pass_bytes / plan.panel_bytes);
+  const Index all_bytes = plan.problem.filter.window.taps() * plan.work.panels * plan.panel_bytes;
+  plan.spec.panels.fetches_ahead = is_fused && all_bytes > pass_bytes;
+  if (all_bytes <= target.of_l1(tuning.l1_share)) plan.spec.panels.prefetch = product::Prefetch::none;
 }
 
 }  // namespace
 
 Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
-  const isa::CroppedTuning& tuning = target.tuning.cropped;
   const Filter& filter = problem.filter;
   const int panel_channels = format.panel_channels(target);
   const Index pitch = staged_pitch(format, target);
+  const Index box_pixels = most_box_pixels(format, filter, target);
   Plan plan{.spec = {.panels = {.format = format,
-                                .runs = product::Runs::chosen,
+                                .task = product::Task::accumulate,
                                 .pixel_pitch = pitch,
                                 .channels = panel_channels,
-                                .output = problem.output,
-                                .extra_heights = (2U << target.tuning.product.most_exact_pixels) - 1},
+                                .extra_heights = UINT32_MAX},
                      .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
-                     .taps = {.bytes = filter.group_inputs, .type = problem.src_type, .operands = format.operands()}},
+                     .taps = {.bytes = filter.group_inputs, .type = problem.src_type, .operands = format.operands()},
+                     .sums_pitch = sums_pitch(format, filter, target),
+                     .output = problem.output},
             .problem = problem,
-            .group_panels = ceil_div(filter.group_outputs, panel_channels)};
-  const Index tile = plan.spec.panels.pixels(target);
+            .boxes = cut_into_boxes(problem, box_pixels),
+            .group_panels = ceil_div(filter.group_outputs, panel_channels),
+            .block_panels = block_panels(format, filter, target),
+            .panel_bytes = static_cast<Index>(format.steps.all * real(format.panel_vectors * target.vector_bytes))};
+  std::ranges::transform(filter.window, plan.reach.begin(), reach_of_taps);
+  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.count());
+  plan.tile_pixels = plan.spec.panels.most_pixels = plan.spec.panels.pixels(target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
-  plan.regions = make_regions(problem, tile);
-  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.regions.back().work_rows.end);
+  cut_into_passes(plan, target);
 
-  const Index taps = filter.window.taps();
-  const Index room = target.of_l2(tuning.l2_share);
-  plan.panel_bytes = static_cast<Index>(format.steps.all * real(taps * format.panel_vectors * target.vector_bytes));
-  // As in the dense family, fused products outrun memory, so their passes are short and each fetches the next.
-  const bool is_fused = target.dot == isa::Dot::fused;
-  const Index pass_bytes = is_fused ? target.of_l2(target.tuning.dense.regular_l2_share) : room;
-  plan.panels_per_pass = even_block(plan.group_panels, pass_bytes / plan.panel_bytes);
-  plan.spec.panels.fetches_ahead = is_fused && plan.panels_per_pass < plan.group_panels;
-  plan.tile_pixels = tile;
-  plan.least_tile_pixels = std::min<Index>(target.tuning.product.least_tile_pixels, tile);
-  plan.box_pixels = tuning.most_box_tiles * tile;
-  plan.box_staged_pixels = std::clamp(room / pitch, tile * taps, plan.box_pixels * taps);
-
-  plan.pixels_offset = round_up(plan.box_staged_pixels * pitch, cache_line);
-  plan.runs_offset = plan.pixels_offset + plan.box_pixels * Index{sizeof(product::ListedPixel)};
-  plan.scratch_bytes = plan.runs_offset + most_box_pieces * taps * Index{sizeof(product::ChosenRun)};
+  plan.sums_offset = round_up(box_pixels * pitch, cache_line);
+  plan.list_offset = plan.sums_offset + box_pixels * plan.spec.sums_pitch;
+  plan.scratch_bytes = plan.list_offset + box_pixels * Index{sizeof(product::ListedPixel)};
   return plan;
 }
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
+  const product::MultiplySpec finish{.task = product::Task::finish,
+                                     .pixel_pitch = spec.sums_pitch,
+                                     .channels = spec.panels.channels,
+                                     .output = spec.output};
   isa::Emitter emit(target);
-  emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
+  emit_panels_and_tail(emit, Spec::accumulate_panels, Spec::accumulate_tail, spec.panels, spec.tail_channels);
+  emit_panels_and_tail(emit, Spec::finish_panels, Spec::finish_tail, finish, spec.tail_channels);
   emit_gather(emit, Spec::gather, spec.taps);
   if (const Index bytes = spec.panels.format.mirror_offset(target)) {
     emit_copy(emit, Spec::mirror, {.bytes = bytes, .mirrors = true});
@@ -72,7 +85,7 @@ std::string kind_of(const Spec& spec) { return join({"cropped_", to_string(spec.
 
 std::string name_of(const Spec& spec) {
   return join({kind_of(spec), "_", spec.taps.bytes, "_to_", spec.panels.channels, "+", spec.tail_channels, "_",
-               spec.panels.output->type});
+               spec.output.type});
 }
 
 }  // namespace qkiln::kernels::cropped

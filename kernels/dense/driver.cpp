@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/dense/staging.h"
+#include "kernels/output/values.h"
 #include "kernels/product/passes.h"
 
 namespace qkiln::kernels::dense {
@@ -86,15 +87,22 @@ class Driver final : public ConvolutionKernel {
                                          .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
-    passes_.for_each(call, group, panels, arguments, [&](Index channel, bool is_tail) {
+    passes_.for_each(group, panels, [&](const product::Pass& pass) {
+      arguments.panels = pass.panels.size();
+      arguments.weights = product::panel_in(weights_, pass.panels.begin);
+      arguments.stage = OutputValues::of(call).arguments(call, pass.vector);
       const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
-      if (fetches_ahead) passes_.aim_ahead(arguments, plan_.panel_bytes, steps_for(box.pixels()));
+      if (fetches_ahead) {
+        const auto next = pass.panels.end < plan_.work.panels ? std::optional(pass.panels.end) : std::nullopt;
+        passes_.aim_ahead(arguments, next, plan_.panel_bytes, steps_for(box.pixels()));
+      }
       const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged;
-        arguments.dst = call.dst + pixel * problem.dst_pitch + channel * size_of(problem.output.type);
-        if (call.residual != nullptr) arguments.residual = call.residual + pixel * problem.residual_pitch + channel;
+        arguments.dst = call.dst + pixel * problem.dst_pitch + pass.channel * size_of(problem.output.type);
+        if (call.residual != nullptr)
+          arguments.residual = call.residual + pixel * problem.residual_pitch + pass.channel;
         if (call.row_sources != nullptr) arguments.row_sources = call.row_sources + pixel;
-        code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
+        code_->call(pass.is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
       };
       if (is_one_call_) {
         multiply_from(0, first_pixel);

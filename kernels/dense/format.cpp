@@ -178,16 +178,7 @@ Format format_for_any_values(const WeightReader& weights, const isa::Target& tar
 }
 
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
-  using product::PanelPacker;
-  // Counting a panel's steps takes as long as packing it. The spare room is never touched.
-  constexpr double spare = 1.06;
-  const auto steps = static_cast<Index>(format.steps.all * spare) + 1;
-  return pack_panels(
-      format, weights, target,
-      [&](PanelPacker& packer) { return format.is_listed() ? packer.listed_bytes(steps) : packer.panel_bytes(); },
-      [](PanelPacker& packer, std::span<std::byte> room, std::span<ChannelSum> sums) {
-        return packer.pack(room, sums);
-      });
+  return pack_panels(format, weights, target, format.steps);
 }
 
 }  // namespace qkiln::kernels::dense

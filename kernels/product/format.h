@@ -132,7 +132,7 @@ struct StepCount {
   return holds_mirror ? spread_pitch(target, 2 * format.mirror_offset(target)) : run_room(format, target);
 }
 
-/// A pixel that lies at no constant pitch from the others.
+/// A pixel that lies at no constant pitch from the others. Its sums are its destination while they accumulate.
 struct ListedPixel {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;

@@ -23,8 +23,9 @@ class MultiplyGenerator {
         format_(spec.format),
         output_(spec.output.value_or(OutputSpec{})),
         src_(emit.scalar(&Arguments::src)),
-        dst_(chooses() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
-    if (output_.residual != ResidualRole::none && !chooses()) residual_.emplace(emit.scalar(&Arguments::residual));
+        dst_(lists_outputs() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
+    if (output_.residual != ResidualRole::none && !lists_outputs())
+      residual_.emplace(emit.scalar(&Arguments::residual));
     if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
     if (spec.fetches_ahead) ahead_.emplace(emit.scalar(&Arguments::ahead));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
@@ -38,10 +39,12 @@ class MultiplyGenerator {
       if (pixels == half) half = lower_height(half);
       emit_.consume(remaining, pixels, [&] {
         if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
-        emit_panels(pixels);
+        if (spec_.task == Task::multiply) multiply_panels(pixels);
+        if (spec_.task == Task::accumulate) accumulate_panels(pixels);
+        if (spec_.task == Task::finish) finish_panels(pixels);
         emit_.add(src_, pixels * spec_.pixel_pitch);
-        chooses() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
-                  : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
+        lists_outputs() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
+                        : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
         if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
         if (row_sources_) emit_.add(*row_sources_, pixels * Index{sizeof(Affine)});
       });
@@ -52,71 +55,88 @@ class MultiplyGenerator {
   /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
   using Steps = std::function<void(Scalar source, Index first, Index count)>;
 
-  [[nodiscard]] bool chooses() const { return spec_.runs == Runs::chosen; }
+  [[nodiscard]] bool lists_outputs() const { return spec_.task != Task::multiply; }
 
-  void emit_panels(int pixels) {
+  void multiply_panels(int pixels) {
     const auto weights = emit_.scalar(&Arguments::weights);
-    // With listed outputs, this counts from each one's address.
-    const auto panel_dst = chooses() ? emit_.scalar(&Arguments::channel_offset) : emit_.copy_of(dst_);
+    const auto panel_dst = emit_.copy_of(dst_);
     const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage), row_sources_);
-    emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
-      const Tile sums(emit_, pixels, spec_.channels);
+    for_each_panel(pixels, panel_dst, [&](const Tile& sums) {
       spec_.output ? stage.load_bias(sums) : clear(sums);
       if (format_.arithmetic == Arithmetic::shifted) add_row_sums(sums, weights);
-      if (chooses()) {
-        emit_chosen_runs(sums, weights);
-        finish_listed(stage, sums, panel_dst);
-      } else {
-        emit_products(sums, src_, weights);
-        finish(stage, sums, panel_dst);
-      }
+      emit_products(sums, weights);
+      finish(stage, sums, panel_dst);
       stage.advance(sums.vectors());
-      emit_.add(panel_dst, spec_.channels * size_of(output_.type));
     });
+  }
+
+  void accumulate_panels(int pixels) {
+    const auto weights = emit_.scalar(&Arguments::weights);
+    const auto channel = emit_.scalar(&Arguments::channel_offset);
+    for_each_panel(pixels, channel, [&](const Tile& sums) {
+      load_compensation(sums, weights);
+      emit_products(sums, weights);
+      const auto pointer = emit_.scalar();
+      const PixelAt kept = listed(&ListedPixel::dst, pointer, channel);
+      for_each_sum(sums, kept, [&](isa::Vector sum, const Address& place) {
+        emit_.apply(Op::add_i32, sum, place);
+        emit_.store(place, sum);
+      });
+    });
+  }
+
+  void finish_panels(int pixels) {
+    const auto kept = emit_.copy_of(src_);
+    const auto channel = emit_.scalar(&Arguments::channel_offset);
+    const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage));
+    for_each_panel(pixels, channel, [&](const Tile& sums) {
+      stage.load_bias(sums);
+      for_each_sum(
+          sums, [&](int pixel) { return at(kept, pixel * spec_.pixel_pitch); },
+          [&](isa::Vector sum, const Address& place) { emit_.apply(Op::add_i32, sum, place); });
+      const auto dst = emit_.scalar();
+      const auto residual = emit_.scalar();
+      stage.finish(sums, listed(&ListedPixel::dst, dst, channel), listed(&ListedPixel::residual, residual, channel));
+      stage.advance(sums.vectors());
+      emit_.add(kept, step_pitch(sums));
+    });
+  }
+
+  /// Moves `place` on by each panel's outputs.
+  void for_each_panel(int pixels, Scalar place, const std::function<void(const Tile&)>& body) {
+    emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
+      body(Tile(emit_, pixels, spec_.channels));
+      emit_.add(place, spec_.channels * size_of(output_.type));
+    });
+  }
+
+  void for_each_sum(const Tile& sums, const PixelAt& pixel_at,
+                    const std::function<void(isa::Vector, const Address&)>& body) const {
+    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+      for (int v = 0; v < sums.vectors(); ++v) body(sums(pixel, v), pixel_at(pixel) + v * emit_.vector_bytes());
+    }
+  }
+
+  [[nodiscard]] PixelAt listed(auto ListedPixel::* field, Scalar pointer, Scalar channel) const {
+    return listed_pixels(emit_, isa::Emitter::member(at(dst_), field), sizeof(ListedPixel), pointer, channel);
   }
 
   /// Moves `weights` to their end.
-  void emit_products(const Tile& sums, Scalar src, Scalar weights) {
-    format_.is_listed() ? emit_listed_steps(sums, src, weights) : emit_regular_steps(sums, src, weights);
+  void emit_products(const Tile& sums, Scalar weights) {
+    format_.is_listed() ? emit_listed_steps(sums, src_, weights) : emit_regular_steps(sums, src_, weights);
   }
 
-  void emit_chosen_runs(const Tile& sums, Scalar panel) {
-    // Doubled steps need all other scalar registers.
-    const Address next_run = emit_.variable(emit_.argument(&Arguments::chosen_runs));
-    const auto remaining = emit_.scalar(&Arguments::run_count);
-    emit_.consume(remaining, 1, [&] {
-      const auto src = emit_.scalar(next_run);
-      const auto weights = emit_.scalar(isa::Emitter::member(at(src), &ChosenRun::panel_offset));
-      emit_.load(src, isa::Emitter::member(at(src), &ChosenRun::src_offset));
-      emit_.add(src, src_);
-      emit_.load(weights, Address{.base = panel, .index = weights});
-      emit_.add(weights, panel);
-      compensate(sums, weights);
-      emit_products(sums, src, weights);
-      emit_.add(next_run, std::int32_t{sizeof(ChosenRun)});
-    });
-    emit_.add(panel, at(panel));
-  }
-
-  /// Adds for one run what the bias holds for all of them otherwise.
-  void compensate(const Tile& sums, Scalar weights) {
+  /// What the bias holds where a single call takes all the weights.
+  void load_compensation(const Tile& sums, Scalar weights) {
     const auto excess = emit_.vector();
     for (int v = 0; v < sums.vectors(); ++v) {
       emit_.move(excess, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
       emit_.apply(Op::multiply_i32, excess, at(weights, v * emit_.vector_bytes()));
-      emit_.apply(Op::subtract_i32, excess, at(weights, step_pitch(sums) + v * emit_.vector_bytes()));
-      emit_.apply_to_all(Op::subtract_i32, sums.column(v), excess);
+      emit_.load(sums(0, v), at(weights, step_pitch(sums) + v * emit_.vector_bytes()));
+      emit_.apply(Op::subtract_i32, sums(0, v), excess);
+      for (int pixel = 1; pixel < sums.pixels(); ++pixel) emit_.move(sums(pixel, v), sums(0, v));
     }
     emit_.add(weights, 2 * step_pitch(sums));
-  }
-
-  void finish_listed(const OutputStage& stage, const Tile& sums, Scalar channel) {
-    const auto dst = emit_.scalar();
-    const auto residual = emit_.scalar();
-    const auto listed = [&](auto ListedPixel::* field, Scalar pointer) {
-      return listed_pixels(emit_, isa::Emitter::member(at(dst_), field), sizeof(ListedPixel), pointer, channel);
-    };
-    stage.finish(sums, listed(&ListedPixel::dst, dst), listed(&ListedPixel::residual, residual));
   }
 
   void finish(const OutputStage& stage, const Tile& sums, Scalar panel_dst) {
@@ -235,8 +255,6 @@ class MultiplyGenerator {
 
   void prefetch(const Tile& sums, const Address& weights) {
     const isa::ProductTuning& tuning = emit_.target().tuning.product;
-    // Small regions find their weights in the cache, and their low tiles have no loads to spare.
-    if (chooses() && sums.pixels() < tuning.least_tile_pixels) return;
     const int distance = spec_.prefetch == Prefetch::far ? tuning.far_prefetch_bytes : tuning.prefetch_bytes;
     for (Index line = 0; spec_.prefetch != Prefetch::none && line < step_pitch(sums); line += cache_line) {
       emit_.prefetch(weights + distance + line);

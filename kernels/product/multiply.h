@@ -10,25 +10,23 @@
 
 namespace qkiln::kernels::product {
 
-enum class Runs {
-  /// All that the format has, for outputs at a constant pitch.
-  all,
-  /// Those of a list, for outputs that are listed too. The format describes one run, and each is packed apart, after
-  /// the two vectors of its `ChannelSum`. A panel starts with its own size and then the offset of each run, as `Index`.
-  chosen,
+/// Products that take several calls keep their sums in memory in between.
+enum class Task {
+  /// From the bias to the outputs, which lie at a constant pitch.
+  multiply,
+  /// Adds products and their compensation to sums at listed addresses. The two vectors of a `ChannelSum` precede each
+  /// panel.
+  accumulate,
+  /// Takes such sums as its source, adds the bias, and stores outputs at listed addresses. It reads no weights.
+  finish,
 };
 
 /// Which later step's weights each step fetches into L1.
 enum class Prefetch { none, near, far };
 
-struct ChosenRun {
-  Index src_offset = 0;    ///< From a pixel's start.
-  Index panel_offset = 0;  ///< Of the entry that says where its weights are.
-};
-
 struct MultiplySpec {
   Format format{};
-  Runs runs = Runs::all;
+  Task task = Task::multiply;
   Index pixel_pitch = 0;  ///< Source bytes from one pixel to the next.
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
@@ -63,9 +61,7 @@ struct MultiplyArguments {
   StageArguments stage{};
   const Affine* row_sources = nullptr;  ///< If the output stage scales rows.
 
-  // For `Runs::chosen`, in place of the offsets, the destination and the residual.
-  const ChosenRun* chosen_runs = nullptr;
-  Index run_count = 0;  ///< May be 0.
+  // For listed addresses, in place of the destination and the residual.
   const ListedPixel* outputs = nullptr;
   Index channel_offset = 0;  ///< Bytes to add to their addresses.
   std::int32_t src_zero_point = 0;

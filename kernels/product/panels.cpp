@@ -12,47 +12,54 @@ Index count_panels(const Format& format, const Filter& filter, const isa::Target
   return filter.groups * ceil_div(filter.group_outputs, format.panel_channels(target));
 }
 
-PackedBlock pack_panels(const Format& format, const WeightReader& weights, const isa::Target& target,
-                        const std::function<Index(PanelPacker&)>& measure,
-                        const std::function<Index(PanelPacker&, std::span<std::byte>, std::span<ChannelSum>)>& write) {
+void for_each_panel(const Format& format, const WeightReader& weights, const isa::Target& target,
+                    const std::function<void(PanelPacker&, Index, Range)>& body) {
   const Filter& filter = weights.filter();
   const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
-  const auto for_each_panel = [&](const std::function<void(PanelPacker&, Index number, Range share)>& body) {
-    pack_in_shares(weights, panels.count(), [&](Range share) {
-      PanelPacker packer(format, weights, target);
-      Index number = share.begin;
-      panels.for_each(share, [&](const TileGrid<2>::Tile& panel) {
-        const Index group = panel[0].begin * filter.group_outputs;
-        packer.select({group + panel[1].begin, group + panel[1].end});
-        body(packer, number++, share);
-      });
+  pack_in_shares(weights, panels.count(), [&](Range share) {
+    PanelPacker packer(format, weights, target);
+    Index number = share.begin;
+    panels.for_each(share, [&](const TileGrid<2>::Tile& panel) {
+      const Index group = panel[0].begin * filter.group_outputs;
+      packer.select({group + panel[1].begin, group + panel[1].end});
+      body(packer, number++, share);
     });
-  };
-  std::vector<Index> sizes(panels.count());
-  for_each_panel([&](PanelPacker& packer, Index number, Range) { sizes[number] = measure(packer); });
+  });
+}
+
+PackedBlock pack_panels(const Format& format, const WeightReader& weights, const isa::Target& target,
+                        StepCount sampled) {
+  const Index panels = count_panels(format, weights.filter(), target);
+  // Counting a panel's steps takes as long as packing it. The spare room is never touched.
+  constexpr double spare = 1.06;
+  const auto steps = static_cast<Index>(sampled.all * spare) + 1;
+  std::vector<Index> sizes(panels);
+  for_each_panel(format, weights, target, [&](PanelPacker& packer, Index number, Range) {
+    sizes[number] = format.is_listed() ? packer.listed_bytes(steps) : packer.panel_bytes();
+  });
 
   // Each share fills the room of all its panels from the start. If one runs out, the true sizes are known by then.
-  const Index header = round_up(panels.count() * Index{sizeof(Index)}, cache_line);
-  std::vector<Index> rooms(panels.count() + 1, header);
+  const Index header = round_up(panels * Index{sizeof(Index)}, cache_line);
+  std::vector<Index> rooms(panels + 1, header);
   while (true) {
     std::inclusive_scan(sizes.begin(), sizes.end(), rooms.begin() + 1, std::plus(), header);
     PackedBlock block(weights, rooms.back());
     auto* const offsets = array_at<Index>(block.bytes().data());
     std::atomic<bool> all_fit = true;
-    for_each_panel([&](PanelPacker& packer, Index number, Range share) {
+    for_each_panel(format, weights, target, [&](PanelPacker& packer, Index number, Range share) {
       const Index end = rooms[share.end];
       const Index start =
           number == share.begin ? rooms[number] : std::min(offsets[number - 1] + sizes[number - 1], end);
       offsets[number] = start;
       do {
         sizes[number] =
-            write(packer, block.bytes().subspan(start, end - start), block.sums().subspan(packer.outputs().begin));
+            packer.pack(block.bytes().subspan(start, end - start), block.sums().subspan(packer.outputs().begin));
       } while (packer.next_slice());
       if (start + sizes[number] > end) all_fit = false;
     });
     if (!all_fit) continue;
     // Kernels walk from one panel into the next.
-    for (Index number = 0, next = header; number < panels.count(); next += sizes[number++]) {
+    for (Index number = 0, next = header; number < panels; next += sizes[number++]) {
       if (offsets[number] != next) std::memmove(&block.bytes()[next], &block.bytes()[offsets[number]], sizes[number]);
       offsets[number] = next;
     }

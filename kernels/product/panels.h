@@ -10,12 +10,13 @@ namespace qkiln::kernels::product {
 
 [[nodiscard]] Index count_panels(const Format& format, const Filter& filter, const isa::Target& target);
 
-/// Both functions find a panel's channels selected in the packer. The first gives its size, or a generous guess. The
-/// second is called for each slice: it returns the panel's size, and writes the slice if the panel fits.
-[[nodiscard]] PackedBlock pack_panels(
-    const Format& format, const WeightReader& weights, const isa::Target& target,
-    const std::function<Index(PanelPacker&)>& measure,
-    const std::function<Index(PanelPacker&, std::span<std::byte> room, std::span<ChannelSum> sums)>& write);
+/// Calls `body` with each panel selected in a packer, its number, and the numbers that the same thread takes.
+void for_each_panel(const Format& format, const WeightReader& weights, const isa::Target& target,
+                    const std::function<void(PanelPacker&, Index number, Range share)>& body);
+
+/// `sampled` is what `sample_steps` gave, for a format of listed steps.
+[[nodiscard]] PackedBlock pack_panels(const Format& format, const WeightReader& weights, const isa::Target& target,
+                                      StepCount sampled);
 
 /// Panels are numbered through all groups.
 [[nodiscard]] inline const std::byte* panel_in(const PackedView& packed, Index panel) {

@@ -2,12 +2,19 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
-#include "kernels/output/values.h"
 #include "kernels/product/multiply.h"
 #include "kernels/product/panels.h"
 
 namespace qkiln::kernels::product {
+
+struct Pass {
+  Range panels{};    ///< Numbered through all groups.
+  Index vector = 0;  ///< Its first, likewise.
+  Index channel = 0;
+  bool is_tail = false;
+};
 
 /// Cuts a group's panels into passes: as many as stay in the cache while a box's pixels go by. A tail is one by itself.
 class Passes {
@@ -23,26 +30,23 @@ class Passes {
         group_panels_(ceil_div(group_outputs_, panel_channels_)),
         whole_panels_(group_outputs_ / panel_channels_) {}
 
-  /// Puts each pass's panels, weights and values in `arguments`, and calls `body(first channel, is_tail)`.
-  template <class Body>
-  void for_each(const ConvolutionCall& call, Index group, Range panels, MultiplyArguments& arguments,
-                const Body& body) const {
-    for (Index panel = panels.begin; panel < panels.end; panel += arguments.panels) {
+  /// `panels` count from the group's first.
+  void for_each(Index group, Range panels, const auto& body) const {
+    for (Index panel = panels.begin, end = 0; panel < panels.end; panel = end) {
       const bool is_tail = panel == whole_panels_;
-      arguments.panels = is_tail ? 1 : std::min(most_panels_, std::min(panels.end, whole_panels_) - panel);
-      arguments.weights = panel_in(weights_, group * group_panels_ + panel);
-      arguments.stage = OutputValues::of(call).arguments(call, group * group_vectors_ + panel * panel_vectors_);
-      body(group * group_outputs_ + panel * panel_channels_, is_tail);
+      end = is_tail ? panel + 1 : std::min({panel + most_panels_, panels.end, whole_panels_});
+      body(Pass{.panels = {group * group_panels_ + panel, group * group_panels_ + end},
+                .vector = group * group_vectors_ + panel * panel_vectors_,
+                .channel = group * group_outputs_ + panel * panel_channels_,
+                .is_tail = is_tail});
     }
   }
 
-  /// Aims at the weights after those of this pass, which are `panel_bytes` for each of its panels. The pass takes
-  /// `steps` for each, and fetches a line in a step at most.
-  void aim_ahead(MultiplyArguments& arguments, Index panel_bytes, Index steps) const {
-    const Index left = end_ - arguments.weights;
-    const Index bytes = arguments.panels * panel_bytes;
-    arguments.ahead = arguments.weights + (bytes < left ? bytes : 0);
-    arguments.ahead_bytes_per_step = bytes < left ? std::min<Index>(ceil_div(panel_bytes, steps), cache_line) : 0;
+  /// Aims at the panels from number `next` on, if there are any. This pass takes `steps` for each of its own, which
+  /// have `panel_bytes`, and fetches a line in a step at most.
+  void aim_ahead(MultiplyArguments& arguments, std::optional<Index> next, Index panel_bytes, Index steps) const {
+    arguments.ahead = next ? panel_in(weights_, *next) : arguments.weights;
+    arguments.ahead_bytes_per_step = next ? std::min<Index>(ceil_div(panel_bytes, steps), cache_line) : 0;
   }
   /// For a further call of the same pass.
   void move_aim(MultiplyArguments& arguments, Index steps_taken) const {

@@ -2,51 +2,13 @@
 
 #include <gtest/gtest.h>
 
-#include "support/convolution_case.h"
+#include "convolution_sweep.h"
 #include "support/elements.h"
 #include "support/executors.h"
 #include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
-
-/// Differs from one problem to the next, but not with the tests that ran before.
-std::uint64_t seed_for(const ConvolutionShape& shape, const ConvolutionData& data) {
-  return std::hash<std::string>()(to_string(shape, data));
-}
-
-void expect_match(const ConvolutionShape& shape, ConvolutionData data) {
-  // One fault fails hundreds of shapes, and the first is the smallest.
-  if (::testing::Test::HasFailure()) return;
-  data.seed = seed_for(shape, data);
-  EXPECT_TRUE(ConvolutionCase(shape, data).matches_portable());
-}
-
-void expect_match(const ConvolutionShape& shape) {
-  for (const ConvolutionData& data : usual_data()) expect_match(shape, data);
-}
-
-/// For shapes that cost much, or whose neighbours in a sweep take the other kinds of data.
-void expect_match_once(const ConvolutionShape& shape) {
-  expect_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()]);
-}
-
-void expect_match_with_hint(const ConvolutionShape& shape) {
-  for (ConvolutionData data : usual_data()) {
-    data.with_hint = true;
-    expect_match(shape, data);
-  }
-}
-
-ConvolutionShape padded(ConvolutionShape shape, const Padding& padding) {
-  shape.padding = padding;
-  return shape;
-}
-
-ConvolutionShape batched(ConvolutionShape shape, std::int64_t batch) {
-  shape.batch = batch;
-  return shape;
-}
 
 TEST(Depthwise, EveryChannelTail) {
   for (int channels = 1; channels <= 130; ++channels) expect_match(depthwise(channels, {3, 5}, {3, 3}));
@@ -84,6 +46,20 @@ TEST(Depthwise, TwoBandsTakeTurnsAlongAStride) {
     }
   }
   for (const Stage& stage : all_stages()) expect_match(depthwise(101, {3, 15}, {3, 3}, {2, 2}), {.stage = stage});
+}
+
+TEST(Depthwise, FetchesAheadAsFarAsTheLastLine) {
+  for (const NamedTarget& named : tested_instruction_sets()) {
+    NamedTarget target{named.name + " with distant sources", named.isa, named.target};
+    target.target.tuning.depthwise.near_l2_sizes = 0;
+    for (const int stride : {1, 2}) {
+      for (const Dims& kernel : {Dims{1, 3, 3}, Dims{1, 7, 7}, Dims{3, 3, 3}}) {
+        const ConvolutionCase problem(depthwise(101, {3, 19, 14}, kernel, {1, stride, stride}));
+        EXPECT_TRUE(problem.writes(problem.expected(), engine_for(target), all_placements))
+            << target.name << ": " << problem.description;
+      }
+    }
+  }
 }
 
 TEST(Depthwise, StridesAndDilations) {
@@ -260,43 +236,6 @@ TEST(Dense, DilatedThreeByThreeWithManyChannels) {
   }
 }
 
-TEST(Cropped, AtrousFiltersAndTinyImages) {
-  for (int size = 1; size <= 13; ++size) {
-    expect_match_with_hint(dense(35 + size, 19 + (5 * size), {14 - size, size}, {3, 3}, {}, {6, 7}));
-    expect_match_with_hint(batched(grouped(2, 33, 20, {1 + (size % 3), size}, {7, 5}, {1, 1 + (size % 2)}), 3));
-  }
-  expect_match_with_hint(dense(40, 24, {2, 3, 2}, {3, 3, 3}));
-  // Some outputs have no tap inside the image.
-  expect_match_with_hint(padded(dense(40, 24, {2, 3}, {3, 3}), {{5, 0}, {1, 7}}));
-}
-
-TEST(Cropped, BoxesFillUpWithRegionsPixelsOrSheets) {
-  // More regions than a box holds; a region of more pixels; and regions whose sheets share a box only in part.
-  for (const ConvolutionShape& shape :
-       {batched(dense(67, 19, {5, 5}, {9, 9}), 4), dense(67, 19, {31, 31}, {3, 3}, {}, {30, 30}),
-        batched(dense(1100, 19, {4, 4}, {3, 3}, {}, {2, 2}), 5)}) {
-    const ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
-    for (const NamedTarget& target : all_instruction_sets()) {
-      EXPECT_NE(problem.plan(engine_for(target)).convolution.kernel_name().find(":cropped_"), std::string::npos)
-          << target.name << ": " << problem.description;
-    }
-    BackwardExecutor executor(3);
-    EXPECT_TRUE(problem.matches_portable());
-    EXPECT_TRUE(problem.matches_portable(all_placements, &executor));
-  }
-}
-
-TEST(Cropped, SmallGroupsAlongEachAxisAndTheBatch) {
-  for (const auto& [groups, inputs, outputs] : {std::array{83, 1, 1}, {19, 1, 2}, {16, 4, 4}, {21, 3, 1}}) {
-    for (int size = 1; size <= 17; size += 2) {
-      expect_match(grouped(groups, inputs, outputs, {size, 37 - size}, {3, 3}, {1, 1 + (size % 3)}, {15, 19}));
-      expect_match(batched(grouped(groups, inputs, outputs, {1 + (size % 4 / 2), 2}, {3, 5}), 20 + size));
-    }
-    expect_match(batched(grouped(groups, inputs, outputs, {2, 1, 2}, {3, 3, 3}), 300));
-    expect_match(batched(padded(grouped(groups, inputs, outputs, {1, 1}, {2, 1}), {{3, 0}, {0, 2}}), 40));
-  }
-}
-
 TEST(Dense, ImagesOfOneColumn) {
   for (const int channels : {1, 3, 20}) {
     expect_match_with_hint(batched(dense(channels, 19, {150, 1}, {33, 1}), 2));
@@ -349,14 +288,6 @@ TEST(Strip, WeightsServeNarrowImagesAndManyThreads) {
       }
     }
   }
-}
-
-TEST(Cropped, WeightsServeLargeImagesAndManyThreads) {
-  const ConvolutionShape atrous = dense(67, 35, {5, 6}, {3, 3}, {}, {4, 5});
-  ConvolutionCase large(batched(dense(67, 35, {45, 61}, {3, 3}, {}, atrous.dilation), 2));
-  large.hint = {.input = atrous.input};
-  BackwardExecutor executor(7);
-  EXPECT_TRUE(large.matches_portable(all_placements, &executor));
 }
 
 TEST(Folded, EveryWidthAndFewChannels) {
@@ -457,43 +388,6 @@ TEST(AllFamilies, LargerThanTheCaches) {
         dense(300, 260, {5, 6}, {3, 3}), dense(64, 24, {57, 56}, {3, 3}, {2, 2})}) {
     expect_match(shape, usual_data()[0]);
     expect_match(shape, usual_data()[1 + (seed_for(shape, {}) % 3)]);
-  }
-}
-
-TEST(Weights, EveryDistributionTypeAndZeroPoint) {
-  for (const ConvolutionShape& shape : shape_of_each_family()) {
-    for (const Fill fill : {Fill::uniform, Fill::wide_bell, Fill::narrow_bell, Fill::sparse, Fill::outliers,
-                            Fill::borderline, Fill::ends, Fill::middle}) {
-      for (const ZeroPoints zero_points : {ZeroPoints::none, ZeroPoints::per_tensor, ZeroPoints::per_channel}) {
-        expect_match(shape, {DataType::u8, Fill::ends, DataType::s8, fill, zero_points, raw_sums});
-        expect_match(shape, {DataType::s8, Fill::uniform, DataType::u8, fill, zero_points, raw_sums});
-      }
-    }
-  }
-}
-
-TEST(Weights, EveryDistributionInWideLayers) {
-  for (const Fill fill : {Fill::wide_bell, Fill::narrow_bell, Fill::sparse, Fill::outliers, Fill::borderline}) {
-    for (const ConvolutionShape& shape : {dense(259, 70, {5, 5}, {1, 1}), dense(64, 40, {7, 7}, {3, 3}, {2, 2})}) {
-      expect_match(shape, {.source = Fill::highest, .weights = fill, .stage = raw_sums});
-      expect_match(shape, {.src_type = DataType::s8, .source = Fill::ends, .weights = fill, .stage = raw_sums});
-    }
-  }
-}
-
-TEST(Weights, WorstCasesStayExact) {
-  std::vector<ConvolutionShape> shapes = shape_of_each_family();
-  shapes.push_back(dense(2048, 17, {7}, {1}));
-  shapes.push_back(dense(2048, 16, {4, 4}, {3, 3}));
-  // With weights of -128, these lie on either side of where four times a sum leaves s32, which Winograd must not reach.
-  for (const int channels : {1827, 1828}) shapes.push_back(dense(channels, 16, {3, 3}, {3, 3}));
-  for (const ConvolutionShape& shape : shapes) {
-    for (const Fill weights : {Fill::highest, Fill::lowest, Fill::alternating}) {
-      expect_match(shape, {.source = Fill::highest, .weights = weights, .stage = raw_sums});
-      expect_match(shape, {.source = Fill::alternating, .weights = weights, .stage = raw_sums});
-      expect_match(shape, {.src_type = DataType::s8, .source = Fill::lowest, .weights = weights, .stage = raw_sums});
-      expect_match(shape, {DataType::u8, Fill::highest, DataType::u8, weights, ZeroPoints::per_channel, raw_sums});
-    }
   }
 }
 

@@ -52,7 +52,9 @@ const std::vector<Row>& rows() {
       {dense(267, 83, {1, 1}, {1, 1}), one_sign,
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
-       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "dense_bytes"}},
+       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
+      {dense(267, 19, {2, 2}, {3, 3}, {2, 2}), one_sign,
+       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.

@@ -1,0 +1,100 @@
+#include "kernels/cropped/box.h"
+
+#include <algorithm>
+
+namespace qkiln::kernels::cropped {
+namespace {
+
+/// Where the pixels of a box lie, in bytes.
+struct Placement {
+  Index first = 0;
+  Boxes::Sizes pitches{};
+};
+
+/// Calls `body` with both places of each pixel, row by row.
+void for_each_pixel(const Box& box, Placement a, Placement b, const auto& body) {
+  const Boxes::Sizes sizes{box[0].size(), box[1].size(), box[2].size(), box[3].size()};
+  const auto along = [&](std::size_t axis, const auto& inner) {
+    return [&, axis, inner](Index in_a, Index in_b) {
+      for (Index left = sizes[axis]; left > 0; --left, in_a += a.pitches[axis], in_b += b.pitches[axis]) {
+        inner(in_a, in_b);
+      }
+    };
+  };
+  along(0, along(1, along(2, along(3, body))))(a.first, b.first);
+}
+
+/// The first from `place` on. That may be one beyond the end of a row.
+std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 3> place) {
+  const Window& window = plan.problem.filter.window;
+  Box outputs = box;
+  const auto meets = [&](std::size_t axis) {
+    const Range reach = plan.reach[axis][place[axis]];
+    const Range own = box[1 + axis];
+    outputs[1 + axis] = {std::max(reach.begin, own.begin), std::min(reach.end, own.end)};
+    return outputs[1 + axis].size() > 0;
+  };
+  for (auto& [z, y, x] = place; z < window[0].kernel; ++z, y = 0) {
+    if (!meets(0)) continue;
+    for (; y < window[1].kernel; ++y, x = 0) {
+      if (!meets(1)) continue;
+      for (; x < window[2].kernel; ++x) {
+        if (meets(2)) return Tap{place, (z * window[1].kernel + y) * window[2].kernel + x, outputs};
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Tap> first_tap(const Plan& plan, const Box& box) { return find_tap(plan, box, {}); }
+
+std::optional<Tap> next_tap(const Plan& plan, const Box& box, const Tap& tap) {
+  return find_tap(plan, box, {tap.place[0], tap.place[1], tap.place[2] + 1});
+}
+
+void list_tap(const Plan& plan, const Box& box, const Tap& tap, const std::byte* src, std::byte* sums,
+              product::ListedPixel* list) {
+  Placement in_src;
+  Placement in_sums;
+  Index src_pitch = plan.problem.src_pitch;
+  Index sums_pitch = plan.spec.sums_pitch;
+  const auto place_along = [&](std::size_t axis, const WindowAxis& window, Index tap_index) {
+    const Range outputs = tap.outputs[axis];
+    in_src.first += window.position(outputs.begin, tap_index) * src_pitch;
+    // A stride that is never taken may be too long to multiply.
+    in_src.pitches[axis] = outputs.size() > 1 ? window.stride * src_pitch : 0;
+    src_pitch *= window.input;
+    in_sums.first += (outputs.begin - box[axis].begin) * sums_pitch;
+    in_sums.pitches[axis] = sums_pitch;
+    sums_pitch *= box[axis].size();
+  };
+  for (const std::size_t axis : {2, 1, 0}) place_along(1 + axis, plan.problem.filter.window[axis], tap.place[axis]);
+  place_along(0, WindowAxis{}, 0);
+  for_each_pixel(tap.outputs, in_src, in_sums, [&list, src, sums](Index from, Index to) {
+    list->src = src + from;
+    list->dst = sums + to;
+    ++list;
+  });
+}
+
+void list_outputs(const Plan& plan, const Box& box, const ConvolutionCall& call, product::ListedPixel* list) {
+  const ConvolutionProblem& problem = plan.problem;
+  const auto at_pitch = [&](Index pitch) {
+    Placement placement;
+    for (std::size_t axis = 0; axis < box.size(); ++axis) {
+      placement.pitches[axis] = problem.dst_spacing[axis] * pitch;
+      placement.first += box[axis].begin * placement.pitches[axis];
+    }
+    return placement;
+  };
+  for_each_pixel(box, at_pitch(problem.dst_pitch), at_pitch(problem.residual_pitch),
+                 [&list, dst = call.dst, residual = call.residual](Index in_dst, Index in_residual) {
+                   list->dst = dst + in_dst;
+                   list->residual = residual + in_residual;
+                   ++list;
+                 });
+}
+
+}  // namespace qkiln::kernels::cropped
