@@ -3,6 +3,7 @@ qkiln_add_layer(isa USES base SOURCES
   cpu.cpp
   emitter_floats.cpp
   frame.cpp
+  invariants.cpp
 HOT
   assembler.cpp
   byte_table.cpp

@@ -115,6 +115,8 @@ class Assembler {
   [[nodiscard]] Scoped<Mask> mask();
 
  private:
+  friend class Invariants;
+
   /// Its address stands for the type.
   template <class Arguments>
   static inline const Arguments sample{};

@@ -7,6 +7,7 @@
 #include <xbyak/xbyak.h>
 #undef Xbyak
 
+#include <algorithm>
 #include <variant>
 
 #include "isa/emitter.h"
@@ -66,19 +67,39 @@ class Encoder final : public xbyak::CodeGenerator {
     if (const auto* vector = std::get_if<Vector>(&operand)) {
       encode(of(*vector));
     } else if (const auto* address = std::get_if<isa::Address>(&operand)) {
-      encode(of(*address));
+      const std::optional<Vector> held = find(held_vectors, *address);
+      held ? encode(of(*held)) : encode(of(*address));
     } else {
       ensure(evex, "a target that broadcasts operands");
       encode(of(std::get<Broadcast>(operand).from, ptr_b));
     }
   }
 
+  /// Likewise for so many bits of a scalar in memory.
+  template <class Encode>
+  void with_scalar(const isa::Address& address, int bits, const Encode& encode) {
+    const std::optional<Scalar> held = find(held_scalars, address);
+    held ? encode(of(*held).changeBit(bits)) : encode(of(address, xbyak::AddressFrame(bits)));
+  }
+
+  /// See `Invariants`.
+  template <class Register>
+  using Held = std::vector<std::pair<isa::Address, Register>>;
+
+  Held<Vector> held_vectors;
+  Held<Scalar> held_scalars;
   const bool legacy;
   const bool evex;
   xbyak::Label constants;
 
  private:
   static constexpr std::size_t initial_bytes = 8192;
+
+  template <class Register>
+  static std::optional<Register> find(const Held<Register>& held, const isa::Address& address) {
+    const auto found = std::ranges::find(held, address, &Held<Register>::value_type::first);
+    return found != held.end() ? std::optional(found->second) : std::nullopt;
+  }
 
   static HeapAllocator& allocator() {
     // Never destroyed, since threads may still generate code while the program exits.

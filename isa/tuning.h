@@ -124,8 +124,9 @@ struct DepthwiseTuning {
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.
   double l1_share = 0.5;
-  /// A source of up to so many times the size of L2 arrives in time unasked, and prefetches would only take loads.
-  double near_l2_sizes = 2;
+  /// A source and a destination of up to so many bytes together stay in L3, from where they arrive in time unasked.
+  /// That counts where products are so fast that prefetches would hold up the other loads.
+  Index near_bytes = 0;
   /// The lines of a box share its table. More of them save little, and leave threads too few boxes.
   int most_box_lines = 8;
   /// A filter of width 1 takes neighbouring pixels as one, up to about so many channels.

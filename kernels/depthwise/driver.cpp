@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <optional>
+#include <utility>
 
 #include "kernels/depthwise/band_driver.h"
 
@@ -48,17 +49,12 @@ class Table {
     image_pitch_ = window.input_pixels() * pitch;
   }
 
-  void fill(const Box& box) const {
+  void fill(const Box& box) {
     const TableAxis& lines = plan_.axes[1];
-    const TableAxis& columns = plan_.axes[2];
-    const Index needed = columns.entries_for(box.columns);
+    const Index needed = plan_.axes[2].entries_for(box.columns);
     const Index width = needed + (is_rolling() ? spec_.format.cell_pixels() : 0);
-    for_each_entry(columns, box.first_column, width, [&](Index entry, Index column) {
-      // What is read in vain is padding, since a pixel that is folded abreast could reach beyond the image.
-      const bool is_read = entry < needed && is_inside(columns, column);
-      masks_[entry] = is_read ? ~Entry{0} : 0;
-      offsets_[entry] = is_read ? column * pitches_[2] : padding_;
-    });
+    const std::pair columns(box.first_column, box.columns);
+    if (std::exchange(described_, columns) != columns) describe_columns(box.first_column, needed, width);
     const Index height = lines.entries_for(box.lines.size() + (plan_.fetches_ahead ? 1 : 0));
     for_each_row(box, box.lines.begin, height, [&](Index number, std::optional<Entry> start) {
       start ? fill_row(row_at(number), width, *start) : static_cast<void>(std::fill_n(row_at(number), width, padding_));
@@ -84,6 +80,16 @@ class Table {
   [[nodiscard]] bool is_rolling() const { return spec_.schedule == Schedule::rolling; }
   [[nodiscard]] Entry* row_at(Index number) const { return entries_ + number * plan_.table_columns; }
 
+  void describe_columns(Index first, Index needed, Index width) const {
+    const TableAxis& columns = plan_.axes[2];
+    for_each_entry(columns, first, width, [&](Index entry, Index column) {
+      // What is read in vain is padding, since a pixel that is folded abreast could reach beyond the image.
+      const bool is_read = entry < needed && is_inside(columns, column);
+      masks_[entry] = is_read ? ~Entry{0} : 0;
+      offsets_[entry] = is_read ? column * pitches_[2] : padding_;
+    });
+  }
+
   /// Calls `body(number, start)`, without a start for a row in the padding.
   template <class Body>
   void for_each_row(const Box& box, Index first_line, Index height, const Body& body) const {
@@ -103,6 +109,7 @@ class Table {
 
   /// It has no branch, so that the compiler vectorizes it.
   void fill_row(Entry* __restrict entries, Index width, Entry start) const {
+#pragma GCC unroll 4
     for (Index column = 0; column < width; ++column) entries[column] = (start & masks_[column]) + offsets_[column];
   }
 
@@ -116,6 +123,7 @@ class Table {
   std::int32_t* skips_;
   std::array<Index, 3> pitches_{};
   Index image_pitch_ = 0;
+  std::pair<Index, Index> described_{};  ///< The first column and the count that the masks and offsets are for.
 };
 
 class TableDriver final : public BandDriver {
@@ -124,7 +132,7 @@ class TableDriver final : public BandDriver {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     Calls calls = calls_for(call, share.panels);
-    const Table table(plan_, call);
+    Table table(plan_, call);
     plan_.boxes.for_each(share.rows, [&](const TileGrid<4>::Tile& place) {
       const Box box = box_at(place);
       if (box.columns == 0) return;

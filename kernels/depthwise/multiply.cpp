@@ -21,13 +21,12 @@ PixelAt Band::cell_pixels(const Sweep& sweep, const Address& entry, Scalar point
 
 void Band::fetch_ahead(const Address& entry, Index columns) const {
   if (spec.rows_ahead[0] == 0) return;
-  const auto scratch = emit.scalar(&Arguments::fetches_ahead);
-  emit.if_equal(scratch, 1, [&] {
-    emit.load(scratch, first_channel);
+  emit.if_set(emit.argument(&Arguments::fetches_ahead), [&] {
+    const auto channel = emit.scalar(first_channel);
     for (const int row : spec.rows_ahead) {
       for (Index column = 0; row > 0 && column < columns; ++column) {
         const auto pixel = emit.scalar(entry + row * spec.table_pitch + column * entry_bytes);
-        emit.prefetch({.base = pixel, .index = scratch});
+        emit.prefetch({.base = pixel, .index = channel});
       }
     }
   });

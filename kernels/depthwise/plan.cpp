@@ -78,8 +78,10 @@ void plan_table(Plan& plan, const isa::Target& target) {
   spec.stride = columns.stride;
   spec.pairs_bands = spec.schedule == Schedule::rolling && can_pair_bands(format, filter, columns.stride, widest);
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
-  const double src_bytes = real(problem.batch * filter.window.input_pixels()) * real(filter.inputs());
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && src_bytes > real(target.of_l2(tuning.near_l2_sizes));
+  const double image_bytes =
+      real(filter.window.input_pixels()) * real(filter.inputs()) +
+      real(filter.window.output_pixels()) * real(filter.outputs() * size_of(problem.output.type));
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && real(problem.batch) * image_bytes > real(tuning.near_bytes);
   if (spec.schedule == Schedule::tiles) spec.tile_widths = tile_widths(columns, tile);
 }
 

@@ -11,9 +11,9 @@
 // output. Each keeps a set for the output that is under way, and they share a third for the one that begins.
 
 #include <algorithm>
-#include <map>
 #include <vector>
 
+#include "isa/invariants.h"
 #include "kernels/depthwise/band.h"
 
 namespace qkiln::kernels::depthwise {
@@ -45,7 +45,8 @@ class RollingGenerator {
     const auto turns = static_cast<int>(ceil_div(format_.taps, spec_.stride));
     const std::vector<Tile> sets = make_sets(turns);
     const SetOf set_of = [&](Index output) -> const Tile& { return sets[output % turns]; };
-    hold_weights();
+    isa::Invariants invariants(emit_, spare_registers());
+    hold_values(invariants);
     emit_columns({0, halo_}, set_of);
     emit_.repeat_in_turns(emit_.argument(&Arguments::pixels), turns, [&](int turn) {
       const Index first = halo_ + turn * spec_.stride;
@@ -98,16 +99,24 @@ class RollingGenerator {
     return sets;
   }
 
-  /// As many as there are registers to spare.
-  void hold_weights() {
+  [[nodiscard]] isa::Invariants::Spare spare_registers() const {
     const isa::Target& target = emit_.target();
-    const int spare = std::max(OutputStage::spare_registers(target, spec_.output),
-                               format_.cell_pixels() + 1 + isa::DotProduct::registers(target, format_.operands));
+    const int for_cells = format_.cell_pixels() + 1 + isa::DotProduct::registers(target, format_.operands);
+    // The loop's counter, a pixel, and the places within it.
+    return {.vectors = std::max(OutputStage::spare_registers(target, spec_.output), for_cells),
+            .scalars = 2 + format_.sources_per_vector(target)};
+  }
+
+  /// The loop is bound by its loads, of which a scalar's costs as much as a vector's.
+  void hold_values(isa::Invariants& invariants) const {
+    invariants.hold_scalar(band_.first_channel);
+    invariants.hold_scalar(emit_.argument(&Arguments::dst_pitch));
+    invariants.hold_scalar(emit_.argument(&Arguments::fetches_ahead));
+    band_.stage.hold_values(invariants, band_.vectors());
     for (const auto& [sweep, first_row, first_index] : sweeps_) {
       for (Index step = 0; step < sweep->steps; ++step) {
-        for (int v = 0; v < band_.vectors() && emit_.free_vectors() > spare; ++v) {
-          const Index offset = band_.offset_of(first_index + format_.weight_index(*sweep, step), v);
-          emit_.load(held_.emplace(offset, emit_.vector()).first->second, at(band_.weights, offset));
+        for (int v = 0; v < band_.vectors(); ++v) {
+          invariants.hold_vector(weights_at(first_index + format_.weight_index(*sweep, step), v));
         }
       }
     }
@@ -137,7 +146,7 @@ class RollingGenerator {
       for (const Index tap : taps) {
         const isa::Vector sum = set_of((column - tap) / spec_.stride)(0, v);
         const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
-        const isa::Operand weights = weights_at(band_.offset_of(index, v));
+        const isa::Address weights = weights_at(index, v);
         const bool last_use = is_last && tap == taps.back();
         tap == 0 && placed.first_row == 0 && channel_step == 0
             ? dot.start(sum, band_.stage.bias(v), cells[0], weights, last_use)
@@ -150,9 +159,8 @@ class RollingGenerator {
     maker.make(std::array{Column{band_.cell_pixels(sweep, entry, pointer), count}}, feed);
   }
 
-  [[nodiscard]] isa::Operand weights_at(Index offset) const {
-    const auto found = held_.find(offset);
-    return found != held_.end() ? isa::Operand(isa::Vector(found->second)) : at(band_.weights, offset);
+  [[nodiscard]] isa::Address weights_at(Index index, int vector) const {
+    return at(band_.weights, band_.offset_of(index, vector));
   }
 
   const Band& band_;
@@ -164,7 +172,6 @@ class RollingGenerator {
   isa::Scoped<Scalar> dst_;
   isa::Scoped<Scalar> residual_;
   std::vector<PlacedSweep> sweeps_;
-  std::map<Index, isa::Scoped<isa::Vector>> held_;
 };
 
 }  // namespace

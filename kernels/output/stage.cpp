@@ -58,6 +58,14 @@ void OutputStage::load_bias(const Tile& sums) const {
 
 void OutputStage::add_bias(const Tile& sums) const { records_.apply(Op::add_i32, sums, ChannelFields::bias); }
 
+void OutputStage::hold_values(isa::Invariants& invariants, int vectors) const {
+  if (is_byte(spec_.type)) invariants.hold_vector(records_.shared(SharedFields::zero_point));
+  if (spec_.rescale != Rescale::floating) return;
+  invariants.hold_scalar(records_.shared(SharedFields::has_extras));
+  for (int vector = 0; vector < vectors; ++vector)
+    invariants.hold_vector(records_.field(vector, ChannelFields::multiplier));
+}
+
 void OutputStage::advance(int vectors) const { emit_.add(channel_values_, records_.field(vectors, 0).offset); }
 
 void OutputStage::finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const {

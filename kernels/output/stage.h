@@ -11,6 +11,7 @@
 
 #include <cstddef>
 
+#include "isa/invariants.h"
 #include "kernels/output/access.h"
 #include "kernels/output/records.h"
 
@@ -41,6 +42,8 @@ class OutputStage {
   void add_bias(const Tile& sums) const;
   /// `residual` is asked only if the spec has one. Each of its elements is read before that of `dst` is written.
   void finish(const Tile& sums, const PixelAt& dst, const PixelAt& residual) const;
+  /// For a loop that finishes one pixel after another, of so many vectors, and does not advance.
+  void hold_values(isa::Invariants& invariants, int vectors) const;
   /// Moves on by so many vectors of channels.
   void advance(int vectors) const;
 

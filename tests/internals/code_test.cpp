@@ -6,6 +6,7 @@
 
 #include "audit.h"
 #include "isa/backends.h"
+#include "isa/invariants.h"
 #include "kernels/elementwise/generator.h"
 #include "kernels/normalization/generator.h"
 #include "kernels/pooling/channel_sums.h"
@@ -237,6 +238,43 @@ TEST(CallFrame, RestoresRegistersWhenAFunctionUsesThemAll) {
   });
   EXPECT_TRUE(keeps_callee_saved_registers(emit.finish()));
   EXPECT_FALSE(keeps_callee_saved_registers(function_of({0x31, 0xDB, 0xC3})));
+}
+
+TEST(Invariants, StandInForMemoryOnlyWhileTheyLiveAndLeaveTheSpareRegisters) {
+  using Steps = std::function<void(isa::Emitter&, isa::Scalar base, isa::Vector sum)>;
+  const auto code_of = [](const Steps& steps) {
+    isa::Emitter emit(isa::backend_for(Isa::avx2).target);
+    emit.function(isa::Entry<int>{}, [&] {
+      const auto base = emit.scalar();
+      const auto sum = emit.vector();
+      steps(emit, base, sum);
+    });
+    return emit.finish().bytes;
+  };
+  const auto with_invariants = [](isa::Emitter& emit, isa::Scalar base, isa::Vector sum) {
+    const auto total = emit.scalar();
+    {
+      isa::Invariants invariants(emit, {.vectors = emit.free_vectors() - 1});
+      invariants.hold_scalar(at(base));
+      for (const Index offset : {0, 32}) invariants.hold_vector(at(base, offset));
+      emit.add(total, at(base));
+      for (const Index offset : {0, 32}) emit.apply(isa::Op::add_i32, sum, at(base, offset));
+    }
+    emit.add(total, at(base));
+    emit.apply(isa::Op::add_i32, sum, at(base));
+  };
+  const auto by_hand = [](isa::Emitter& emit, isa::Scalar base, isa::Vector sum) {
+    const auto total = emit.scalar();
+    const auto scalar = emit.scalar(at(base));
+    const auto vector = emit.vector();
+    emit.load(vector, at(base));
+    emit.add(total, isa::Scalar(scalar));
+    emit.apply(isa::Op::add_i32, sum, isa::Vector(vector));
+    emit.apply(isa::Op::add_i32, sum, at(base, 32));
+    emit.add(total, at(base));
+    emit.apply(isa::Op::add_i32, sum, at(base));
+  };
+  EXPECT_EQ(code_of(with_invariants), code_of(by_hand));
 }
 
 }  // namespace

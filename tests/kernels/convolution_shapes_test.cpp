@@ -51,7 +51,7 @@ TEST(Depthwise, TwoBandsTakeTurnsAlongAStride) {
 TEST(Depthwise, FetchesAheadAsFarAsTheLastLine) {
   for (const NamedTarget& named : tested_instruction_sets()) {
     NamedTarget target{named.name + " with distant sources", named.isa, named.target};
-    target.target.tuning.depthwise.near_l2_sizes = 0;
+    target.target.tuning.depthwise.near_bytes = 0;
     for (const int stride : {1, 2}) {
       for (const Dims& kernel : {Dims{1, 3, 3}, Dims{1, 7, 7}, Dims{3, 3, 3}}) {
         const ConvolutionCase problem(depthwise(101, {3, 19, 14}, kernel, {1, stride, stride}));
