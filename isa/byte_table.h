@@ -16,13 +16,14 @@ class alignas(64) ByteTable {
   ByteTable() = default;
   ByteTable(const Target& target, const Entries& entries);
 
-  /// Replaces each byte by its entry in the `ByteTable` at this address. Borrows three registers.
-  static void emit_look_up(Emitter& emit, Vector bytes, const Address& table);
+  /// Replaces each byte by its entry in the `ByteTable` at this address. It borrows up to five registers,
+  /// or four if there is a `spent` one to overwrite.
+  static void emit_look_up(Emitter& emit, Vector bytes, const Address& table, VectorSpan spent = {});
 
  private:
   static void emit_by_bytes(Emitter& emit, Vector bytes, const Address& table);
   static void emit_by_words(Emitter& emit, Vector bytes, const Address& table);
-  static void emit_by_rows(Emitter& emit, Vector bytes, const Address& table);
+  static void emit_by_rows(Emitter& emit, Vector bytes, const Address& table, VectorSpan spent);
 
   Entries stored_{};
 };

@@ -102,9 +102,9 @@ class RollingGenerator {
   [[nodiscard]] isa::Invariants::Spare spare_registers() const {
     const isa::Target& target = emit_.target();
     const int for_cells = format_.cell_pixels() + 1 + isa::DotProduct::registers(target, format_.operands);
+    const int for_stage = OutputStage::spare_registers(target, spec_.output) + (band_.vectors() == 1 ? 1 : 0);
     // The loop's counter, a pixel, and the places within it.
-    return {.vectors = std::max(OutputStage::spare_registers(target, spec_.output), for_cells),
-            .scalars = 2 + format_.sources_per_vector(target)};
+    return {.vectors = std::max(for_stage, for_cells), .scalars = 2 + format_.sources_per_vector(target)};
   }
 
   /// The loop is bound by its loads, of which a scalar's costs as much as a vector's.

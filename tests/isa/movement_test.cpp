@@ -295,7 +295,7 @@ TEST_P(EachTarget, LooksUpEveryByte) {
              },
          .prepare = prepare,
          .memory_bytes = sizeof(isa::ByteTable),
-         .borrowed = 3,
+         .borrowed = 5,
          .rounds = 16});
 }
 
