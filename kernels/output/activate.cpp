@@ -1,5 +1,6 @@
 #include "kernels/output/activate.h"
 
+#include "isa/invariants.h"
 #include "kernels/output/curves.h"
 #include "kernels/output/wide_multiplier.h"
 
@@ -39,15 +40,33 @@ void leak_integer(const Records& records, Vector value) {
 }
 
 /// Such a slope moves a negative value towards 0, so the result is the greater of the two.
-void leak_by_short_slope(const Records& records, Vector value, int shift) {
+void leak_by_short_slope(const Records& records, isa::VectorSpan values, int shift) {
   isa::Emitter& emit = records.emit;
-  const auto leaked = emit.vector();
-  emit.apply(Op::min_i32, leaked, value, emit.constant(0));
-  emit.apply(Op::max_i32, leaked, records.shared(SharedFields::short_slope + ShortSlopeFields::lowest_input));
-  emit.apply(Op::multiply_i32, leaked, records.shared(SharedFields::short_slope + ShortSlopeFields::multiplier));
-  emit.apply(Op::add_i32, leaked, emit.constant(1 << (shift - 1)));
-  emit.apply(isa::Shift::right_i32, leaked, shift);
-  emit.apply(Op::max_i32, value, leaked);
+  const auto field = [&](int number) { return records.shared(SharedFields::short_slope + number); };
+  const auto leak_all = [&](bool has_low_bits) {
+    const auto leaked = emit.vector();
+    const auto low = emit.vector();
+    isa::Invariants invariants(emit, {});
+    if (values.size() > 1) {
+      invariants.hold_vector(field(ShortSlopeFields::lowest_input));
+      invariants.hold_vector(field(ShortSlopeFields::multiplier));
+      if (has_low_bits) invariants.hold_vector(field(ShortSlopeFields::low_multiplier));
+    }
+    for (const Vector value : values) {
+      emit.apply(Op::min_i32, leaked, value, emit.constant(0));
+      emit.apply(Op::max_i32, leaked, field(ShortSlopeFields::lowest_input));
+      if (has_low_bits) {
+        emit.apply(Op::multiply_i32, low, leaked, field(ShortSlopeFields::low_multiplier));
+        emit.apply(isa::Shift::right_i32, low, ShortSlopeFields::low_bits);
+      }
+      emit.apply(Op::multiply_i32, leaked, field(ShortSlopeFields::multiplier));
+      emit.apply(Op::add_i32, leaked, emit.constant(1 << (shift - 1)));
+      if (has_low_bits) emit.apply(Op::add_i32, leaked, low);
+      emit.apply(isa::Shift::right_i32, leaked, shift);
+      emit.apply(Op::max_i32, value, leaked);
+    }
+  };
+  emit.if_set(field(ShortSlopeFields::low_multiplier), [&] { leak_all(true); }, [&] { leak_all(false); });
 }
 
 }  // namespace
@@ -82,10 +101,7 @@ void activate(const Records& records, const Tile& values, const OutputSpec& spec
     if (spec.activation != Activation::leaky_relu) return;
     emit.if_set(
         records.shared(SharedFields::short_slope + ShortSlopeFields::multiplier),
-        [&] {
-          for (const Vector value : values.all())
-            leak_by_short_slope(records, value, ShortSlopeFields::shift(spec.type));
-        },
+        [&] { leak_by_short_slope(records, values.all(), ShortSlopeFields::shift(spec.type)); },
         [&] {
           for (const Vector value : values.all()) leak_integer(records, value);
         });

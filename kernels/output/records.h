@@ -34,12 +34,15 @@ struct HighWordFields {
   static constexpr Index most_sum = INT32_MAX >> scale_bits;
 };
 
-/// A slope of at most 1 with few bits, as most are, needs no 64 bits once its input is kept from going far beyond the
-/// destination's range.
+/// A slope of at most 1 needs no 64 bits once its input is kept from going far beyond the destination's range, unless
+/// it has many bits and is tiny. To 8 bits, all of 31 bits fit from 1/128 on.
 struct ShortSlopeFields {
-  static constexpr int multiplier = 0;  ///< Scaled to the shift; 0 for any other slope.
-  static constexpr int lowest_input = 1;
-  static constexpr int count = 2;
+  static constexpr int multiplier = 0;      ///< Scaled to the shift; 0 for any other slope.
+  static constexpr int low_multiplier = 1;  ///< Its further `low_bits`. Unless 0, they take a second product.
+  static constexpr int lowest_input = 2;
+  static constexpr int count = 3;
+
+  static constexpr int low_bits = 15;
 
   [[nodiscard]] static int shift(DataType destination) { return 30 - 8 * size_of(destination); }
 };

@@ -96,11 +96,17 @@ class Lane {
 
 void fill_slope(const Lane& lane, DataType type, ShiftMultiplyShift slope) {
   lane.set(SharedFields::leaky, slope);
-  const int spare_bits = ShortSlopeFields::shift(type) - slope.post_shift;
-  const bool is_short = slope.pre_shift == 0 && spare_bits >= 0 && slope.multiplier <= 1 << slope.post_shift;
-  const std::int32_t multiplier = is_short ? slope.multiplier << spare_bits : 0;
-  lane.set(SharedFields::short_slope + ShortSlopeFields::multiplier, multiplier);
-  lane.set(SharedFields::short_slope + ShortSlopeFields::lowest_input, -ceil_div(1 << 30, std::max(multiplier, 1)));
+  using Fields = ShortSlopeFields;
+  const int spare_bits = Fields::shift(type) + Fields::low_bits - slope.post_shift;
+  const bool fits = slope.pre_shift == 0 && spare_bits >= 0 && slope.multiplier <= Index{1} << slope.post_shift;
+  const Index scaled = fits ? Index{slope.multiplier} << spare_bits : 0;
+  const Index high = scaled >> Fields::low_bits;
+  const Index low = scaled - (high << Fields::low_bits);
+  const Index reach = ceil_div(1 << 30, std::max<Index>(high, 1));
+  lane.set(SharedFields::short_slope + Fields::multiplier,
+           static_cast<std::int32_t>(reach * low <= INT32_MAX ? high : 0));
+  lane.set(SharedFields::short_slope + Fields::low_multiplier, static_cast<std::int32_t>(low));
+  lane.set(SharedFields::short_slope + Fields::lowest_input, static_cast<std::int32_t>(-reach));
 }
 
 void fill_shared_lane(const Lane& lane, const OutputSpec& spec, const QuantizationValues& values) {

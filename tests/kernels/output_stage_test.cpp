@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "reference.h"
 #include "support/backends.h"
@@ -152,6 +153,27 @@ TEST(OutputStage, SlopesOnEitherSideOfWhatThirtyTwoBitsHold) {
   }
 }
 
+TEST(OutputStage, SlopesOfThirtyOneBitsAreExactDownToSaturation) {
+  std::vector<std::int32_t> sums(70'000);
+  std::iota(sums.rbegin(), sums.rend(), -69'990);
+  sums.push_back(INT32_MIN);
+  for (const DataType type : {DataType::u8, DataType::s16}) {
+    const Stage stage{type, Rescale::floating, Activation::leaky_relu};
+    // The low bits are all set, none but one, and mixed. The longest shifts no longer fit.
+    for (const std::int32_t multiplier : {INT32_MAX, (1 << 29) - 1, (1 << 29) + 1, 1'717'986'918}) {
+      for (const int shift : {29, 31, 34, 37, 38}) {
+        const std::array one{1.0F};
+        const QuantizationValues values{
+            .dst_zero_point = highest(type), .multipliers = one, .leaky_rescale = {0, multiplier, shift}};
+        const Bytes wanted = rescale(engine_for(Isa::portable), sums, stage, values);
+        EXPECT_TRUE(check_each_isa(tested_isas(), qkiln::join({multiplier, " >> ", shift}), [&](const Engine& engine) {
+          return same_elements(rescale(engine, sums, stage, values), wanted, type);
+        }));
+      }
+    }
+  }
+}
+
 TEST(OutputStage, NegativeTiesCountWhereverTheyShow) {
   for (const Activation activation : {Activation::none, Activation::relu, Activation::clip, Activation::tanh}) {
     for (const int zero_point : {0, 1}) {
@@ -217,6 +239,18 @@ TEST(OutputStage, EveryStageIsFusedIntoEveryFamily) {
       data.weight_zero_points = ZeroPoints::per_channel;
       data.dst_gap = 2;
       ASSERT_TRUE(ConvolutionCase(shape, data).matches_portable(std::span(all_placements).last(1)));
+    }
+  }
+}
+
+TEST(OutputStage, TablesFindRegistersBesideEveryTile) {
+  const Stage stage{.activation = Activation::table};
+  for (int channels = 3; channels <= 83; channels += 4) {
+    for (const ConvolutionShape& shape :
+         {depthwise(channels, {3, 14}, {3, 3}), depthwise(channels, {2, 29}, {2, 7}), depthwise(channels, {40}, {12}),
+          depthwise(channels, {9, 9}, {3, 3}, {}, {8, 8}), grouped(channels, 3, 1, {3, 13}, {3, 3}),
+          dense(9, channels, {channels}, {1}), dense(48, channels, {13, 13}, {3, 3})}) {
+      ASSERT_TRUE(ConvolutionCase(shape, {.stage = stage, .with_hint = true}).matches_portable());
     }
   }
 }
