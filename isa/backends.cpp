@@ -59,7 +59,9 @@ constexpr auto table = std::to_array<Backend>({
                 .registers = 16,
                 .dot = Dot::fused,
                 .encoding = Encoding::vex,
-                .tuning = {.cycles = {.word_step = 0.5, .byte_step = 0.5}, .depthwise = {.near_bytes = 8 << 20}}}},
+                .tuning = {.cycles = {.word_step = 0.5, .byte_step = 0.5},
+                           .depthwise = {.near_bytes = 8 << 20},
+                           .winograd = {.least_group_steps = 20}}}},
     {.isa = Isa::avx512_vnni,
      .needs = avx512_features | feature::avx512_vnni,
      .target = {.name = "avx512_vnni",
@@ -69,7 +71,8 @@ constexpr auto table = std::to_array<Backend>({
                 .encoding = Encoding::evex,
                 .tuning = {.cycles = {.word_step = 0.55, .byte_step = 0.55, .move = 2, .shuffle = 0.5, .output = 3},
                            .cropped = {.gather_moves = 1.5, .accumulate_moves = 0.8},
-                           .depthwise = {.batch_columns = 4, .near_bytes = 8 << 20}}},
+                           .depthwise = {.batch_columns = 4, .near_bytes = 8 << 20},
+                           .winograd = {.least_group_steps = 26}}},
      .may_use = feature::avx512_vbmi},
 });
 

@@ -69,15 +69,15 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index boxes = format.stays_in_l2(filter.groups, target) ? 1 : ceil_div(patches, tuning.streamed_box_patches);
   const double refetch = fetch * tuning.refetch_share * real(boxes - 1) / real(patches);
   const double idle = real(positions * std::max<Index>(tuning.least_group_steps - format.steps_per_run(), 0));
-  const double further_groups =
-      input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups - 1);
-  return {.rows = patches,
-          .panels = panels,
-          .cycles_each =
-              vectors * (positions * (products + refetch) + outputs * cycles.output) + further_groups / real(panels),
-          .cycles_per_row =
-              input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
-          .cycles_per_panel = vectors * positions * fetch};
+  const double for_groups =
+      input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups);
+  return {
+      .rows = patches,
+      .panels = panels,
+      .cycles_each = vectors * (positions * (products + refetch) + outputs * cycles.output) + for_groups / real(panels),
+      .cycles_per_row =
+          input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
+      .cycles_per_panel = vectors * positions * fetch};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
