@@ -83,7 +83,9 @@ Address Assembler::constant_bytes(std::span<const std::byte> pattern) {
   return {.offset = static_cast<Index>(offset)};
 }
 
-void Assembler::load(Scalar to, const Address& from) { x86().with_scalar(from, 64, [&](const xbyak::Operand& value) { x86().mov(Encoder::of(to), value); }); }
+void Assembler::load(Scalar to, const Address& from) {
+  x86().with_scalar(from, 64, [&](const xbyak::Operand& value) { x86().mov(Encoder::of(to), value); });
+}
 void Assembler::store(const Address& to, Scalar from) { x86().mov(x86().of(to), Encoder::of(from)); }
 void Assembler::load_i32(Scalar to, const Address& from) { x86().movsxd(Encoder::of(to), x86().of(from, x86().dword)); }
 void Assembler::prefetch(const Address& line) { x86().prefetcht0(x86().of(line)); }
@@ -91,7 +93,9 @@ void Assembler::prefetch_to_l2(const Address& line) { x86().prefetcht1(x86().of(
 void Assembler::move(Scalar to, Scalar from) { x86().mov(Encoder::of(to), Encoder::of(from)); }
 void Assembler::subtract(Scalar from, Scalar amount) { x86().sub(Encoder::of(from), Encoder::of(amount)); }
 void Assembler::add(Scalar to, Scalar amount) { x86().add(Encoder::of(to), Encoder::of(amount)); }
-void Assembler::add(Scalar to, const Address& amount) { x86().with_scalar(amount, 64, [&](const xbyak::Operand& value) { x86().add(Encoder::of(to), value); }); }
+void Assembler::add(Scalar to, const Address& amount) {
+  x86().with_scalar(amount, 64, [&](const xbyak::Operand& value) { x86().add(Encoder::of(to), value); });
+}
 
 void Assembler::add(Scalar to, Index amount) {
   if (amount != static_cast<std::int32_t>(amount)) {
