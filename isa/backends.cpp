@@ -13,7 +13,7 @@ constexpr Features avx2_features = sse_features | feature::ymm_state | feature::
 constexpr Features avx512_features = avx2_features | feature::zmm_state | feature::avx512;
 
 // The cycles of sse41 and avx2 were fitted on a Zen 3, and those of avx512_vnni on an Ice Lake. The others follow from
-// the number of ports that multiply.
+// the number of ports that multiply. What the VNNI backends set for single families was fitted on a Zen 5.
 constexpr auto table = std::to_array<Backend>({
     {.isa = Isa::portable, .target = {.name = "portable"}},
     {.isa = Isa::sse41,
