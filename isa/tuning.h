@@ -172,6 +172,10 @@ struct ReorderTuning {
   Index least_row_bytes = 256;
   /// If both sides' runs lie so far apart, the hardware fetches neither in time.
   Index scattered_pitch = 1024;
+  /// Larger tensors come from memory. The hardware does not keep up with all of a tile's rows then, so each tile
+  /// fetches a later one's.
+  Index near_bytes = Index{8} << 20;
+  Index ahead_bytes = 256;
   /// For the transposed side of a box. It shares L2 with a source that may be four times as large.
   double l1_share = 0.5;
   double l2_share = 0.25;

@@ -60,6 +60,7 @@ class Generator {
   }
 
   void emit_tile(int rows, int columns) {
+    if (spec_.fetches_rows) fetch_rows(rows);
     if (spec_.block_bytes > 0 && !copies_whole_blocks()) zero_blocks(rows, columns);
     if (spec_.copies_bytes && spec_.dst_access == Access::transposed) {
       transpose_bytes(rows, columns);
@@ -74,6 +75,12 @@ class Generator {
     } else {
       convert_group(rows, columns);
     }
+  }
+
+  void fetch_rows(int rows) {
+    const TileAccess& by_row = spec_.src_access == Access::by_row ? src() : dst();
+    for (int row = 0; row < rows; ++row)
+      emit_.prefetch(by_row.address_of(row, 0) + emit_.target().tuning.reorder.ahead_bytes);
   }
 
   /// A partial load leaves the zeros in the register.

@@ -92,6 +92,7 @@ struct Spec {
   bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
   int block_bytes = 0;        ///< If not 0, the destination is contiguous in blocks of this size, whose rest is zeroed.
   int rows_per_vector = 1;    ///< More if whole segments of 32-bit elements are all that a row has.
+  bool fetches_rows = false;  ///< Whether a transpose fetches ahead along the rows of its other side.
   TileAxis rows{};
   TileAxis columns{};
 

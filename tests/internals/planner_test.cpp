@@ -293,6 +293,19 @@ TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index batch : {1, 64}) {
+      const Dims dims{batch, 48, 50, 50};
+      for (const std::string layout : {"nchw", "nhwc"}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, DataType::u8, layout}, {}}, target);
+        EXPECT_EQ(plan.nests.at(0).spec.fetches_rows, batch > 1 && layout == "nhwc") << name;
+      }
+    }
+  }
+}
+
 TEST(ReorderNests, EqualLayoutsWithoutPaddingAreOneLoop) {
   for (const char* layout : {"nchw", "nhwc", "nChw8c", "OIhw4i16o4i"}) {
     const Dims dims{32, 48, 5, 7};

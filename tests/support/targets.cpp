@@ -57,6 +57,7 @@ const std::vector<NamedTarget>& crossed_targets() {
         isa::Target& target = add(join({"caches of ", l1, " and ", l2, " bytes"}));
         target.l1_bytes = l1;
         target.l2_bytes = l2;
+        target.tuning.depthwise.near_bytes = target.tuning.reorder.near_bytes = l2;
       }
       isa::Cycles& cycles = add("cheap words").tuning.cycles;
       cycles = {.word_step = 1,
