@@ -102,7 +102,7 @@ void fill_slope(const Lane& lane, DataType type, ShiftMultiplyShift slope) {
   const Index scaled = fits ? Index{slope.multiplier} << spare_bits : 0;
   const Index high = scaled >> Fields::low_bits;
   const Index low = scaled - (high << Fields::low_bits);
-  const Index reach = ceil_div(1 << 30, std::max<Index>(high, 1));
+  const Index reach = ceil_div(Index{1} << 30, std::max<Index>(high, 1));
   lane.set(SharedFields::short_slope + Fields::multiplier,
            static_cast<std::int32_t>(reach * low <= INT32_MAX ? high : 0));
   lane.set(SharedFields::short_slope + Fields::low_multiplier, static_cast<std::int32_t>(low));
