@@ -45,9 +45,6 @@ struct Region {
   int streak_axis = 3;
 
   [[nodiscard]] Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
-  [[nodiscard]] Index taps() const {
-    return stretches[0].taps.size() * stretches[1].taps.size() * stretches[2].taps.size();
-  }
   /// Calls `body(tap, pixels from the first)` for each tap inside the image.
   void for_each_tap(const Window& window, const auto& body) const {
     const auto& [planes, rows, columns] = stretches;

@@ -23,12 +23,6 @@ Index columns_up_to(const NestPlan& planned, Index most) {
   return side_of(planned.inner[2], planned.spec.columns, most);
 }
 
-Index count_outer(const NestPlan& planned) {
-  Index iterations = 1;
-  for (const Loop& loop : planned.outer) iterations *= loop.extent;
-  return iterations;
-}
-
 /// With as many planes as it takes to hide a call.
 BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index rows, Index columns) {
   return {even_block(planned.inner[0].extent, tuning.box_elements / (rows * columns)), rows, columns};
@@ -48,9 +42,7 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   const Index least_pitch =
       std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
-
-  const Index all_elements = elements * planes.extent * count_outer(planned);
-  planned.spec.fetches_rows = all_elements > tuning.near_bytes / (src_bytes + dst_bytes);
+  planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
 
   // Lines at a pitch that is a multiple of a large power of two use only some of the cache's sets.
   const Index crowding = std::gcd(columns.pitches[stream], Index{page_bytes});
@@ -82,7 +74,7 @@ void cut_into_boxes(NestPlan& planned, const isa::Target& target) {
   const BoxSize box = kind_of(planned.spec) == Kind::transpose ? plan_transposed_boxes(planned, target)
                                                                : plain_box(planned, target.tuning.reorder);
   const auto& [planes, rows, columns] = planned.inner;
-  planned.boxes = TileGrid<4>({count_outer(planned), planes.extent, columns.extent, rows.extent},
+  planned.boxes = TileGrid<4>({count_iterations(planned.outer), planes.extent, columns.extent, rows.extent},
                               {1, box.planes, box.columns, box.rows});
 }
 

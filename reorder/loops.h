@@ -52,6 +52,12 @@ void normalize(Nest& nest);
 /// iterations that are left over, if there are any. The loop has at least one whole block.
 [[nodiscard]] std::optional<Nest> cut_into_blocks(Nest& nest, std::size_t level, Index size);
 
+[[nodiscard]] inline Index count_iterations(const std::vector<Loop>& loops) {
+  Index iterations = 1;
+  for (const Loop& loop : loops) iterations *= loop.extent;
+  return iterations;
+}
+
 inline void advance(Offsets& offsets, const Loop& loop, Index iterations) {
   for (int stream = 0; stream < Stream::count; ++stream) offsets[stream] += loop.pitches[stream] * iterations;
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <functional>
-#include <numeric>
 
 #include "base/aligned.h"
 #include "base/names.h"
@@ -205,8 +203,7 @@ void zero_blocks_in_tiles(Plan& plan, const Problem& problem) {
   };
   for (NestPlan& planned : plan.nests) {
     Spec& spec = planned.spec;
-    const Index elements = std::transform_reduce(planned.nest.loops.begin(), planned.nest.loops.end(), Index{1},
-                                                 std::multiplies(), std::mem_fn(&Loop::extent));
+    const Index elements = count_iterations(planned.nest.loops);
     const bool has_all_blocks =
         elements / std::max<Index>(channels, 1) == problem.elements() / problem.dst.padded_dims()[axis];
     if (planned.nest.is_padding || planned.buffers_boxes || spec.conversion.sum || !has_all_blocks ||

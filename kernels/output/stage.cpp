@@ -52,7 +52,7 @@ OutputStage::OutputStage(Emitter& emit, const OutputSpec& spec, const isa::Addre
 void OutputStage::load_bias(const Tile& sums) const {
   for (int vector = 0; vector < sums.vectors(); ++vector) {
     emit_.load(sums(0, vector), bias(vector));
-    for (int pixel = 1; pixel < sums.pixels(); ++pixel) emit_.move(sums(pixel, vector), sums(0, vector));
+    sums.repeat_first_pixel(emit_, vector);
   }
 }
 

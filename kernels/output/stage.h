@@ -29,7 +29,7 @@ struct StageArguments {
 
 class OutputStage {
  public:
-  /// Vector registers that must be free beside the tile. If a bundle is a single vector, it needs one more.
+  /// Vector registers that must be free beside the tile. A table needs one more for a bundle of one vector.
   [[nodiscard]] static int spare_registers(const isa::Target& target, const OutputSpec& spec);
 
   /// `arguments` is the address of the `StageArguments`. The stage holds two scalar registers while it lives.

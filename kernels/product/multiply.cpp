@@ -123,7 +123,7 @@ class MultiplyGenerator {
 
   /// Moves `weights` to their end.
   void emit_products(const Tile& sums, Scalar weights) {
-    format_.is_listed() ? emit_listed_steps(sums, src_, weights) : emit_regular_steps(sums, src_, weights);
+    format_.is_listed() ? emit_listed_steps(sums, weights) : emit_regular_steps(sums, weights);
   }
 
   /// What the bias holds where a single call takes all the weights.
@@ -134,7 +134,7 @@ class MultiplyGenerator {
       emit_.apply(Op::multiply_i32, excess, at(weights, v * emit_.vector_bytes()));
       emit_.load(sums(0, v), at(weights, step_pitch(sums) + v * emit_.vector_bytes()));
       emit_.apply(Op::subtract_i32, sums(0, v), excess);
-      for (int pixel = 1; pixel < sums.pixels(); ++pixel) emit_.move(sums(pixel, v), sums(0, v));
+      sums.repeat_first_pixel(emit_, v);
     }
     emit_.add(weights, 2 * step_pitch(sums));
   }
@@ -152,7 +152,7 @@ class MultiplyGenerator {
                  walk_pixels(emit_, residual, emit_.argument(&Arguments::residual_pitch)));
   }
 
-  void emit_listed_steps(const Tile& sums, Scalar src, Scalar weights) {
+  void emit_listed_steps(const Tile& sums, Scalar weights) {
     const auto list = emit_.copy_of(weights);
     const auto source = emit_.scalar();
     emit_.load_i32(source, at(list));
@@ -166,11 +166,11 @@ class MultiplyGenerator {
       load_next_offset(1);
       emit_.repeat_unless_negative(source, [&] {
         if (steps == 1) {
-          emit_step(sums, dot, source_at(sums, src, source), at(weights));
+          emit_step(sums, dot, source_at(sums, source), at(weights));
         } else {
           const auto second = emit_.scalar();
           emit_.load_i32(second, at(list, int32_bytes));
-          emit_doubled_step(sums, dot, {source_at(sums, src, source), source_at(sums, src, second)}, at(weights));
+          emit_doubled_step(sums, dot, {source_at(sums, source), source_at(sums, second)}, at(weights));
         }
         for (int step = 0; step < steps; ++step) {
           if (step * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights, step * step_pitch(sums)));
@@ -182,15 +182,15 @@ class MultiplyGenerator {
   }
 
   /// For several pixels, adding to `offset` once is faster than an index in every broadcast.
-  Address source_at(const Tile& sums, Scalar src, Scalar offset) {
-    if (sums.pixels() == 1) return {.base = src, .index = offset};
-    emit_.add(offset, src);
+  Address source_at(const Tile& sums, Scalar offset) {
+    if (sums.pixels() == 1) return {.base = src_, .index = offset};
+    emit_.add(offset, src_);
     return at(offset);
   }
 
-  void emit_regular_steps(const Tile& sums, Scalar src, Scalar weights) {
+  void emit_regular_steps(const Tile& sums, Scalar weights) {
     const isa::DotProduct dot(emit_, format_.operands());
-    emit_runs(sums, src, [&](Scalar source, Index first, Index count) {
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), at(weights, step * step_pitch(sums)));
         prefetch(sums, at(weights, step * step_pitch(sums)));
@@ -199,16 +199,16 @@ class MultiplyGenerator {
     });
   }
 
-  void emit_runs(const Tile& sums, Scalar src, const Steps& emit_steps) {
+  void emit_runs(const Tile& sums, const Steps& emit_steps) {
     if (format_.runs == 1) {
-      const auto source = emit_.copy_of(src);
+      const auto source = emit_.copy_of(src_);
       emit_run(sums, source, emit_steps);
       return;
     }
     const auto next_offset = emit_.scalar(&Arguments::run_offsets);
     emit_.repeat(format_.runs, [&] {
       const auto source = emit_.scalar(at(next_offset));
-      emit_.add(source, src);
+      emit_.add(source, src_);
       emit_.add(next_offset, Index{sizeof(Index)});
       emit_run(sums, source, emit_steps);
     });
@@ -269,7 +269,7 @@ class MultiplyGenerator {
     const Tile sums(emit_, pixels, 1);
     const isa::DotProduct dot(emit_, format_.operands());
     clear(sums);
-    emit_runs(sums, src_, [&](Scalar source, Index first, Index count) {
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), ones_for(first + step));
       }

@@ -105,8 +105,10 @@ class Driver final : public ConvolutionKernel {
         arguments.panels = panels.size();
         arguments.dst = products_of(box, pass, panels) + position * plan_.spec.product_bytes();
         arguments.weights = weights_of(group, position, panels.begin);
-        arguments.ahead = position + 1 < patch_.positions() ? weights_of(group, position + 1, panels.begin)
-                                                            : weights_after(group, pass);
+        if (plan_.spec.fetches_ahead) {
+          arguments.ahead = position + 1 < patch_.positions() ? weights_of(group, position + 1, panels.begin)
+                                                              : weights_after(group, pass);
+        }
         code_->call(entry, arguments);
       };
       arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;
