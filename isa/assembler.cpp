@@ -27,7 +27,7 @@ Assembler::Assembler(const Target& target)
 
 Assembler::~Assembler() = default;
 
-void Assembler::function(int number, const void* arguments_type, const Body& body) {
+void Assembler::function(int number, const void* arguments_type, Body body) {
   arguments_type_ = arguments_type;
   scalars_ = RegisterPool(all_scalars);
   frame_.emplace(x86());
@@ -133,7 +133,7 @@ void Assembler::move_if_any(Scalar to, Scalar from, Scalar bits, std::uint32_t m
   x86().cmovnz(Encoder::of(to), Encoder::of(from));
 }
 
-void Assembler::count_down(Scalar counter, const Body& body) {
+void Assembler::count_down(Scalar counter, Body body) {
   xbyak::Label again;
   x86().L(again);
   body();
@@ -141,7 +141,7 @@ void Assembler::count_down(Scalar counter, const Body& body) {
   x86().jnz(again);
 }
 
-void Assembler::repeat(Index count, const Body& body) {
+void Assembler::repeat(Index count, Body body) {
   if (count == 1) body();
   if (count <= 1) return;
   const auto counter = scalar();
@@ -149,12 +149,12 @@ void Assembler::repeat(Index count, const Body& body) {
   count_down(counter, body);
 }
 
-void Assembler::repeat(const Address& count, const Body& body) {
+void Assembler::repeat(const Address& count, Body body) {
   const auto counter = scalar(count);
   count_down(counter, body);
 }
 
-void Assembler::repeat_outer(const Address& count, const Body& body) {
+void Assembler::repeat_outer(const Address& count, Body body) {
   const Address counter = variable(count);
   xbyak::Label again;
   x86().L(again);
@@ -163,7 +163,7 @@ void Assembler::repeat_outer(const Address& count, const Body& body) {
   x86().jnz(again);
 }
 
-void Assembler::consume(Scalar remaining, int step, const Body& body) {
+void Assembler::consume(Scalar remaining, int step, Body body) {
   xbyak::Label again;
   xbyak::Label done;
   x86().sub(Encoder::of(remaining), step);
@@ -176,7 +176,7 @@ void Assembler::consume(Scalar remaining, int step, const Body& body) {
   add(remaining, step);
 }
 
-void Assembler::repeat_unless_negative(Scalar value, const Body& body) {
+void Assembler::repeat_unless_negative(Scalar value, Body body) {
   xbyak::Label again;
   xbyak::Label done;
   x86().test(Encoder::of(value), Encoder::of(value));
@@ -188,7 +188,7 @@ void Assembler::repeat_unless_negative(Scalar value, const Body& body) {
   x86().L(done);
 }
 
-void Assembler::if_equal(Scalar value, int to, const Body& body) {
+void Assembler::if_equal(Scalar value, int to, Body body) {
   xbyak::Label done;
   x86().cmp(Encoder::of(value), to);
   x86().jne(done);
@@ -196,7 +196,7 @@ void Assembler::if_equal(Scalar value, int to, const Body& body) {
   x86().L(done);
 }
 
-void Assembler::if_bits(Scalar bits, std::uint32_t mask, bool wants_any, const Body& body) {
+void Assembler::if_bits(Scalar bits, std::uint32_t mask, bool wants_any, Body body) {
   xbyak::Label done;
   x86().test(Encoder::of(bits).cvt32(), mask);
   wants_any ? x86().jz(done) : x86().jnz(done);
@@ -204,7 +204,7 @@ void Assembler::if_bits(Scalar bits, std::uint32_t mask, bool wants_any, const B
   x86().L(done);
 }
 
-void Assembler::if_set(const Address& flag, const Body& body, const Body& otherwise) {
+void Assembler::if_set(const Address& flag, Body body, Body otherwise) {
   xbyak::Label unset;
   xbyak::Label done;
   x86().with_scalar(flag, 32, [&](const xbyak::Operand& value) { x86().cmp(value, 0); });
@@ -216,7 +216,7 @@ void Assembler::if_set(const Address& flag, const Body& body, const Body& otherw
   x86().L(done);
 }
 
-void Assembler::preserving(std::span<const Scalar> registers, const Body& body) {
+void Assembler::preserving(std::span<const Scalar> registers, Body body) {
   std::vector<Address> places;
   for (const Scalar saved : registers) store(places.emplace_back(local(sizeof(Index))), saved);
   body();

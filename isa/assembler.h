@@ -2,13 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "isa/code.h"
 #include "isa/frame.h"
 #include "isa/registers.h"
@@ -22,7 +22,7 @@ namespace qkiln::isa {
 /// body as a callable, which is called once to emit it.
 class Assembler {
  public:
-  using Body = std::function<void()>;
+  using Body = FunctionRef<void()>;
 
   /// The target must outlive this.
   explicit Assembler(const Target& target);
@@ -35,7 +35,7 @@ class Assembler {
   [[nodiscard]] int vector_bytes() const { return target_.vector_bytes; }
 
   template <class Arguments>
-  void function(Entry<Arguments> entry, const Body& body) {
+  void function(Entry<Arguments> entry, Body body) {
     function(entry.number, &sample<Arguments>, body);
   }
   /// A field of the current function's arguments.
@@ -104,23 +104,23 @@ class Assembler {
   void move_if_any(Scalar to, Scalar from, Scalar bits, std::uint32_t mask);
 
   /// Runs the body `count` times; with no loop if that is 1.
-  void repeat(Index count, const Body& body);
+  void repeat(Index count, Body body);
   /// Runs the body as often as the 64-bit count in memory says, which is at least 1.
-  void repeat(const Address& count, const Body& body);
+  void repeat(const Address& count, Body body);
   /// Likewise, with the counter in the frame. That saves a register, and an outer loop does not notice the delay.
-  void repeat_outer(const Address& count, const Body& body);
+  void repeat_outer(const Address& count, Body body);
   /// Runs the body while `remaining` is at least `step`, which it takes off each time.
-  void consume(Scalar remaining, int step, const Body& body);
+  void consume(Scalar remaining, int step, Body body);
   /// Runs the body for as long as `value` is not negative.
-  void repeat_unless_negative(Scalar value, const Body& body);
-  void if_equal(Scalar value, int to, const Body& body);
+  void repeat_unless_negative(Scalar value, Body body);
+  void if_equal(Scalar value, int to, Body body);
   /// These two look for the mask's bits.
-  void if_any(Scalar bits, std::uint32_t mask, const Body& body) { if_bits(bits, mask, true, body); }
-  void if_none(Scalar bits, std::uint32_t mask, const Body& body) { if_bits(bits, mask, false, body); }
+  void if_any(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, true, body); }
+  void if_none(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, false, body); }
   /// Runs the body if the 32 bits in memory are not 0, and else the other, if there is one.
-  void if_set(const Address& flag, const Body& body, const Body& otherwise = {});
+  void if_set(const Address& flag, Body body, Body otherwise = {});
   /// Runs the body, then restores these registers.
-  void preserving(std::span<const Scalar> registers, const Body& body);
+  void preserving(std::span<const Scalar> registers, Body body);
 
  protected:
   [[nodiscard]] Encoder& x86() const { return *encoder_; }
@@ -134,9 +134,9 @@ class Assembler {
   template <class Arguments>
   static inline const Arguments sample{};
 
-  void function(int number, const void* arguments_type, const Body& body);
-  void count_down(Scalar counter, const Body& body);
-  void if_bits(Scalar bits, std::uint32_t mask, bool wants_any, const Body& body);
+  void function(int number, const void* arguments_type, Body body);
+  void count_down(Scalar counter, Body body);
+  void if_bits(Scalar bits, std::uint32_t mask, bool wants_any, Body body);
 
   const Target& target_;
   std::unique_ptr<Encoder> encoder_;

@@ -60,7 +60,7 @@ class DotProduct {
   }
 
   /// One step of each of some sums, which all take `source`. It may be overwritten.
-  void accumulate_all(VectorSpan sums, Vector source, const std::function<Operand(int)>& weights_of) const {
+  void accumulate_all(VectorSpan sums, Vector source, FunctionRef<Operand(int)> weights_of) const {
     const auto count = static_cast<int>(sums.size());
     if (operands_ != Operands::signed_bytes) {
       for (int v = 0; v < count; ++v) accumulate(sums[v], source, weights_of(v), v + 1 == count);
@@ -80,7 +80,7 @@ class DotProduct {
 
   /// Two doubled steps of each of some sums, which all take both sources.
   void accumulate_two(VectorSpan sums, const std::array<Operand, 2>& sources,
-                      const std::function<Operand(int step, int sum)>& weights_of) const {
+                      FunctionRef<Operand(int step, int sum)> weights_of) const {
     const auto count = static_cast<int>(sums.size());
     const std::array values{own_[0], own_[2]};
     const Vectors borrowed = emit_.vectors(borrowed_for_two(count));

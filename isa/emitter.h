@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstdint>
-#include <functional>
 #include <variant>
 
 #include "isa/assembler.h"
@@ -133,7 +132,7 @@ class Emitter : public Assembler {
   void move(Vector to, const Operand& from);
   void zero(Vector value);
   /// Lane `i` takes lane `source_of(i)`, across segments.
-  void permute(Vector value, const std::function<int(int)>& source_of);
+  void permute(Vector value, FunctionRef<int(int)> source_of);
 
   /// `value = value * factor + addend`, rounded once, for finite results. `value` holds integers of at most 16 bits.
   void fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
@@ -156,7 +155,7 @@ class Emitter : public Assembler {
   void f32_to_f16(Vector value);
 
   /// Runs the body if any lane has its sign bit set. It is expected to be rare, and may borrow a scalar register.
-  void if_any_negative(Vector lanes, const Body& body);
+  void if_any_negative(Vector lanes, Body body);
 
   // Memory access needs no alignment, and touches only the bytes that it names.
 
@@ -184,10 +183,10 @@ class Emitter : public Assembler {
   friend class ByteTable;
 
   /// Calls `body` with a register that holds the operand.
-  void in_register(const Operand& operand, const std::function<void(Vector)>& body);
+  void in_register(const Operand& operand, FunctionRef<void(Vector)> body);
   /// Calls `body` with a mask register that selects the first bytes of a vector.
-  void with_first_bytes(int bytes, const std::function<void(Mask)>& body);
-  void with_mask(std::uint64_t bits, const std::function<void(Mask)>& body);
+  void with_first_bytes(int bytes, FunctionRef<void(Mask)> body);
+  void with_mask(std::uint64_t bits, FunctionRef<void(Mask)> body);
   void emulate_fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);
   void insert(Vector to, int offset, const Address& from, int bytes);
 };

@@ -233,7 +233,7 @@ void Emitter::move(Vector to, const Operand& from) {
   }
 }
 
-void Emitter::in_register(const Operand& operand, const std::function<void(Vector)>& body) {
+void Emitter::in_register(const Operand& operand, FunctionRef<void(Vector)> body) {
   if (const auto* held = std::get_if<Vector>(&operand)) {
     body(*held);
     return;
@@ -245,7 +245,7 @@ void Emitter::in_register(const Operand& operand, const std::function<void(Vecto
 
 void Emitter::zero(Vector value) { apply(Op::bit_xor, value, value); }
 
-void Emitter::permute(Vector value, const std::function<int(int)>& source_of) {
+void Emitter::permute(Vector value, FunctionRef<int(int)> source_of) {
   std::array<std::int32_t, 16> sources{};
   bool moves = false;
   for (int lane = 0; lane < lanes(); ++lane) {

@@ -108,11 +108,11 @@ void Emitter::fill_lanes(Parity parity, Vector value, Vector from) {
            : x.vpblendd(x.of(value), x.of(value), x.of(from), is_odd ? 0xAA : 0x55);
 }
 
-void Emitter::with_first_bytes(int bytes, const std::function<void(Mask)>& body) {
+void Emitter::with_first_bytes(int bytes, FunctionRef<void(Mask)> body) {
   with_mask((std::uint64_t{1} << bytes) - 1, body);
 }
 
-void Emitter::with_mask(std::uint64_t bits, const std::function<void(Mask)>& body) {
+void Emitter::with_mask(std::uint64_t bits, FunctionRef<void(Mask)> body) {
   if (const std::optional<Mask> held = frame().constant_mask(bits)) {
     body(*held);
     return;
@@ -122,7 +122,7 @@ void Emitter::with_mask(std::uint64_t bits, const std::function<void(Mask)>& bod
   body(loaded);
 }
 
-void Emitter::if_any_negative(Vector lanes, const Body& body) {
+void Emitter::if_any_negative(Vector lanes, Body body) {
   Encoder& x = x86();
   if (x.evex) {
     const auto signs = mask();

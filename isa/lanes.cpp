@@ -91,7 +91,7 @@ void reduce(Emitter& emit, Op op, Vector value) {
   }
 }
 
-Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of) {
+Address byte_shuffle(Emitter& emit, FunctionRef<int(int)> source_of) {
   std::array<std::int8_t, segment_bytes> sources{};
   for (int byte = 0; byte < segment_bytes; ++byte)
     sources[byte] = static_cast<std::int8_t>(std::max(source_of(byte), -1));

@@ -46,6 +46,6 @@ void load_for_unpacking(Emitter& emit, Vector to, const Address& from, int bytes
 void reduce(Emitter& emit, Op op, Vector value);
 
 /// A constant for `Op::shuffle_bytes`: byte `i` of each segment takes byte `source_of(i)`, or 0 if that is negative.
-[[nodiscard]] Address byte_shuffle(Emitter& emit, const std::function<int(int)>& source_of);
+[[nodiscard]] Address byte_shuffle(Emitter& emit, FunctionRef<int(int)> source_of);
 
 }  // namespace qkiln::isa

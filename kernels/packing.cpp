@@ -33,7 +33,7 @@ Index copy_budget(const WeightReader& weights) {
   return std::max<Index>(count_weights(weights) / 12 / most_tasks(weights), page_bytes);
 }
 
-void pack_in_shares(const WeightReader& weights, Index count, const std::function<void(Range)>& body) {
+void pack_in_shares(const WeightReader& weights, Index count, FunctionRef<void(Range)> body) {
   Executor* const executor = weights.view().executor;
   const auto tasks = static_cast<int>(std::min(most_tasks(weights), count));
   if (executor == nullptr || tasks <= 1) {

@@ -4,12 +4,12 @@
 
 #include <cmath>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <span>
 #include <string_view>
 
 #include "base/aligned.h"
+#include "base/function_ref.h"
 #include "base/pages.h"
 #include "isa/target.h"
 #include "kernels/weight_reader.h"
@@ -68,7 +68,7 @@ class PackedBlock {
 };
 
 /// Calls `body(range)` so that the calls cover [0, count) once, on the caller's threads if there are enough weights.
-void pack_in_shares(const WeightReader& weights, Index count, const std::function<void(Range)>& body);
+void pack_in_shares(const WeightReader& weights, Index count, FunctionRef<void(Range)> body);
 
 /// The bytes that each of those calls may copy at once, so that together they add under a tenth to the peak of memory.
 /// It is at least a page.

@@ -31,7 +31,7 @@ void Converter::convert() const {
   }
 }
 
-void Converter::with_stream(int stream, const WithOperand& body) const {
+void Converter::with_stream(int stream, WithOperand body) const {
   const TileAccess& access = *streams_[stream];
   const auto operand = emit_.vector();
   for (std::size_t index = 0; index < values_.size(); ++index) {
@@ -115,7 +115,7 @@ void Converter::round(Vector value, Unary to_even, Unary truncating) const {
   emit_.apply(truncating, value);
 }
 
-void Converter::if_any_is_wild(const isa::Emitter::Body& body) const {
+void Converter::if_any_is_wild(isa::Emitter::Body body) const {
   const auto squares = emit_.vector();
   // From 1, since a sum that is denormal would be slow.
   emit_.load(squares, emit_.constant(1.0F));

@@ -21,9 +21,9 @@ class Converter {
 
  private:
   /// Emits what happens to vector `index`, given a register with its values of a stream.
-  using WithOperand = std::function<void(std::size_t index, isa::Vector operand)>;
+  using WithOperand = FunctionRef<void(std::size_t index, isa::Vector operand)>;
 
-  void with_stream(int stream, const WithOperand& body) const;
+  void with_stream(int stream, WithOperand body) const;
   /// Does nothing if the conversion does not read the stream.
   void apply_stream(isa::Op op, int stream) const;
   void add_old_values() const;
@@ -31,7 +31,7 @@ class Converter {
   void multiply_and_add_zero_point() const;
   void estimate_quotients() const;
   /// Emits a body that runs at least if a value is NaN or beyond 2^16 in size.
-  void if_any_is_wild(const isa::Emitter::Body& body) const;
+  void if_any_is_wild(isa::Emitter::Body body) const;
   void round_to_narrow_integers() const;
   void round_to_s32(isa::Vector value, std::size_t index) const;
   void add_saturating(isa::Vector whole, isa::Vector zero_point) const;

@@ -21,7 +21,7 @@ struct Estimate {
   }
 
   /// Emits a body that runs if any lane of the estimates, which are s32, needs the division.
-  static void emit_if_in_doubt(isa::Emitter& emit, const isa::Vectors& estimates, const isa::Emitter::Body& body) {
+  static void emit_if_in_doubt(isa::Emitter& emit, const isa::Vectors& estimates, isa::Emitter::Body body) {
     const auto least = emit.vector();
     emit.move(least, estimates[0]);
     for (int index = 1; index < estimates.size(); ++index) emit.apply(isa::Op::min_u16, least, estimates[index]);

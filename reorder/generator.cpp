@@ -38,7 +38,7 @@ class Generator {
   }
 
   /// Leaves the pointers as it found them.
-  void emit_axis(const TileAxis& axis, Index Arguments::* count, const std::function<void(int)>& body) {
+  void emit_axis(const TileAxis& axis, Index Arguments::* count, FunctionRef<void(int)> body) {
     if (axis.size == 0) {
       body(axis.tail);
       return;

@@ -124,7 +124,7 @@ void TileAccess::store_rows(VectorSpan values, Slots slots) const {
   }
 }
 
-void TileAccess::shuffle(Vector result, VectorSpan chunks, const std::function<int(int)>& byte_of) const {
+void TileAccess::shuffle(Vector result, VectorSpan chunks, FunctionRef<int(int)> byte_of) const {
   bool started = false;
   for (int chunk = 0; chunk < std::ssize(chunks); ++chunk) {
     const auto within_chunk = [&](int byte) {
@@ -141,7 +141,7 @@ void TileAccess::shuffle(Vector result, VectorSpan chunks, const std::function<i
   }
 }
 
-void TileAccess::pick(Vector value, VectorSpan chunks, const std::function<int(int)>& byte_of) const {
+void TileAccess::pick(Vector value, VectorSpan chunks, FunctionRef<int(int)> byte_of) const {
   if (type_ == DataType::f16) {
     shuffle(value, chunks, [&](int byte) { return byte < 8 ? byte_of(byte / 2) + byte % 2 : -1; });
     isa::order_packed(emit_, value, bytes_);

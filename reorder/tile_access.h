@@ -53,9 +53,9 @@ class TileAccess {
  private:
   void load_rows(isa::Vector value, const Slot& slot) const;
   /// Lane `i` of each segment takes the element at byte `byte_of(i)` of that segment of the chunks, laid end to end.
-  void pick(isa::Vector value, isa::VectorSpan chunks, const std::function<int(int)>& byte_of) const;
+  void pick(isa::Vector value, isa::VectorSpan chunks, FunctionRef<int(int)> byte_of) const;
   /// Byte `i` of each segment takes byte `byte_of(i)` likewise, or 0 if that is negative.
-  void shuffle(isa::Vector result, isa::VectorSpan chunks, const std::function<int(int)>& byte_of) const;
+  void shuffle(isa::Vector result, isa::VectorSpan chunks, FunctionRef<int(int)> byte_of) const;
   /// From elements that lie side by side in the low part of the register.
   void expand(isa::Vector value) const;
   /// Narrows `rows_per_quarter()` vectors or fewer into the first, in the order of `isa::pack`.

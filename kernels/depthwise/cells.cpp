@@ -46,7 +46,7 @@ int CellMaker::most_columns() const {
   return std::max((emit_.free_vectors() - 1) / (format_.cells == Cells::broadcast ? 1 : 2), 1);
 }
 
-void CellMaker::make(std::span<const Column> columns, const Take& take) const {
+void CellMaker::make(std::span<const Column> columns, Take take) const {
   if (format_.cells == Cells::interleaved) {
     columns.size() > 1 ? interleave_all(columns, take) : interleave(columns.front(), take);
   } else if (format_.cells == Cells::broadcast) {
@@ -56,7 +56,7 @@ void CellMaker::make(std::span<const Column> columns, const Take& take) const {
   }
 }
 
-void CellMaker::make_constant(const isa::Address& cell, const Take& take) const {
+void CellMaker::make_constant(const isa::Address& cell, Take take) const {
   const isa::Vectors cells = emit_.vectors(1);
   emit_.move(cells[0], isa::Broadcast{cell});
   for (int step = 0; step < format_.channel_steps(); ++step) {
@@ -98,7 +98,7 @@ void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span
 }
 
 /// Bytes are interleaved into pairs, and those with zeros or with a second pair. The low halves give vectors 0 and 1.
-void CellMaker::interleave(const Column& column, const Take& take) const {
+void CellMaker::interleave(const Column& column, Take take) const {
   const auto& [pixel_at, count] = column;
   const int pair_count = ceil_div(count, 2);
   const int needed = ceil_div(band_vectors_, 2);
@@ -128,7 +128,7 @@ void CellMaker::interleave(const Column& column, const Take& take) const {
   }
 }
 
-void CellMaker::interleave_all(std::span<const Column> columns, const Take& take) const {
+void CellMaker::interleave_all(std::span<const Column> columns, Take take) const {
   const int halves = ceil_div(band_vectors_, 2);
   std::vector<isa::Scoped<Vector>> held;
   for (const auto& [pixel_at, count] : columns) {
@@ -160,7 +160,7 @@ isa::Address CellMaker::repeating(int first_input) const {
 
 /// In packed order, each segment of vector `v` holds outputs `4 * v` and on, of the 16 that it has loaded the inputs
 /// of.
-void CellMaker::repeat(std::span<const Column> columns, const Take& take) const {
+void CellMaker::repeat(std::span<const Column> columns, Take take) const {
   const int depth = dot_depth(format_.operands);
   const int size = format_.group_inputs;
   const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
@@ -173,7 +173,7 @@ void CellMaker::repeat(std::span<const Column> columns, const Take& take) const 
   }
 }
 
-void CellMaker::broadcast(std::span<const Column> columns, const Take& take) const {
+void CellMaker::broadcast(std::span<const Column> columns, Take take) const {
   constexpr int lane_bytes = 4;
   const bool widens = format_.operands == isa::Operands::words;
   const isa::Vectors cells = emit_.vectors(static_cast<int>(columns.size()));
@@ -188,7 +188,7 @@ void CellMaker::broadcast(std::span<const Column> columns, const Take& take) con
   }
 }
 
-void CellMaker::pick(std::span<const Column> columns, const Take& take) const {
+void CellMaker::pick(std::span<const Column> columns, Take take) const {
   const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
   const isa::Vectors cells = emit_.vectors(sources.size());
   const auto pattern = [&](int channel_step, int pixel) {

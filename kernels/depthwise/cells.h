@@ -9,7 +9,6 @@
 //
 // Broadcast cells have the same inputs of one group in every lane: four as they lie, or two of those as words.
 
-#include <functional>
 #include <vector>
 
 #include "kernels/depthwise/format.h"
@@ -36,7 +35,7 @@ struct Column {
 class CellMaker {
  public:
   /// Receives a register of cells from each column, for one of the band's vectors. The last may overwrite them.
-  using Take = std::function<void(isa::VectorSpan cells, int channel_step, int vector, bool is_last)>;
+  using Take = FunctionRef<void(isa::VectorSpan cells, int channel_step, int vector, bool is_last)>;
 
   /// `band` points at the band's packed weights, and `first_channel` holds the number of its first output. Without
   /// that, the addresses of pixels include it, unless the band lists its sources.
@@ -46,25 +45,25 @@ class CellMaker {
   [[nodiscard]] int vectors() const { return format_.is_picked() ? 1 : band_vectors_; }
   /// How many columns it can make at once. With more than one, it leaves a register free.
   [[nodiscard]] int most_columns() const;
-  void make(std::span<const Column> columns, const Take& take) const;
+  void make(std::span<const Column> columns, Take take) const;
   /// For a column whose cells all equal these 32 bits.
-  void make_constant(const isa::Address& cell, const Take& take) const;
+  void make_constant(const isa::Address& cell, Take take) const;
 
  private:
   enum class Half { low, high };
   static constexpr std::array all_halves{Half::low, Half::high};
 
-  void interleave(const Column& column, const Take& take) const;
+  void interleave(const Column& column, Take take) const;
   /// For bytes. It holds the cells of all the columns and vectors before it hands out any.
-  void interleave_all(std::span<const Column> columns, const Take& take) const;
+  void interleave_all(std::span<const Column> columns, Take take) const;
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
   /// The shuffle that gives every lane the same cell, from this input of its segment on.
   [[nodiscard]] isa::Address repeating(int first_input) const;
-  void repeat(std::span<const Column> columns, const Take& take) const;
-  void broadcast(std::span<const Column> columns, const Take& take) const;
-  void pick(std::span<const Column> columns, const Take& take) const;
+  void repeat(std::span<const Column> columns, Take take) const;
+  void broadcast(std::span<const Column> columns, Take take) const;
+  void pick(std::span<const Column> columns, Take take) const;
   [[nodiscard]] isa::Address listed_source(int segment) const;
   /// Where in a pixel a segment's load starts. It holds until the next call.
   [[nodiscard]] isa::Address source_of(isa::Address pixel, int segment = 0) const;

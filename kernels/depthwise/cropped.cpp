@@ -30,8 +30,7 @@ class CroppedGenerator {
 
  private:
   /// Calls `body(cell, weights)`, and returns a register that points past the last.
-  isa::Scoped<Scalar> for_each_cell(Index MultiplyArguments::* count,
-                                    const std::function<void(Address, Scalar)>& body) {
+  isa::Scoped<Scalar> for_each_cell(Index MultiplyArguments::* count, FunctionRef<void(Address, Scalar)> body) {
     auto cell = emit_.scalar(first_cell_);
     emit_.if_set(emit_.argument(count), [&] {
       emit_.repeat_outer(emit_.argument(count), [&] {

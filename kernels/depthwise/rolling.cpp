@@ -110,7 +110,7 @@ class RollingGenerator {
     }
   }
 
-  void for_each_band(const std::function<void(int band)>& body) const {
+  void for_each_band(FunctionRef<void(int band)> body) const {
     const auto last = static_cast<int>(under_way_.size()) - 1;
     for (int band = 0; band <= last; ++band) {
       body(band);

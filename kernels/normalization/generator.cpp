@@ -82,7 +82,7 @@ class Generator {
   }
 
  private:
-  void for_each_row(const Emitter::Body& body) {
+  void for_each_row(Emitter::Body body) {
     emit_.repeat(emit_.argument(&Arguments::rows), [&] {
       body();
       emit_.add(src_, emit_.argument(&Arguments::src_gap));
@@ -91,7 +91,7 @@ class Generator {
   }
 
   /// Calls `body(count)` to emit the code for `most` elements, and for each smaller power of two.
-  void sweep(int most, const std::function<void(int)>& body) {
+  void sweep(int most, FunctionRef<void(int)> body) {
     const auto remaining = emit_.scalar(&Arguments::length);
     for (int count = most; count > 0; count /= 2) {
       emit_.consume(remaining, count, [&] {

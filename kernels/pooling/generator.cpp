@@ -37,14 +37,14 @@ class Generator {
   }
 
  private:
-  void walk(const isa::Address& loop, isa::Scoped<Scalar> pointer, const std::function<void(Scalar)>& body) {
+  void walk(const isa::Address& loop, isa::Scoped<Scalar> pointer, FunctionRef<void(Scalar)> body) {
     emit_.repeat(loop + offsetof(Loop, count), [&] {
       body(pointer);
       emit_.add(pointer, loop + offsetof(Loop, pitch));
     });
   }
 
-  void for_each_tap(Scalar first, std::size_t axis, const std::function<void(Scalar)>& body) {
+  void for_each_tap(Scalar first, std::size_t axis, FunctionRef<void(Scalar)> body) {
     if (axis == std::tuple_size_v<decltype(Arguments::taps)>) {
       body(first);
       return;
@@ -81,7 +81,7 @@ class Generator {
   }
 
   /// Calls `add(sum, values)` for each tap and vector of channels.
-  void sum_taps(Scalar src, const Tile& sums, const std::function<void(Vector, Vector)>& add) {
+  void sum_taps(Scalar src, const Tile& sums, FunctionRef<void(Vector, Vector)> add) {
     const auto values = emit_.vector();
     for_each_tap(src, 0, [&](Scalar tap) {
       for (int v = 0; v < sums.vectors(); ++v) {

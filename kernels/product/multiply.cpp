@@ -53,7 +53,7 @@ class MultiplyGenerator {
 
  private:
   /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
-  using Steps = std::function<void(Scalar source, Index first, Index count)>;
+  using Steps = FunctionRef<void(Scalar source, Index first, Index count)>;
 
   [[nodiscard]] bool lists_outputs() const { return spec_.task != Task::multiply; }
 
@@ -103,7 +103,7 @@ class MultiplyGenerator {
   }
 
   /// Moves `place` on by each panel's outputs.
-  void for_each_panel(int pixels, Scalar place, const std::function<void(const Tile&)>& body) {
+  void for_each_panel(int pixels, Scalar place, FunctionRef<void(const Tile&)> body) {
     emit_.repeat_outer(emit_.argument(&Arguments::panels), [&] {
       body(Tile(emit_, pixels, spec_.channels));
       emit_.add(place, spec_.channels * size_of(output_.type));
@@ -111,7 +111,7 @@ class MultiplyGenerator {
   }
 
   void for_each_sum(const Tile& sums, const PixelAt& pixel_at,
-                    const std::function<void(isa::Vector, const Address&)>& body) const {
+                    FunctionRef<void(isa::Vector, const Address&)> body) const {
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
       for (int v = 0; v < sums.vectors(); ++v) body(sums(pixel, v), pixel_at(pixel) + v * emit_.vector_bytes());
     }
@@ -199,7 +199,7 @@ class MultiplyGenerator {
     });
   }
 
-  void emit_runs(const Tile& sums, const Steps& emit_steps) {
+  void emit_runs(const Tile& sums, Steps emit_steps) {
     if (format_.runs == 1) {
       const auto source = emit_.copy_of(src_);
       emit_run(sums, source, emit_steps);
@@ -214,7 +214,7 @@ class MultiplyGenerator {
     });
   }
 
-  void emit_run(const Tile& sums, Scalar source, const Steps& emit_steps) {
+  void emit_run(const Tile& sums, Scalar source, Steps emit_steps) {
     // Unrolling only has to hide the loop's own instructions, and short code is quick to generate.
     const Index unroll = sums.pixels() * sums.vectors() >= emit_.target().tuning.product.least_loop_steps ? 1 : 2;
     const Index rounds = format_.run_bytes / step_bytes / unroll;

@@ -13,7 +13,7 @@ Index count_panels(const Format& format, const Filter& filter, const isa::Target
 }
 
 void for_each_panel(const Format& format, const WeightReader& weights, const isa::Target& target,
-                    const std::function<void(PanelPacker&, Index, Range)>& body) {
+                    FunctionRef<void(PanelPacker&, Index, Range)> body) {
   const Filter& filter = weights.filter();
   const TileGrid<2> panels({filter.groups, filter.group_outputs}, {1, format.panel_channels(target)});
   pack_in_shares(weights, panels.count(), [&](Range share) {

@@ -2,8 +2,6 @@
 
 // A filter's weights as panels of any size: the offset of each as `Index`, and then the panels of each group in turn.
 
-#include <functional>
-
 #include "kernels/product/packer.h"
 
 namespace qkiln::kernels::product {
@@ -12,7 +10,7 @@ namespace qkiln::kernels::product {
 
 /// Calls `body` with each panel selected in a packer, its number, and the numbers that the same thread takes.
 void for_each_panel(const Format& format, const WeightReader& weights, const isa::Target& target,
-                    const std::function<void(PanelPacker&, Index number, Range share)>& body);
+                    FunctionRef<void(PanelPacker&, Index number, Range share)> body);
 
 /// `sampled` is what `sample_steps` gave, for a format of listed steps.
 [[nodiscard]] PackedBlock pack_panels(const Format& format, const WeightReader& weights, const isa::Target& target,

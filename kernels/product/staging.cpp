@@ -57,7 +57,7 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
   emit_moves(src, dst, spec.bytes % round_bytes);
 }
 
-void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scalar dst, const Emitter::Body& body) {
+void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scalar dst, Emitter::Body body) {
   const isa::Address loop = emit.argument(field);
   const auto src_pitch = emit.scalar(loop + offsetof(CopyLoop, src_pitch));
   const auto dst_pitch = emit.scalar(loop + offsetof(CopyLoop, dst_pitch));

@@ -54,7 +54,7 @@ class Generator {
 
   void emit_block(int channels) { spec_.is_linear ? interpolate(channels) : copy(channels); }
 
-  void for_each_output(const Emitter::Body& body) {
+  void for_each_output(Emitter::Body body) {
     emit_.move(dst_, block_dst_);
     emit_.move(weight_, span_weights_);
     emit_.repeat(field(&Span::outputs), [&] {

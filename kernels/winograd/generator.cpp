@@ -12,7 +12,7 @@ using Arguments = TransformArguments;
 constexpr Index pointer_bytes = sizeof(std::byte*);
 
 /// Calls `body(patch, scratch)` for each patch.
-void for_each_patch(Emitter& emit, Index pitch, const std::function<void(Scalar, Scalar)>& body) {
+void for_each_patch(Emitter& emit, Index pitch, FunctionRef<void(Scalar, Scalar)> body) {
   const auto patch = emit.scalar(&Arguments::patches);
   const auto scratch = emit.scalar(&Arguments::scratch);
   emit.repeat(emit.argument(&Arguments::patch_count), [&] {

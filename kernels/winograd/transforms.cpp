@@ -8,7 +8,7 @@ using isa::Op;
 using isa::Shift;
 using isa::Vector;
 
-void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, const std::function<void(int, Vector)>& take) {
+void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, FunctionRef<void(int, Vector)> take) {
   const auto result = emit.vector();
   const auto give = [&](int number, Op op, Vector a, Vector b) {
     emit.apply(op, result, a, b);
@@ -45,7 +45,7 @@ void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, const std::functi
   give(2, Op::subtract_i16, line[4], line[3]);
 }
 
-void emit_output_line(isa::Emitter& emit, const std::function<isa::Address(int)>& product, isa::VectorSpan outputs) {
+void emit_output_line(isa::Emitter& emit, FunctionRef<isa::Address(int)> product, isa::VectorSpan outputs) {
   const auto sum_and_difference = [&](Vector sum, Vector difference, int first) {
     emit.load(difference, product(first));
     emit.apply(Op::add_i32, sum, difference, product(first + 1));

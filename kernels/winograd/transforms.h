@@ -17,7 +17,6 @@
 #include <array>
 #include <compare>
 #include <cstdint>
-#include <functional>
 
 #include "isa/emitter.h"
 
@@ -55,9 +54,9 @@ template <int Side, class Value>
 
 /// Multiplies the words in `line` by B', and hands each result to `take(number, vector)`. It overwrites the line, and
 /// borrows two registers.
-void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, const std::function<void(int, isa::Vector)>& take);
+void emit_input_line(isa::Emitter& emit, isa::VectorSpan line, FunctionRef<void(int, isa::Vector)> take);
 
 /// Multiplies the s32 in memory at `product(number)` by A'. It borrows two registers.
-void emit_output_line(isa::Emitter& emit, const std::function<isa::Address(int)>& product, isa::VectorSpan outputs);
+void emit_output_line(isa::Emitter& emit, FunctionRef<isa::Address(int)> product, isa::VectorSpan outputs);
 
 }  // namespace qkiln::kernels::winograd

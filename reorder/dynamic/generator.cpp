@@ -30,7 +30,7 @@ constexpr isa::Entry<QuantizerArguments> widen_entry{0};
 constexpr isa::Entry<QuantizerArguments> quantize_entry{1};
 
 /// Loads a round of values, and then each smaller power of two. Lanes beyond the last value hold 0.
-void sweep(Emitter& emit, const std::function<void(const isa::Vectors& values, int count)>& body) {
+void sweep(Emitter& emit, FunctionRef<void(const isa::Vectors& values, int count)> body) {
   const auto src = emit.scalar(&QuantizerArguments::src);
   const auto remaining = emit.scalar(&QuantizerArguments::count);
   for (int count = vectors_per_round * emit.lanes(); count > 0; count /= 2) {

@@ -145,9 +145,7 @@ TEST_P(EachTarget, BitsChooseBodiesAndRegisters) {
 TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
   for (const int count : {1, 2, 7, 9}) {
     const Program program = [&](Emitter& emit, Scalar tallies, const isa::Address& value) {
-      const auto mark = [&](int number) -> Emitter::Body {
-        return [&, number] { tally(emit, at(tallies, number * slot)); };
-      };
+      const auto mark = [&](int number) { return [&, number] { tally(emit, at(tallies, number * slot)); }; };
       emit.repeat(count - 1, mark(0));
       emit.repeat_outer(value, [&] { emit.repeat(value, [&] { emit.repeat(count, mark(1)); }); });
       const auto remaining = emit.scalar(value);
