@@ -80,6 +80,10 @@ struct DenseTuning {
   double strip_fetch_moves = 5;
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.
   double strip_row_calls = 2;
+  /// Runs can be skipped if this share of them lies in the padding. Each then packs and tests as much as a further
+  /// step would, which shorter ones do not make up for.
+  double least_skipped_share = 0.01;
+  Index least_skipped_steps = 12;
 };
 
 struct CroppedTuning {

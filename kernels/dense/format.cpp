@@ -5,6 +5,7 @@
 
 #include "kernels/output/stage.h"
 #include "kernels/product/paired.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::dense {
 namespace {
@@ -12,6 +13,18 @@ namespace {
 using product::Arithmetic;
 
 constexpr Index least_run_bytes = 2 * product::step_bytes;
+
+/// Of the filter's rows, over all outputs.
+double share_in_padding(Window window) {
+  window[2] = {};
+  return 1 - Census(window).products / (real(window.taps()) * real(window.output_pixels()));
+}
+
+bool gains_by_skipping(const Format& format, const Window& window, const isa::Target& target) {
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  return format.runs > 1 && format.runs <= most_skipping_runs && format.steps_per_run() >= tuning.least_skipped_steps &&
+         share_in_padding(window) >= tuning.least_skipped_share;
+}
 
 /// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
 /// are joined into one run instead.
@@ -26,6 +39,7 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
                                                      weights.expected_batch() * filter.window.output_pixels());
   format.steps.all = real(format.runs * format.steps_per_run());
+  format.skips_runs = gains_by_skipping(format, filter.window, target);
   return format;
 }
 
@@ -104,6 +118,7 @@ std::optional<Format> listed_for_strip(const Format& regular, const Filter& filt
   if (regular.runs != filter.window[0].kernel * filter.window[1].kernel) return std::nullopt;
   Format listed = regular;
   listed.arithmetic = Arithmetic::mirrored;
+  listed.skips_runs = false;
   listed.run_pitch = 2 * strip_row_bytes(regular, target);
   listed.planes = filter.window[0].kernel;
   listed.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
@@ -134,6 +149,7 @@ bool can_lie_down(const Format& format, const Window& window) {
   return format.runs == 1 && width.kernel == 1 && width.input == 1 && width.output == 1 && width.pad == 0;
 }
 
+// Skipped runs count as multiplied. With credit for them, this family would win layers that cropping runs faster.
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index panels = count_panels(format, filter, target);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/dense/boxes.h"
+#include "kernels/product/regular_steps.h"
 
 namespace qkiln::kernels::dense {
 namespace {
@@ -84,7 +85,9 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels),
-            .panel_bytes = static_cast<Index>(format.steps.all * format.panel_vectors * target.vector_bytes)};
+            .panel_bytes = format.is_listed()
+                               ? static_cast<Index>(format.steps.all * format.panel_vectors * target.vector_bytes)
+                               : regular_panel_bytes(format, target, panel_channels)};
   int tile = plan.spec.panels.pixels(target);
   plan.staging = can_read_in_place(problem, format, target, tile) ? Staging::none : Staging::sheets;
   if (takes_strip(format, filter, target)) {

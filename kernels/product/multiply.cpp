@@ -190,31 +190,52 @@ class MultiplyGenerator {
 
   void emit_regular_steps(const Tile& sums, Scalar weights) {
     const isa::DotProduct dot(emit_, format_.operands());
-    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+    const auto steps = [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), at(weights, step * step_pitch(sums)));
         prefetch(sums, at(weights, step * step_pitch(sums)));
       }
       emit_.add(weights, count * step_pitch(sums));
+    };
+    for_each_run([&](const Address& run) {
+      if (!format_.skips_runs) {
+        emit_run(sums, run, steps);
+        return;
+      }
+      emit_.if_set(skip_flag(run), [&] { skip_run(sums, weights); }, [&] { emit_run(sums, run, steps); });
+      emit_.add(weights, step_pitch(sums));
     });
   }
 
-  void emit_runs(const Tile& sums, Steps emit_steps) {
+  /// Moves `weights` to the run's sums, and multiplies those.
+  void skip_run(const Tile& sums, Scalar weights) {
+    emit_.add(weights, format_.steps_per_run() * step_pitch(sums));
+    const auto product = emit_.vector();
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit_.move(product, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
+      emit_.apply(Op::multiply_i32, product, at(weights, v * emit_.vector_bytes()));
+      emit_.apply_to_all(Op::add_i32, sums.column(v), product);
+    }
+  }
+
+  [[nodiscard]] static Address skip_flag(const Address& run) { return isa::Emitter::member(run, &Run::is_skipped); }
+
+  /// The body gets the address of each `Run`, if there are several.
+  void for_each_run(FunctionRef<void(const Address&)> body) {
     if (format_.runs == 1) {
-      const auto source = emit_.copy_of(src_);
-      emit_run(sums, source, emit_steps);
+      body({});
       return;
     }
-    const auto next_offset = emit_.scalar(&Arguments::run_offsets);
+    const auto run = emit_.scalar(&Arguments::runs);
     emit_.repeat(format_.runs, [&] {
-      const auto source = emit_.scalar(at(next_offset));
-      emit_.add(source, src_);
-      emit_.add(next_offset, Index{sizeof(Index)});
-      emit_run(sums, source, emit_steps);
+      body(at(run));
+      emit_.add(run, Index{sizeof(Run)});
     });
   }
 
-  void emit_run(const Tile& sums, Scalar source, Steps emit_steps) {
+  void emit_run(const Tile& sums, const Address& run, Steps emit_steps) {
+    const auto source = emit_.copy_of(src_);
+    if (format_.runs > 1) emit_.add(source, isa::Emitter::member(run, &Run::offset));
     // Unrolling only has to hide the loop's own instructions, and short code is quick to generate.
     const Index unroll = sums.pixels() * sums.vectors() >= emit_.target().tuning.product.least_loop_steps ? 1 : 2;
     const Index rounds = format_.run_bytes / step_bytes / unroll;
@@ -269,10 +290,15 @@ class MultiplyGenerator {
     const Tile sums(emit_, pixels, 1);
     const isa::DotProduct dot(emit_, format_.operands());
     clear(sums);
-    emit_runs(sums, [&](Scalar source, Index first, Index count) {
+    const auto steps = [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
         emit_step(sums, dot, at(source, offset_from(first, step)), ones_for(first + step));
       }
+    };
+    for_each_run([&](const Address& run) {
+      const auto add_run = [&] { emit_run(sums, run, steps); };
+      // The sums of a skipped run's weights include their shifts.
+      format_.skips_runs ? emit_.if_set(skip_flag(run), [] {}, add_run) : add_run();
     });
     for (int pixel = 0; pixel < pixels; ++pixel) {
       emit_.store_partial(row_sums_ + pixel * int32_bytes, sums(pixel, 0), int32_bytes);

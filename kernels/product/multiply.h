@@ -43,9 +43,17 @@ struct MultiplySpec {
   [[nodiscard]] int pixels(const isa::Target& target) const;
 };
 
+/// It has no defaults, so that room for a list of them costs nothing.
+struct Run {
+  Index offset;  ///< From a pixel's start.
+  /// If the format skips runs: whether this one holds only the zero point, in every pixel.
+  std::int32_t is_skipped;
+};
+
 struct MultiplyArguments {
   const std::byte* src = nullptr;
-  const Index* run_offsets = nullptr;  ///< From a pixel's start, for each run. Unused with a single run.
+  const Run* runs = nullptr;        ///< Unused with a single run.
+  std::int32_t src_zero_point = 0;  ///< For skipped runs, and for `Task::accumulate`.
   Index pixels = 0;
   Index panels = 0;
   const std::byte* weights = nullptr;
@@ -64,7 +72,6 @@ struct MultiplyArguments {
   // For listed addresses, in place of the destination and the residual.
   const ListedPixel* outputs = nullptr;
   Index channel_offset = 0;  ///< Bytes to add to their addresses.
-  std::int32_t src_zero_point = 0;
 };
 
 /// Emits a function that, for each tile of pixels, passes over the panels.

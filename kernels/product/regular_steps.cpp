@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace qkiln::kernels::product {
 namespace {
@@ -136,15 +137,26 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
     if (is_shifted) array_at<std::int32_t>(lanes)[c] = middle - some.unsigned_zero_point(c);
   }
   const Index run_depth = weights.depth / format.runs;
+  const auto sum_of = [&](Index c, Index depth) {
+    return writer.sum(c) - static_cast<std::uint32_t>(depth * some.unsigned_zero_point(c));
+  };
+  std::array<std::uint32_t, most_panel_channels> earlier{};
+  std::byte* steps = lanes + (is_shifted ? pitch : 0);
   for (Index run = 0; run < format.runs; ++run) {
     for (Index first = 0; first < run_depth; first += WeightStream::longest_stretch) {
       const Index end = std::min(first + WeightStream::longest_stretch, run_depth);
-      writer.write(weights.stretch({run * run_depth + first, run * run_depth + end}), first,
-                   lanes + (run * format.steps_per_run() + (is_shifted ? 1 : 0)) * pitch);
+      writer.write(weights.stretch({run * run_depth + first, run * run_depth + end}), first, steps);
     }
+    steps += format.steps_per_run() * pitch;
+    if (!format.skips_runs) continue;
+    for (Index c = 0; c < weights.outputs; ++c) {
+      const std::uint32_t so_far = sum_of(c, (run + 1) * run_depth);
+      array_at<std::uint32_t>(steps)[c] = so_far - std::exchange(earlier[c], so_far);
+    }
+    steps += pitch;
   }
   for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
-    sums[c].weights = writer.sum(c) - static_cast<std::uint32_t>(weights.depth * some.unsigned_zero_point(c));
+    sums[c].weights = sum_of(c, weights.depth);
     if (format.arithmetic == Arithmetic::signed_bytes) sums[c].missing = isa::byte_centre * sums[c].weights;
   }
 }
@@ -153,7 +165,8 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
 
 Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels) {
   const Index shifts = format.arithmetic == Arithmetic::shifted ? 1 : 0;
-  return (shifts + format.runs * format.steps_per_run()) * step_pitch(target, channels);
+  const Index run_sums = format.skips_runs ? 1 : 0;
+  return (shifts + format.runs * (format.steps_per_run() + run_sums)) * step_pitch(target, channels);
 }
 
 void pack_regular_slice(const Format& format, const isa::Target& target, const WeightStream& weights,
