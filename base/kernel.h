@@ -75,6 +75,8 @@ class Prepared {
   virtual void fill(const Values& values) = 0;
 };
 
+[[nodiscard]] constexpr bool contains(Range range, Index value) { return value >= range.begin && value < range.end; }
+
 /// Cuts a range of numbers at the multiples of `size`. Calls `body(n, range)` for the `n`-th stretch of `size`
 /// numbers, with the range counted from that stretch's start.
 template <class Body>

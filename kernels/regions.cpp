@@ -100,6 +100,7 @@ Census::Census(const Window& window) {
     distinct_taps *= real(distinct);
     products *= axis_products;
   }
+  share_inside = products / (real(window.taps()) * real(window.output_pixels()));
 }
 
 }  // namespace qkiln::kernels

@@ -1,6 +1,6 @@
 #pragma once
 
-// Cuts an output by which taps lie inside the image, for the depthwise kernels that multiply no others.
+// Cuts an output by which taps lie inside the image, for the kernels that multiply no others and for their costs.
 //
 // | Term    | Meaning |
 // |---------|---------|
@@ -73,6 +73,7 @@ struct Census {
   double regions = 1;
   double distinct_taps = 1;  ///< That lie inside the image at some output.
   double products = 1;       ///< Of an output pixel and a tap.
+  double share_inside = 1;   ///< Those products, over all that the window has.
 };
 
 }  // namespace qkiln::kernels

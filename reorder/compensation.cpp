@@ -93,7 +93,7 @@ class SumDriver final : public qkiln::Kernel<Call> {
     const int run_length = plan.spec.length / static_cast<int>(plan.run_totals.size());
     const std::uint32_t* run = sums.data();
     for (const Index offset : plan.run_totals) {
-      if (const Index place = first_total + offset; place >= owned.begin && place < owned.end) {
+      if (const Index place = first_total + offset; contains(owned, place)) {
         std::uint32_t total = 0;
         std::memcpy(&total, call.compensation + place, sizeof total);
         total += factor_ * std::accumulate(run, run + run_length, std::uint32_t{0});

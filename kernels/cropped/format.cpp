@@ -95,9 +95,8 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
-  const double all_products = real(filter.window.taps()) * real(filter.window.output_pixels());
   const Census census(filter.window);
-  if (census.products > (1 - target.tuning.cropped.least_padding) * all_products) {
+  if (census.share_inside > 1 - target.tuning.cropped.least_padding) {
     return {.refusal = "few taps lie in the padding"};
   }
   const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };

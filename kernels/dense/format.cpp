@@ -17,7 +17,7 @@ constexpr Index least_run_bytes = 2 * product::step_bytes;
 /// Of the filter's rows, over all outputs.
 double share_in_padding(Window window) {
   window[2] = {};
-  return 1 - Census(window).products / (real(window.taps()) * real(window.output_pixels()));
+  return 1 - Census(window).share_inside;
 }
 
 bool gains_by_skipping(const Format& format, const Window& window, const isa::Target& target) {

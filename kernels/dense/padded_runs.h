@@ -65,8 +65,6 @@ class PaddedRuns {
   }
 
  private:
-  [[nodiscard]] static bool contains(Range range, Index value) { return value >= range.begin && value < range.end; }
-
   const WindowAxis& depth_;
   const WindowAxis& height_;
   RunSet all_;  ///< That can be skipped.

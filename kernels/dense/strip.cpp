@@ -17,7 +17,7 @@ Strip::Strip(const BoxStaging& staging)
   if (rows_.present.size() > 0 && columns_.present.size() > 0)
     present_planes_ = filter().window[0].taps_inside(output_plane_);
   for (Index plane = 0; plane < planes(); ++plane) {
-    const Range rows = plane >= present_planes_.begin && plane < present_planes_.end ? rows_.present : Range{};
+    const Range rows = contains(present_planes_, plane) ? rows_.present : Range{};
     pad(plane, {0, rows.begin}, {0, columns_.size});
     pad(plane, rows, {0, columns_.present.begin});
     pad(plane, rows, {columns_.present.end, columns_.size});

@@ -38,7 +38,7 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
 double share_of_sweeps_taken(const Format& format, Window window) {
   if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
   window[format.axes[2]] = {};
-  return Census(window).products / real(window.taps()) / real(window.output_pixels());
+  return Census(window).share_inside;
 }
 
 /// Whose sums leave so many registers, and those of the output stage.

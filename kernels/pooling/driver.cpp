@@ -34,7 +34,7 @@ class Driver final : public PoolingKernel {
   void run(const PoolingCall& call, const Share& share) const override {
     rows_.for_each(share.rows, [&](const TileGrid<4>::Tile& row) {
       for (Index column = row[3].begin; column < row[3].end;) {
-        const bool is_whole = column >= whole_windows_.begin && column < whole_windows_.end;
+        const bool is_whole = contains(whole_windows_, column);
         const Index count = is_whole ? std::min(whole_windows_.end, row[3].end) - column : 1;
         pool(call, row[0].begin, {row[1].begin, row[2].begin, column}, count);
         column += count;
