@@ -197,6 +197,14 @@ TEST(KernelChoice, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
   }
 }
 
+TEST(KernelChoice, SmallGroupsTakeWinogradOnlyOnManyPatches) {
+  const NamedTarget& avx2 = *std::ranges::find(all_instruction_sets(), Isa::avx2, &NamedTarget::isa);
+  for (const int side : {8, 12, 24}) {
+    const ConvolutionCase problem(grouped(24, 8, 8, {side, side}, {3, 3}), usual);
+    EXPECT_EQ(kernel_of(problem, avx2), side < 24 ? "grouped_evenly_words" : "winograd_4x4") << problem.description;
+  }
+}
+
 TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
   for (NamedTarget target : all_instruction_sets()) {
     if (target.target.dot != isa::Dot::fused || target.isa == Isa::sse41) continue;
