@@ -74,6 +74,10 @@ struct DenseTuning {
   int small_image_tiles = 4;
   /// Deeper windows spend too little of their time on staging to gain from a strip.
   Index most_strip_depth = 2048;
+  /// Listed steps gain even then, if their sheets would copy each pixel so many times.
+  double least_deep_overlap = 3.5;
+  /// A strip's rows have room for a tile of runs, so longer ones would take too much scratch.
+  Index most_deep_run_bytes = 4096;
   /// More rows of outputs share few further rows of a strip, and take scratch.
   int most_strip_rows = 16;
   /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2 into a strip.

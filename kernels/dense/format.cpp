@@ -67,6 +67,24 @@ double sheet_cycles(const Format& format, const Filter& filter, const isa::Targe
          real(calls) * cycles.call / real(window[1].output * window[2].output);
 }
 
+/// Deep windows spend little of their time on sheets, unless a tap is a short copy or windows overlap much.
+bool is_too_deep_for_strip(const Format& format, const Filter& filter, const isa::Target& target) {
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  if (filter.depth() <= tuning.most_strip_depth) return false;
+  const Window& window = filter.window;
+  const double overlap = real(window[1].kernel * window[2].kernel) / real(window[1].stride * window[2].stride);
+  const bool has_small_groups = filter.groups > 1 && filter.group_inputs <= cache_line;
+  const bool sheets_are_dear = has_small_groups || (format.is_listed() && overlap >= tuning.least_deep_overlap);
+  return !sheets_are_dear || format.run_bytes > tuning.most_deep_run_bytes;
+}
+
+/// Unlike that of sheets, the pitch of its windows cannot be spread. The sheets of listed steps are so much larger that
+/// they win only where a whole tile would fall into one set.
+bool strip_crowds_cache(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Index pitch = window_pitch(format, filter);
+  return format.is_listed() ? pitch % page_bytes == 0 : product::crowds_cache(target, pitch);
+}
+
 bool fits_strip(const Format& format, const Filter& filter, const isa::Target& target) {
   const Window& window = filter.window;
   const auto reads_every_pixel = [](const WindowAxis& axis) {
@@ -76,8 +94,7 @@ bool fits_strip(const Format& format, const Filter& filter, const isa::Target& t
       format.is_listed() ? format.run_pitch > 0 : format.runs == window[0].kernel * window[1].kernel;
   return runs_are_rows && window[1].kernel * window[2].kernel > 1 && reads_every_pixel(window[1]) &&
          reads_every_pixel(window[2]) && format.run_bytes >= least_run_bytes &&
-         filter.depth() <= target.tuning.dense.most_strip_depth &&
-         !product::crowds_cache(target, window_pitch(format, filter));
+         !is_too_deep_for_strip(format, filter, target) && !strip_crowds_cache(format, filter, target);
 }
 
 /// Likewise, with what the product loses by starting anew in each row.

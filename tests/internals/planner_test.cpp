@@ -97,6 +97,29 @@ TEST(ConvolutionPlan, GroupsCopyNoWindowsOfDilatedOr3DFilters) {
   }
 }
 
+TEST(ConvolutionPlan, GroupsCopyNoWindowsOfLargeFilters) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (Layer layer : {Layer{4, 24, 24, {1, 11, 11}, 2}, Layer{4, 32, 32, {3, 7, 7}, 2}}) {
+      layer.image = {layer.kernel[0] > 1 ? 16 : 1, 96, 96};
+      EXPECT_FALSE(plans_for(layer, target).front().copies_windows) << name << ", " << to_string(layer);
+    }
+  }
+}
+
+TEST(ConvolutionPlan, ListedStepsCopyDeepWindowsOnlyIfThoseOverlapLittleOrAreVeryLong) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    if (target.dot == isa::Dot::fused) continue;
+    for (const auto& [layer, copies] : {std::pair(Layer{1, 256, 16, {1, 4, 4}}, false),
+                                        {Layer{1, 1024, 16, {1, 3, 3}}, false},
+                                        {Layer{1, 384, 16, {1, 3, 3}, 2}, true},
+                                        {Layer{1, 1100, 16, {1, 4, 4}}, true}}) {
+      const LayerPlan dense = plans_for(on_image(layer, 48), target).front();
+      EXPECT_EQ(dense.copies_windows, copies) << name << ", " << to_string(layer);
+      EXPECT_LT(dense.scratch_bytes, 2 << 20) << name << ", " << to_string(layer);
+    }
+  }
+}
+
 TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index dilation : {1, 2}) {

@@ -275,6 +275,17 @@ TEST(Strip, PlanesOfA3DFilterTakeTurns) {
   }
 }
 
+TEST(Strip, DeepWindows) {
+  for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
+    const ConvolutionData data{.weights = weights, .with_hint = true};
+    expect_match(dense(131, 9, {3, 37}, {1, 17}), data);
+    expect_match(dense(1024, 9, {3, 24}, {1, 4}), data);
+    expect_match(dense(128, 1, {5, 70}, {3, 3}), data);
+    expect_match(padded(dense(86, 9, {13, 61}, {5, 5}, {2, 2}), {{1, 1}, {1, 1}}), data);
+    expect_match(padded(grouped(2, 24, 9, {15, 45}, {11, 11}, {2, 2}), {{1, 1}, {1, 1}}), data);
+  }
+}
+
 TEST(Strip, WeightsServeNarrowImagesAndManyThreads) {
   BackwardExecutor executor(7);
   for (const Fill weights : {Fill::wide_bell, Fill::highest}) {
