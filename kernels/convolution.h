@@ -40,6 +40,7 @@ struct Filter {
 struct WeightsView {
   Filter filter{};
   Index batch = 1;
+  bool is_hinted = false;  ///< If not, the size of the window's input is a guess.
   DataType type = DataType::s8;
   const std::uint8_t* data = nullptr;
   Index group_stride = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <ranges>
 
 namespace qkiln::kernels {
 namespace {
@@ -47,11 +48,28 @@ Filter folded_filter(const Filter& plain, Fold fold) {
 bool may_pay(const Filter& plain, Fold fold) {
   // It bounds what folding adds to the memory, and keeps the folded filter within the library's limit.
   constexpr Index most_weights = Index{1} << 20;
-  if (fold.times < 2 || folded_columns(plain, fold).size() < 2 * fold.times) return false;
+  const Index least_columns = fold.is_abreast ? 2 * fold.times : fold.times;
+  if (fold.times < 2 || folded_columns(plain, fold).size() < least_columns) return false;
   const Filter filter = folded_filter(plain, fold);
   // Only windows that overlap share anything.
   if (!fold.is_abreast && filter.window[2].kernel >= fold.times * plain.window[2].kernel) return false;
   return filter.depth() <= most_weights / filter.outputs();
+}
+
+/// As many as may pay, unless fewer leave much less of a narrow image to the plain filter. On wide images those are
+/// slower, so a guessed size does not count.
+Index times_in_lanes(const WeightsView& plain, const isa::Target& target) {
+  Index most = target.lanes() / plain.filter.outputs();
+  while (most > 1 && !may_pay(plain.filter, {.times = most})) --most;
+  if (!plain.is_hinted || most < 2) return most;
+
+  constexpr double least_gain = 1.1;
+  const WindowAxis& width = plain.filter.window[2];
+  const auto taps_in_a_row = [&](Index times) {
+    return real(width.output / times) * real(width.span_of(times)) + real(width.output % times * width.kernel);
+  };
+  const Index best = std::ranges::min(std::views::iota(Index{2}, most + 1), {}, taps_in_a_row);
+  return least_gain * taps_in_a_row(best) < taps_in_a_row(most) ? best : most;
 }
 
 Component plain_component(const ConvolutionProblem& problem, Range columns) {
@@ -70,8 +88,9 @@ std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, In
 
 }  // namespace
 
-std::vector<Fold> folds_of(const Filter& plain, const isa::Target& target) {
-  std::vector<Fold> folds{{.times = target.lanes() / plain.outputs()}};
+std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target) {
+  const Filter& plain = weights.filter;
+  std::vector<Fold> folds{{.times = times_in_lanes(weights, target)}};
   if (plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1) {
     folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
   }
@@ -90,7 +109,9 @@ double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, co
   const bool loads_each_tap = has_left_edge(plain.filter(), fold) && fold.times >= window[2].kernel;
   const double loads =
       loads_each_tap ? real(columns.size()) * real(plain.filter().outputs() * window.taps()) / target.vector_bytes : 0;
-  return plain_cycles * (1 - real(columns.size()) / real(window[2].output)) +
+  // A few columns of a dense filter fill neither tiles nor Winograd's patches.
+  const Index wasted_columns = fold.is_abreast ? 0 : 2 * edges;
+  return plain_cycles * real(window[2].output - columns.size() + wasted_columns) / real(window[2].output) +
          rows * (edges * calls_per_edge * target.tuning.cycles.call + loads * target.tuning.cycles.move);
 }
 

@@ -29,8 +29,8 @@ struct Fold {
   bool is_abreast = false;
 };
 
-/// Those that fill a vector, and may pay.
-[[nodiscard]] std::vector<Fold> folds_of(const Filter& plain, const isa::Target& target);
+/// Those that may pay.
+[[nodiscard]] std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target);
 
 /// What the folded filter's estimate leaves out. Most is the plain one's share, which would take `plain_cycles` alone.
 [[nodiscard]] double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target);

@@ -16,7 +16,7 @@ class Strategy {
   Strategy(const kernels::WeightsView& weights, Folding folding, const isa::Target& target)
       : weights_(weights), target_(target), plain_(choose_family(weights_, target)), cycles_(plain_.cycles) {
     if (folding == Folding::never) return;
-    for (const kernels::Fold fold : folds_of(weights.filter, target)) {
+    for (const kernels::Fold fold : folds_of(weights, target)) {
       const kernels::Choice choice = choose_family(FoldedWeights(weights_, fold).reader(), target);
       const double cycles = choice.cycles + cycles_left(weights_, fold, plain_.cycles, target);
       if (cycles >= cycles_) continue;

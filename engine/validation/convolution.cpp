@@ -51,6 +51,7 @@ void expect(kernels::WeightsView& view, std::size_t rank, const InputHint& hint)
   check("the hint's padding", hint.padding.end, 0);
   require_at_least(convolution_subject, "the hint's batch", hint.batch, 0);
   view.batch = std::clamp<Index>(hint.batch, 1, huge);
+  view.is_hinted = !hint.input.empty();
   const bool is_forward = view.filter.direction == kernels::Direction::forward;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     kernels::WindowAxis& own = view.filter.window[view.filter.window.size() - rank + axis];

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/folding.h"
 #include "kernels/product/doubled_steps.h"
 #include "plans.h"
 #include "reorder/loops.h"
@@ -128,6 +129,19 @@ TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
         EXPECT_EQ(dense.copies_windows, dilation > 1) << name << ", " << to_string(layer);
       }
     }
+  }
+}
+
+TEST(Folding, FitsANarrowImageOnlyIfItsSizeIsKnown) {
+  const isa::Target& avx2 = std::ranges::find(all_instruction_sets(), Isa::avx2, &NamedTarget::isa)->target;
+  for (const auto& [width, is_hinted, times] :
+       {std::tuple(5, true, 5), {14, true, 7}, {28, true, 7}, {28, false, 8}, {32, true, 8}, {255, true, 8}}) {
+    kernels::WeightsView weights{.filter = {.groups = 1, .group_inputs = 16, .group_outputs = 1},
+                                 .is_hinted = is_hinted};
+    weights.filter.window[2] = {.kernel = 3, .input = width, .output = width, .pad = 1};
+    const std::vector<kernels::Fold> folds = folds_of(weights, avx2);
+    ASSERT_EQ(folds.size(), 1U) << "width " << width;
+    EXPECT_EQ(folds.front().times, times) << "width " << width;
   }
 }
 

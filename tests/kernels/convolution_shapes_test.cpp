@@ -309,6 +309,17 @@ TEST(Folded, EveryWidthAndFewChannels) {
   }
 }
 
+TEST(Folded, AnyNumberOfPixelsServesOtherWidthsToo) {
+  for (int width = 2; width <= 33; ++width) {
+    for (const int outputs : {1, 2}) {
+      ConvolutionCase problem(dense(11, outputs, {3, width}, {3, 5}), {.with_hint = true});
+      EXPECT_TRUE(problem.matches_portable());
+      problem.hint = {.input = {3, 35 - width}};
+      EXPECT_TRUE(problem.matches_portable());
+    }
+  }
+}
+
 TEST(Folded, EveryHeightOfARowsLastTile) {
   for (int width = 32; width <= 300; width += 7) expect_match_once(dense(5, 1, {2, width}, {3, 3}));
 }

@@ -205,6 +205,16 @@ TEST(KernelChoice, SmallGroupsTakeWinogradOnlyOnManyPatches) {
   }
 }
 
+TEST(KernelChoice, OneOutputFoldsOnNarrowImagesAtEveryVectorWidth) {
+  for (const int side : {7, 14, 30}) {
+    const ConvolutionCase problem(dense(128, 1, {side, side}, {7, 7}), usual);
+    for (const NamedTarget& target : all_instruction_sets()) {
+      const std::string kernel = kernel_of(problem, target);
+      EXPECT_TRUE(kernel.starts_with("folded_")) << target.name << " takes " << kernel << ": " << problem.description;
+    }
+  }
+}
+
 TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
   for (NamedTarget target : all_instruction_sets()) {
     if (target.target.dot != isa::Dot::fused || target.isa == Isa::sse41) continue;
