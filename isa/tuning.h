@@ -178,6 +178,8 @@ struct ElementwiseTuning {
 struct ReorderTuning {
   /// Enough elements to hide a call, and few enough to share out evenly.
   Index box_elements = Index{16} * 1024;
+  /// With fewer, calls would cost more than a smaller box saves.
+  Index least_box_elements = 1024;
   /// A transpose takes this many bytes of each line of its transposed side in a box: runs that prefetchers notice.
   Index transposed_run_bytes = 512;
   /// If that is the source, it writes at least this many of each row.
@@ -188,7 +190,7 @@ struct ReorderTuning {
   /// fetches a later one's.
   Index near_bytes = Index{8} << 20;
   Index ahead_bytes = 256;
-  /// For the transposed side of a box. It shares L2 with a source that may be four times as large.
+  /// For the side of a box whose lines are used in parts. It shares L2 with a source that may be four times as large.
   double l1_share = 0.5;
   double l2_share = 0.25;
 };

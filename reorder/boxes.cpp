@@ -23,6 +23,10 @@ Index columns_up_to(const NestPlan& planned, Index most) {
   return side_of(planned.inner[2], planned.spec.columns, most);
 }
 
+/// The room in L1 that each iteration's line takes up. Lines at a pitch that is a multiple of a large power of two use
+/// only some of the cache's sets.
+Index crowding_of(const Loop& loop, int stream) { return std::gcd(loop.pitches[stream], Index{page_bytes}); }
+
 /// With as many planes as it takes to hide a call.
 BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index rows, Index columns) {
   return {even_block(planned.inner[0].extent, tuning.box_elements / (rows * columns)), rows, columns};
@@ -44,8 +48,7 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
   planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
 
-  // Lines at a pitch that is a multiple of a large power of two use only some of the cache's sets.
-  const Index crowding = std::gcd(columns.pitches[stream], Index{page_bytes});
+  const Index crowding = crowding_of(columns, stream);
   if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes) {
     planned.buffers_boxes = true;
     planned.spec.columns.pitches[stream] = BoxBuffer::pitch;
@@ -62,17 +65,37 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   return box_of(planned, tuning, box_rows, columns_up_to(planned, most_columns));
 }
 
-/// Other boxes only have to be small enough to share out.
-BoxSize plain_box(const NestPlan& planned, const isa::ReorderTuning& tuning) {
+/// Between blocks and pixels, rows are short and lie far apart, and each plane goes on where the last one's rows ended.
+/// So the next needs their lines again, or the neighbours that came with them, unless those were evicted.
+bool loses_lines_between_planes(const NestPlan& planned, Index box_rows, const isa::Target& target) {
+  const auto& [planes, rows, columns] = planned.inner;
+  const Index step = std::abs(planes.pitches[Stream::src]);
+  const Index crowding = crowding_of(rows, Stream::src);
+  return planes.extent > 1 && box_rows * crowding > target.l1_bytes &&
+         (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
+}
+
+/// Other boxes must be small enough to share out, and have few enough rows to keep their lines.
+BoxSize plain_box(const NestPlan& planned, const isa::Target& target) {
+  const isa::ReorderTuning& tuning = target.tuning.reorder;
   const Index columns = columns_up_to(planned, tuning.box_elements);
-  return box_of(planned, tuning, rows_up_to(planned, tuning.box_elements / columns), columns);
+  Index rows = rows_up_to(planned, tuning.box_elements / columns);
+  // Fewer rows cut the destination into short runs, which a wide one in memory cannot afford.
+  const int dst_bytes = size_of(planned.spec.conversion.dst_type);
+  const bool waits_for_dst = dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes;
+  if (loses_lines_between_planes(planned, rows, target) && !waits_for_dst) {
+    const Index staying = target.of_l1(tuning.l1_share) / crowding_of(planned.inner[1], Stream::src);
+    const Index for_a_call = tuning.least_box_elements / columns / planned.inner[0].extent;
+    rows = rows_up_to(planned, std::max(staying, for_a_call));
+  }
+  return box_of(planned, tuning, rows, columns);
 }
 
 }  // namespace
 
 void cut_into_boxes(NestPlan& planned, const isa::Target& target) {
-  const BoxSize box = kind_of(planned.spec) == Kind::transpose ? plan_transposed_boxes(planned, target)
-                                                               : plain_box(planned, target.tuning.reorder);
+  const BoxSize box =
+      kind_of(planned.spec) == Kind::transpose ? plan_transposed_boxes(planned, target) : plain_box(planned, target);
   const auto& [planes, rows, columns] = planned.inner;
   planned.boxes = TileGrid<4>({count_iterations(planned.outer), planes.extent, columns.extent, rows.extent},
                               {1, box.planes, box.columns, box.rows});

@@ -352,6 +352,19 @@ TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index side : {30, 32}) {
+      const Dims dims{1, 1024, side, side};
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::u8, "nChw16c"}, {dims, DataType::u8, "nhwc"}, {}}, target);
+      Index blocks = 0;
+      plan.nests.at(0).boxes.for_each({0, 1}, [&](const auto& box) { blocks = box.back().size(); });
+      EXPECT_EQ(blocks <= target.tuning.l1_ways, side == 32) << name << " takes " << blocks;
+    }
+  }
+}
+
 TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index batch : {1, 64}) {

@@ -140,6 +140,18 @@ TEST(ReorderBlocks, CopiesOfFewChannelsFillWholeBlocks) {
   }
 }
 
+/// Such pitches make boxes of a few blocks or pixels, and these sizes end in a part of one.
+TEST(ReorderBlocks, ToAndFromPixelsAtPitchesThatArePowersOfTwo) {
+  const auto placements = std::span(all_placements).first(2);
+  for (const char* blocks : {"nChw4c", "nChw16c"}) {
+    for (const Types types : std::span(size_pairs).first(4)) {
+      expect_right(between({1, 211, 16, 32}, types, blocks, "nhwc", per_channel), placements);
+      expect_right(between({1, 1024, 7, 11}, types, "nhwc", blocks, per_channel), placements);
+    }
+    expect_right(copying({1, 211, 32, 32}, u8, blocks, "nhwc"), placements);
+  }
+}
+
 TEST(ReorderBlocks, ShortBlocksShareAVector) {
   for (const char* from : {"nChw4c", "nChw8c"}) {
     for (int channels = 8; channels <= 140; channels += 4) {
