@@ -62,6 +62,11 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes : cache_line / src_bytes;
   const Index run_bytes = box_rows * bytes;
   const Index most_columns = std::clamp(least_columns, room / std::max(run_bytes, crowding), room / run_bytes);
+  // If a box has all the columns, it reads on along their runs before it jumps to another plane.
+  if (reads && most_columns >= columns.extent) {
+    const Index long_rows = rows_up_to(planned, std::max(box_rows, tuning.box_elements / columns.extent));
+    return box_of(planned, tuning, long_rows, columns.extent);
+  }
   return box_of(planned, tuning, box_rows, columns_up_to(planned, most_columns));
 }
 

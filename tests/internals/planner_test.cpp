@@ -352,16 +352,30 @@ TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
   }
 }
 
+TileGrid<4>::Tile first_box(const Dims& dims, DataType type, const char* from, const char* to,
+                            const isa::Target& target) {
+  TileGrid<4>::Tile first;
+  const reorder::Plan plan = reorder::make_plan({{dims, type, from}, {dims, type, to}, {}}, target);
+  plan.nests.at(0).boxes.for_each({0, 1}, [&](const TileGrid<4>::Tile& box) { first = box; });
+  return first;
+}
+
 TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index side : {30, 32}) {
-      const Dims dims{1, 1024, side, side};
-      const reorder::Plan plan =
-          reorder::make_plan({{dims, DataType::u8, "nChw16c"}, {dims, DataType::u8, "nhwc"}, {}}, target);
-      Index blocks = 0;
-      plan.nests.at(0).boxes.for_each({0, 1}, [&](const auto& box) { blocks = box.back().size(); });
+      const Index blocks = first_box({1, 1024, side, side}, DataType::u8, "nChw16c", "nhwc", target).back().size();
       EXPECT_EQ(blocks <= target.tuning.l1_ways, side == 32) << name << " takes " << blocks;
     }
+  }
+}
+
+TEST(ReorderPlan, TransposesOfFewChannelsReadLongRunsOfOneImage) {
+  const Dims dims{32, 10, 60, 120};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto [outer, images, channels, pixels] = first_box(dims, DataType::f32, "nchw", "nhwc", target);
+    EXPECT_EQ(images.size(), 1) << name;
+    EXPECT_EQ(channels.size(), 10) << name;
+    EXPECT_GE(pixels.size(), 1024) << name;
   }
 }
 

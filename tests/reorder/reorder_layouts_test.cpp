@@ -64,6 +64,12 @@ TEST(ReorderTranspose, EveryTail) {
   }
 }
 
+TEST(ReorderTranspose, LongRunsOfFewChannels) {
+  for (const char* to : {"nhwc", "nChw8c"}) {
+    for (const DataType from : {u8, f32}) expect_right(between({2, 19, 37, 67}, {from, f32}, "nchw", to, per_channel));
+  }
+}
+
 /// Such pitches send one side through a buffer, and these sizes end in a part of it.
 TEST(ReorderTranspose, PitchesThatArePowersOfTwo) {
   const auto placements = std::span(all_placements).first(2);
