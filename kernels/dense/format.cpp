@@ -78,8 +78,8 @@ bool is_too_deep_for_strip(const Format& format, const Filter& filter, const isa
   return !sheets_are_dear || format.run_bytes > tuning.most_deep_run_bytes;
 }
 
-/// Unlike that of sheets, the pitch of its windows cannot be spread. The sheets of listed steps are so much larger that
-/// they win only where a whole tile would fall into one set.
+/// A strip cannot spread the pitch of its windows. Listed steps have such large sheets that they prefer a crowded
+/// strip, unless its whole tile would fall into one set.
 bool strip_crowds_cache(const Format& format, const Filter& filter, const isa::Target& target) {
   const Index pitch = window_pitch(format, filter);
   return format.is_listed() ? pitch % page_bytes == 0 : product::crowds_cache(target, pitch);

@@ -281,6 +281,7 @@ TEST(Strip, DeepWindows) {
     expect_match(dense(131, 9, {3, 37}, {1, 17}), data);
     expect_match(dense(1024, 9, {3, 24}, {1, 4}), data);
     expect_match(dense(128, 1, {5, 70}, {3, 3}), data);
+    expect_match(padded(grouped(2, 20, 9, {523, 25}, {520, 2}), {{1, 0}, {0, 0}}), data);
     expect_match(padded(dense(86, 9, {13, 61}, {5, 5}, {2, 2}), {{1, 1}, {1, 1}}), data);
     expect_match(padded(grouped(2, 24, 9, {15, 45}, {11, 11}, {2, 2}), {{1, 1}, {1, 1}}), data);
   }
