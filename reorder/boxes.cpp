@@ -71,29 +71,29 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
 }
 
 /// Between blocks and pixels, rows are short and lie far apart, and each plane goes on where the last one's rows ended.
-/// So the next needs their lines again, or the neighbours that came with them, unless those were evicted.
-bool loses_lines_between_planes(const NestPlan& planned, Index box_rows, const isa::Target& target) {
+/// So the next needs their lines again, or the neighbours that came with them, and too many rows would evict those.
+Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index box_columns,
+                                 const isa::Target& target) {
+  const isa::ReorderTuning& tuning = target.tuning.reorder;
   const auto& [planes, rows, columns] = planned.inner;
   const Index step = std::abs(planes.pitches[Stream::src]);
   const Index crowding = crowding_of(rows, Stream::src);
-  return planes.extent > 1 && box_rows * crowding > target.l1_bytes &&
-         (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
+  const bool needs_lines_again =
+      planes.extent > 1 && (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
+  if (!needs_lines_again || box_rows * crowding <= target.l1_bytes) return box_rows;
+  // Fewer rows cut the destination into short runs, which a wide one in memory cannot afford.
+  const int dst_bytes = size_of(planned.spec.conversion.dst_type);
+  if (dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes) return box_rows;
+  const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
+  return rows_up_to(planned, std::max(target.of_l1(tuning.l1_share) / crowding, for_a_call));
 }
 
-/// Other boxes must be small enough to share out, and have few enough rows to keep their lines.
+/// Other boxes are small enough to share out.
 BoxSize plain_box(const NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   const Index columns = columns_up_to(planned, tuning.box_elements);
-  Index rows = rows_up_to(planned, tuning.box_elements / columns);
-  // Fewer rows cut the destination into short runs, which a wide one in memory cannot afford.
-  const int dst_bytes = size_of(planned.spec.conversion.dst_type);
-  const bool waits_for_dst = dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes;
-  if (loses_lines_between_planes(planned, rows, target) && !waits_for_dst) {
-    const Index staying = target.of_l1(tuning.l1_share) / crowding_of(planned.inner[1], Stream::src);
-    const Index for_a_call = tuning.least_box_elements / columns / planned.inner[0].extent;
-    rows = rows_up_to(planned, std::max(staying, for_a_call));
-  }
-  return box_of(planned, tuning, rows, columns);
+  const Index rows = rows_up_to(planned, tuning.box_elements / columns);
+  return box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);
 }
 
 }  // namespace

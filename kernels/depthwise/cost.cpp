@@ -122,11 +122,9 @@ std::optional<Work> estimate_cropped(const Format& format, const Filter& filter,
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const Work by_lines = estimate(format, filter, batch, target);
   const Census census(filter.window);
-  const double pixels = real(filter.window.output_pixels());
   const double all_cells = real(format.cell_count());
   // A cell counts if any of its pixels lies inside the image. Neighbours mostly do so together, as two would by chance.
-  const double inside = census.products / pixels / real(filter.window.taps());
-  const double cells = all_cells * (1 - std::pow(1 - inside, format.cell_pixels() > 1 ? 2 : 1));
+  const double cells = all_cells * (1 - std::pow(1 - census.share_inside, format.cell_pixels() > 1 ? 2 : 1));
   const double cell = format.channel_steps() * step_cycles(target, format.operands) +
                       operations_per_column(format, format.sweeps[0], target) * cycles.shuffle +
                       tuning.listed_cell_cycles;

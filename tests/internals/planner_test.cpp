@@ -133,7 +133,7 @@ TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
 }
 
 TEST(Folding, FitsANarrowImageOnlyIfItsSizeIsKnown) {
-  const isa::Target& avx2 = std::ranges::find(all_instruction_sets(), Isa::avx2, &NamedTarget::isa)->target;
+  const isa::Target& avx2 = target_of(Isa::avx2).target;
   for (const auto& [width, is_hinted, times] :
        {std::tuple(5, true, 5), {14, true, 7}, {28, true, 7}, {28, false, 8}, {32, true, 8}, {255, true, 8}}) {
     kernels::WeightsView weights{.filter = {.groups = 1, .group_inputs = 16, .group_outputs = 1},

@@ -120,7 +120,7 @@ TEST(KernelChoice, IsPinnedForEveryBackend) {
   for (const Row& row : rows()) {
     const ConvolutionCase problem(row.shape, row.data);
     for (std::size_t column = 0; column < column_isas.size(); ++column) {
-      const NamedTarget& target = *std::ranges::find(all_instruction_sets(), column_isas[column], &NamedTarget::isa);
+      const NamedTarget& target = target_of(column_isas[column]);
       EXPECT_EQ(kernel_of(problem, target), row.kernels[column]) << target.name << ": " << problem.description;
     }
   }
@@ -128,8 +128,7 @@ TEST(KernelChoice, IsPinnedForEveryBackend) {
 
 TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
   for (std::size_t column = 0; column < column_isas.size(); ++column) {
-    const isa::Target& target =
-        std::ranges::find(all_instruction_sets(), column_isas[column], &NamedTarget::isa)->target;
+    const isa::Target& target = target_of(column_isas[column]).target;
     const bool is_fused = target.dot == isa::Dot::fused;
     Names all =
         is_fused
@@ -198,7 +197,7 @@ TEST(KernelChoice, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
 }
 
 TEST(KernelChoice, SmallGroupsTakeWinogradOnlyOnManyPatches) {
-  const NamedTarget& avx2 = *std::ranges::find(all_instruction_sets(), Isa::avx2, &NamedTarget::isa);
+  const NamedTarget& avx2 = target_of(Isa::avx2);
   for (const int side : {8, 12, 24}) {
     const ConvolutionCase problem(grouped(24, 8, 8, {side, side}, {3, 3}), usual);
     EXPECT_EQ(kernel_of(problem, avx2), side < 24 ? "grouped_evenly_words" : "winograd_4x4") << problem.description;

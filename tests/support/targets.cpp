@@ -37,6 +37,8 @@ const std::vector<NamedTarget>& all_instruction_sets() {
   return targets;
 }
 
+const NamedTarget& target_of(Isa isa) { return *std::ranges::find(all_instruction_sets(), isa, &NamedTarget::isa); }
+
 const std::vector<NamedTarget>& tested_instruction_sets() {
   static const std::vector<NamedTarget> targets = [] {
     std::vector<NamedTarget> tested;

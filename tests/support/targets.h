@@ -22,6 +22,9 @@ struct NamedTarget {
 /// every width meets every dot product. It is the same list on every processor, which need not run them.
 const std::vector<NamedTarget>& all_instruction_sets();
 
+/// The first of them for a backend.
+const NamedTarget& target_of(Isa isa);
+
 /// Those of them that this process runs and `tested_isas()` selects.
 const std::vector<NamedTarget>& tested_instruction_sets();
 
