@@ -178,6 +178,8 @@ struct ElementwiseTuning {
 struct ReorderTuning {
   /// Enough elements to hide a call, and few enough to share out evenly.
   Index box_elements = Index{16} * 1024;
+  /// Loops that hold fewer between them run inside a plane, where they need no calls.
+  Index call_elements = 4096;
   /// With fewer, calls would cost more than a smaller box saves.
   Index least_box_elements = 1024;
   /// A transpose takes this many bytes of each line of its transposed side in a box: runs that prefetchers notice.

@@ -4,6 +4,7 @@ qkiln_add_layer(reorder USES isa SOURCES
   digits.cpp
   dynamic/generator.cpp
   generator.cpp
+  joins.cpp
   layout_name.cpp
   loops.cpp
   memory_desc.cpp

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <numeric>
+#include <utility>
 
 #include "base/pages.h"
 
@@ -29,7 +31,59 @@ Index crowding_of(const Loop& loop, int stream) { return std::gcd(loop.pitches[s
 
 /// With as many planes as it takes to hide a call.
 BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index rows, Index columns) {
-  return {even_block(planned.inner[0].extent, tuning.box_elements / (rows * columns)), rows, columns};
+  const Index plane = count_iterations(planned.spec.short_loops) * rows * columns;
+  return {even_block(planned.inner[0].extent, tuning.box_elements / plane), rows, columns};
+}
+
+bool needs_buffer(const NestPlan& planned, const isa::Target& target) {
+  const Loop& columns = planned.inner[2];
+  const Index crowding = crowding_of(columns, planned.spec.transposed_stream());
+  return crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes;
+}
+
+/// The loop that moves least in either tensor goes innermost, so a line is used up soon after it is first touched.
+void order_by_locality(std::vector<Loop>& loops) {
+  std::ranges::stable_sort(loops, std::greater(), [](const Loop& loop) {
+    return std::min(std::abs(loop.pitches[Stream::src]), loop.pitches[Stream::dst]);
+  });
+}
+
+/// The loop that gave the planes so far becomes a short one, inside them.
+void widen_planes(NestPlan& planned, const Loop& loop) {
+  std::vector<Loop>& short_loops = planned.spec.short_loops;
+  const Loop inside = std::exchange(planned.inner[0], loop);
+  if (inside.extent > 1) short_loops.insert(short_loops.begin(), inside);
+}
+
+Index count_in_planes(const NestPlan& planned) {
+  const auto& [planes, rows, columns] = planned.inner;
+  return planes.extent * count_iterations(planned.spec.short_loops) * rows.extent * columns.extent;
+}
+
+/// The planes are the first loop from the inside that makes a call worth its cost.
+void take_planes(NestPlan& planned, const isa::ReorderTuning& tuning) {
+  do {
+    widen_planes(planned, take_innermost(planned.outer));
+  } while (!planned.outer.empty() && count_in_planes(planned) < tuning.call_elements);
+}
+
+/// A buffered box has one run for each column. If the rows are too few for it, loops that continue them fill it.
+BoxSize plan_buffered_boxes(NestPlan& planned) {
+  const auto& [planes, rows, columns] = planned.inner;
+  const int stream = planned.spec.transposed_stream();
+  planned.buffers_boxes = true;
+  planned.spec.columns.pitches[stream] = BoxBuffer::pitch;
+  Index planes_in_a_run = 1;
+  for (Index run = rows.extent * rows.pitches[stream]; run < BoxBuffer::run_bytes; run *= planes.extent) {
+    const auto next = std::ranges::find(planned.outer, run, [&](const Loop& loop) { return loop.pitches[stream]; });
+    if (next == planned.outer.end()) break;
+    widen_planes(planned, *next);
+    planned.outer.erase(next);
+    planes_in_a_run = BoxBuffer::run_bytes / run;
+  }
+  return {.planes = even_block(planes.extent, planes_in_a_run),
+          .rows = rows_up_to(planned, BoxBuffer::run_bytes / rows.pitches[stream]),
+          .columns = columns_up_to(planned, BoxBuffer::columns)};
 }
 
 /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
@@ -39,22 +93,18 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   const auto& [planes, rows, columns] = planned.inner;
   const int src_bytes = size_of(planned.spec.conversion.src_type);
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
-  const bool reads = planned.spec.src_access == Access::transposed;
-  const int stream = reads ? Stream::src : Stream::dst;
+  const int stream = planned.spec.transposed_stream();
+  const bool reads = stream == Stream::src;
   const int bytes = reads ? src_bytes : dst_bytes;
   const Index elements = rows.extent * columns.extent;
   const Index least_pitch =
       std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
   planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
+  if (needs_buffer(planned, target)) return plan_buffered_boxes(planned);
 
+  take_planes(planned, tuning);
   const Index crowding = crowding_of(columns, stream);
-  if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes) {
-    planned.buffers_boxes = true;
-    planned.spec.columns.pitches[stream] = BoxBuffer::pitch;
-    return {.rows = rows_up_to(planned, BoxBuffer::run_bytes / bytes),
-            .columns = columns_up_to(planned, BoxBuffer::columns)};
-  }
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);
   const bool streams = !reads && elements * src_bytes > target.l2_bytes;
   const Index room = streams ? target.of_l2(tuning.l2_share) : target.of_l1(tuning.l1_share);
@@ -89,8 +139,9 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
 }
 
 /// Other boxes are small enough to share out.
-BoxSize plain_box(const NestPlan& planned, const isa::Target& target) {
+BoxSize plan_plain_boxes(NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;
+  take_planes(planned, tuning);
   const Index columns = columns_up_to(planned, tuning.box_elements);
   const Index rows = rows_up_to(planned, tuning.box_elements / columns);
   return box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);
@@ -99,8 +150,9 @@ BoxSize plain_box(const NestPlan& planned, const isa::Target& target) {
 }  // namespace
 
 void cut_into_boxes(NestPlan& planned, const isa::Target& target) {
-  const BoxSize box =
-      kind_of(planned.spec) == Kind::transpose ? plan_transposed_boxes(planned, target) : plain_box(planned, target);
+  order_by_locality(planned.outer);
+  const BoxSize box = kind_of(planned.spec) == Kind::transpose ? plan_transposed_boxes(planned, target)
+                                                               : plan_plain_boxes(planned, target);
   const auto& [planes, rows, columns] = planned.inner;
   planned.boxes = TileGrid<4>({count_iterations(planned.outer), planes.extent, columns.extent, rows.extent},
                               {1, box.planes, box.columns, box.rows});

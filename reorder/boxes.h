@@ -12,7 +12,8 @@ struct BoxBuffer {
   static constexpr Index pitch = run_bytes + cache_line;  ///< An odd number of lines, which uses every set.
 };
 
-/// For a nest whose loops and tile are chosen. It also decides whether boxes are fetched or buffered.
+/// For a nest whose rows, columns and tile are chosen. It orders the other loops, picks the planes among them, and
+/// decides whether boxes are fetched or buffered.
 void cut_into_boxes(NestPlan& planned, const isa::Target& target);
 
 }  // namespace qkiln::reorder

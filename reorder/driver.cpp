@@ -78,11 +78,12 @@ void copy_runs(std::byte* to, Index to_pitch, const std::byte* from, Index from_
 /// Not inlined, so that only these reorders need the buffer's stack.
 [[gnu::noinline]] void run_buffered(const NestPlan& planned, const isa::Code& code, Arguments box) {
   alignas(cache_line) std::array<std::byte, BoxBuffer::columns * BoxBuffer::pitch> buffer;
-  const int stream = planned.spec.src_access == Access::transposed ? Stream::src : Stream::dst;
+  const int stream = planned.spec.transposed_stream();
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the code takes its addresses as numbers.
   auto* const tensor = reinterpret_cast<std::byte*>(box.addresses[stream]);
   const Index pitch = planned.inner[2].pitches[stream];
-  const Index bytes = box.rows * planned.inner[1].pitches[stream];
+  const Index bytes =
+      box.planes * count_iterations(planned.spec.short_loops) * box.rows * planned.inner[1].pitches[stream];
   box.addresses[stream] = reinterpret_cast<Index>(buffer.data());
   if (stream == Stream::src) copy_runs(buffer.data(), BoxBuffer::pitch, tensor, pitch, box.columns, bytes);
   code.call(Spec::planes, box);
@@ -117,10 +118,9 @@ class Driver final : public Kernel {
 
  private:
   static void run_nest(const Call& call, const NestPlan& planned, const isa::Code& code, Range boxes) {
-    static constexpr std::int32_t zero = 0;
     Arguments arguments = call.values != nullptr ? static_cast<const Values*>(call.values)->arguments() : Arguments{};
     Offsets origin = arguments.addresses;
-    origin[Stream::src] = planned.nest.is_padding ? reinterpret_cast<Index>(&zero) : reinterpret_cast<Index>(call.src);
+    origin[Stream::src] = reinterpret_cast<Index>(call.src);
     origin[Stream::dst] = reinterpret_cast<Index>(call.dst);
     advance(origin, {.pitches = planned.nest.origin}, 1);
     arguments.plane_pitches = planned.inner[0].pitches;

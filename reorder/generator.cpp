@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <bit>
+#include <span>
 #include <vector>
 
 #include "isa/lanes.h"
@@ -23,9 +25,7 @@ class Generator {
 
   void emit_planes() {
     emit_.repeat(emit_.argument(&Arguments::planes), [&] {
-      emit_axis(spec_.rows, &Arguments::rows, [&](int rows) {
-        emit_axis(spec_.columns, &Arguments::columns, [&](int columns) { emit_tile(rows, columns); });
-      });
+      emit_plane(spec_.short_loops);
       for (int stream = 0; stream < Stream::count; ++stream) {
         if (pointers_[stream]) emit_.add(*pointers_[stream], field(&Arguments::plane_pitches, stream));
       }
@@ -35,6 +35,28 @@ class Generator {
  private:
   [[nodiscard]] isa::Address field(Offsets Arguments::* list, int stream) const {
     return emit_.argument(list) + stream * Index{sizeof(Index)};
+  }
+
+  /// Leaves the pointers as it found them, as `emit_axis` does.
+  void emit_plane(std::span<const Loop> short_loops) {
+    if (short_loops.empty()) {
+      emit_axis(spec_.rows, &Arguments::rows, [&](int rows) {
+        emit_axis(spec_.columns, &Arguments::columns, [&](int columns) { emit_tile(rows, columns); });
+      });
+      return;
+    }
+    const Loop& loop = short_loops.front();
+    emit_.repeat_outer(emit_.constant(loop.extent), [&] {
+      emit_plane(short_loops.subspan(1));
+      advance(loop.pitches, 1);
+    });
+    advance(loop.pitches, -loop.extent);
+  }
+
+  void advance(const Offsets& pitches, Index iterations) {
+    for (int stream = 0; stream < Stream::count; ++stream) {
+      if (pointers_[stream]) emit_.add(*pointers_[stream], pitches[stream] * iterations);
+    }
   }
 
   /// Leaves the pointers as it found them.
@@ -51,9 +73,7 @@ class Generator {
       const auto remaining = emit_.scalar(count);
       emit_.consume(remaining, axis.size, [&] {
         body(axis.size);
-        for (int stream = 0; stream < Stream::count; ++stream) {
-          if (axis.pitches[stream] != 0) emit_.add(*pointers_[stream], axis.size * axis.pitches[stream]);
-        }
+        advance(axis.pitches, axis.size);
       });
       if (axis.tail > 0) emit_.if_equal(remaining, axis.tail, [&] { body(axis.tail); });
     });
@@ -62,7 +82,9 @@ class Generator {
   void emit_tile(int rows, int columns) {
     if (spec_.fetches_rows) fetch_rows(rows);
     if (spec_.block_bytes > 0 && !copies_whole_blocks()) zero_blocks(rows, columns);
-    if (spec_.copies_bytes && spec_.dst_access == Access::transposed) {
+    if (spec_.is_padding) {
+      zero_tile(rows, columns);
+    } else if (spec_.copies_bytes && spec_.dst_access == Access::transposed) {
       transpose_bytes(rows, columns);
     } else if (spec_.copies_bytes) {
       copy_bytes(rows, columns * size_of(spec_.conversion.dst_type));
@@ -90,14 +112,27 @@ class Generator {
   }
 
   void zero_blocks(int rows, int columns) {
-    const bool are_rows = spec_.columns.pitches[Stream::dst] == size_of(spec_.conversion.dst_type);
+    has_contiguous_rows() ? zero_runs(rows, 1, spec_.block_bytes) : zero_runs(1, columns, spec_.block_bytes);
+  }
+
+  void zero_tile(int rows, int columns) {
+    const int bytes = size_of(spec_.conversion.dst_type);
+    has_contiguous_rows() ? zero_runs(rows, 1, columns * bytes) : zero_runs(rows, columns, bytes);
+  }
+
+  [[nodiscard]] bool has_contiguous_rows() const {
+    return spec_.columns.pitches[Stream::dst] == size_of(spec_.conversion.dst_type);
+  }
+
+  /// A run starts at each of these elements. Its last store overlaps the one before, and so needs no pieces.
+  void zero_runs(int rows, int columns, int bytes) {
     const auto zeros = emit_.vector();
     emit_.zero(zeros);
-    for (int block = 0; block < (are_rows ? rows : columns); ++block) {
-      const isa::Address start = are_rows ? dst().address_of(block, 0) : dst().address_of(0, block);
-      for (int offset = 0; offset < spec_.block_bytes; offset += emit_.vector_bytes()) {
-        emit_.store_partial(start + offset, zeros, std::min(emit_.vector_bytes(), spec_.block_bytes - offset));
-      }
+    const int step = std::min<int>(emit_.vector_bytes(), std::bit_floor<unsigned>(bytes));
+    for (int run = 0; run < rows * columns; ++run) {
+      const isa::Address start = dst().address_of(run / columns, run % columns);
+      for (int offset = 0; offset < bytes; offset += step)
+        emit_.store_partial(start + std::min(offset, bytes - step), zeros, step);
     }
   }
 

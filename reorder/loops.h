@@ -3,6 +3,7 @@
 // The normal form of a reorder: boxes of nested loops, in which every address is linear.
 
 #include <array>
+#include <compare>
 #include <optional>
 #include <vector>
 
@@ -32,6 +33,8 @@ using Offsets = std::array<Index, Stream::count>;
 struct Loop {
   Index extent = 1;
   Offsets pitches{};
+
+  auto operator<=>(const Loop&) const = default;
 };
 
 /// Outermost in the destination first. Every loop has more than one iteration and runs forwards in the destination, and
@@ -51,6 +54,14 @@ void normalize(Nest& nest);
 /// Cuts a loop into blocks of `size` iterations, which become a loop of their own inside it. Returns the nest of the
 /// iterations that are left over, if there are any. The loop has at least one whole block.
 [[nodiscard]] std::optional<Nest> cut_into_blocks(Nest& nest, std::size_t level, Index size);
+
+/// A loop of one iteration if there is none.
+[[nodiscard]] inline Loop take_innermost(std::vector<Loop>& loops) {
+  if (loops.empty()) return {};
+  const Loop innermost = loops.back();
+  loops.pop_back();
+  return innermost;
+}
 
 [[nodiscard]] inline Index count_iterations(const std::vector<Loop>& loops) {
   Index iterations = 1;

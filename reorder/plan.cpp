@@ -7,6 +7,7 @@
 #include "base/names.h"
 #include "isa/emitter.h"
 #include "reorder/boxes.h"
+#include "reorder/joins.h"
 
 namespace qkiln::reorder {
 namespace {
@@ -14,8 +15,7 @@ namespace {
 /// Vectors that are converted together, and that one vector of bytes holds.
 constexpr int group = 4;
 
-Conversion plain_copy(DataType type) {
-  const int bytes = size_of(type);
+Conversion plain_copy(int bytes) {
   DataType integer = DataType::s32;
   if (bytes < 4) integer = bytes == 1 ? DataType::u8 : DataType::s16;
   return {.src_type = integer, .dst_type = integer};
@@ -23,7 +23,7 @@ Conversion plain_copy(DataType type) {
 
 Conversion conversion_of(const Problem& problem) {
   const ReorderOptions& options = problem.options;
-  if (!problem.is_scaled() && problem.src.type() == problem.dst.type()) return plain_copy(problem.src.type());
+  if (!problem.is_scaled() && problem.src.type() == problem.dst.type()) return plain_copy(size_of(problem.src.type()));
   return {.src_type = problem.src.type(),
           .dst_type = problem.dst.type(),
           .src_scale = options.src_scales.has_value(),
@@ -39,75 +39,24 @@ bool is_near(const Loop& loop) {
   return std::ranges::all_of(loop.pitches, [](Index pitch) { return std::abs(pitch) < Index{1} << 24; });
 }
 
-/// Whether only the values of a few channels keep the two inner loops from being one.
-bool has_short_pixels(const Nest& nest, const Problem& problem) {
-  if (nest.is_padding || nest.loops.size() < 2) return false;
-  const Loop& channels = nest.loops.back();
-  const Loop& pixels = nest.loops[nest.loops.size() - 2];
-  const auto is_dense = [&](int stream, const MemoryDesc& desc) {
-    return channels.pitches[stream] == size_of(desc.type()) &&
-           pixels.pitches[stream] == channels.extent * channels.pitches[stream];
-  };
-  const auto repeats = [&](int stream, std::optional<Axes> axes) {
-    return pixels.pitches[stream] == 0 &&
-           (channels.pitches[stream] == 0 ||
-            (channels.pitches[stream] == sizeof(float) && problem.count_over(axes) == channels.extent));
-  };
-  const ReorderOptions& options = problem.options;
-  return copies_of_list(channels.extent) > 1 && is_dense(Stream::src, problem.src) &&
-         is_dense(Stream::dst, problem.dst) && repeats(Stream::src_scale, options.src_scales) &&
-         repeats(Stream::src_zero_point, options.src_zero_points) && repeats(Stream::dst_scale, options.dst_scales) &&
-         repeats(Stream::dst_zero_point, options.dst_zero_points);
-}
-
-/// Joins such pixels into rows as long as the repeated values.
-std::vector<Nest> join_pixels(Nest nest) {
-  const std::size_t level = nest.loops.size() - 2;
-  const Index copies = copies_of_list(nest.loops.back().extent);
-  std::optional<Nest> rest;
-  if (nest.loops[level].extent > copies) rest = cut_into_blocks(nest, level, copies);
-  std::vector<Nest> nests{std::move(nest)};
-  if (rest) nests.push_back(std::move(*rest));
-  for (Nest& each : nests) {
-    const auto pixels = each.loops.end() - 2;
-    each.loops.back().extent *= pixels->extent;
-    each.loops.erase(pixels);
-  }
-  return nests;
-}
-
 class NestPlanner {
  public:
   NestPlanner(Nest nest, const Conversion& conversion, const isa::Target& target)
       : target_(target),
         src_bytes_(size_of(conversion.src_type)),
         dst_bytes_(size_of(conversion.dst_type)),
-        planned_{.spec = {.conversion = conversion}, .nest = std::move(nest)} {
+        planned_{.spec = {.conversion = conversion, .is_padding = nest.is_padding}, .nest = std::move(nest)} {
     planned_.outer = planned_.nest.loops;
   }
 
   NestPlan plan() && {
-    const Loop dst_inner = take(std::ssize(planned_.outer) - 1);
+    const Loop dst_inner = take_innermost(planned_.outer);
     if (!plan_across(dst_inner)) plan_by_row(dst_inner);
-    planned_.inner[0] = take(std::ssize(planned_.outer) - 1);
     cut_into_boxes(planned_, target_);
     return std::move(planned_);
   }
 
  private:
-  /// A loop of one iteration if there is none.
-  Loop take(Index position) {
-    if (position < 0) return {};
-    const Loop loop = planned_.outer[position];
-    planned_.outer.erase(planned_.outer.begin() + position);
-    return loop;
-  }
-
-  [[nodiscard]] bool is_copy() const {
-    const Conversion& conversion = planned_.spec.conversion;
-    return conversion.stays_integer() && conversion.src_type == conversion.dst_type;
-  }
-
   static bool is_pixel(const Loop& channels, const Loop& pixels, int stream) {
     return channels.extent <= group && pixels.pitches[stream] == channels.extent * channels.pitches[stream];
   }
@@ -115,7 +64,7 @@ class NestPlanner {
   /// Tries the kernels that shuffle: those for images and transposes.
   bool plan_across(const Loop& dst_inner) {
     Spec& spec = planned_.spec;
-    const std::vector<Loop>& others = planned_.outer;
+    std::vector<Loop>& others = planned_.outer;
     if (dst_inner.pitches[Stream::dst] != dst_bytes_ || others.empty() || !is_near(dst_inner)) return false;
     const int lanes = target_.lanes();
     if (dst_inner.pitches[Stream::src] == src_bytes_) return false;
@@ -123,7 +72,8 @@ class NestPlanner {
     const auto found =
         std::ranges::find(others, src_bytes_, [](const Loop& loop) { return loop.pitches[Stream::src]; });
     if (found == others.end() || !is_near(*found)) return false;
-    const Loop src_inner = take(found - others.begin());
+    const Loop src_inner = *found;
+    others.erase(found);
     // A sum reads the destination row by row, so its shuffles must come first.
     if (!spec.conversion.sum && is_pixel(dst_inner, src_inner, Stream::dst)) {
       spec.dst_access = Access::interleaved;
@@ -133,7 +83,7 @@ class NestPlanner {
       set_tile(src_inner, src_inner.extent, dst_inner, lanes);
     } else if (!spec.conversion.sum && dst_bytes_ < 4 && dst_bytes_ <= src_bytes_) {
       spec.dst_access = Access::transposed;
-      spec.copies_bytes = is_copy() && dst_bytes_ == 1;
+      spec.copies_bytes = spec.conversion.is_copy() && dst_bytes_ == 1;
       set_tile(dst_inner, isa::segment_bytes / dst_bytes_, src_inner, spec.copies_bytes ? target_.vector_bytes : lanes);
     } else {
       spec.src_access = Access::transposed;
@@ -142,12 +92,13 @@ class NestPlanner {
     return true;
   }
 
-  /// Whether every stream that is loaded has whole segments for a row, or one value for all rows.
+  /// Whether every stream that is loaded has whole segments for a row. Values may also be one for each row, or for all.
   [[nodiscard]] bool rows_fill_segments(const Loop& rows, const Loop& columns) const {
     const Spec& spec = planned_.spec;
     for (int stream = 0; stream < Stream::count; ++stream) {
-      const bool is_uniform = rows.pitches[stream] == 0 && columns.pitches[stream] == 0;
-      if (stream != Stream::dst && spec.conversion.reads(stream) && columns.pitches[stream] != 4 && !is_uniform)
+      const bool fills_rows = columns.pitches[stream] == 0 &&
+                              (rows.pitches[stream] == 0 || (rows.pitches[stream] == 4 && stream != Stream::src));
+      if (stream != Stream::dst && spec.conversion.reads(stream) && columns.pitches[stream] != 4 && !fills_rows)
         return false;
     }
     return !spec.copies_bytes && !spec.conversion.sum && src_bytes_ == 4 && columns.extent % 4 == 0 &&
@@ -155,15 +106,16 @@ class NestPlanner {
   }
 
   void plan_by_row(const Loop& columns) {
-    planned_.spec.copies_bytes =
-        is_copy() && columns.pitches[Stream::src] == src_bytes_ && columns.pitches[Stream::dst] == dst_bytes_;
-    const int per_vector = planned_.spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
-    const Loop rows = take(std::ssize(planned_.outer) - 1);
+    Spec& spec = planned_.spec;
+    spec.copies_bytes = spec.conversion.is_copy() && columns.pitches[Stream::dst] == dst_bytes_ &&
+                        (spec.is_padding || columns.pitches[Stream::src] == src_bytes_);
+    const int per_vector = spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
+    const Loop rows = take_innermost(planned_.outer);
     // Short rows fill a group together.
     Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
     if (tile_rows > 1 && rows_fill_segments(rows, columns)) {
-      planned_.spec.rows_per_vector = static_cast<int>(per_vector / columns.extent);
-      tile_rows *= planned_.spec.rows_per_vector;
+      spec.rows_per_vector = static_cast<int>(per_vector / columns.extent);
+      tile_rows *= spec.rows_per_vector;
     }
     set_tile(rows, tile_rows, columns, is_near(columns) ? group * per_vector : 1);
   }
@@ -221,8 +173,9 @@ void zero_blocks_in_tiles(Plan& plan, const Problem& problem) {
 Plan make_plan(const Problem& problem, const isa::Target& target) {
   Plan plan{.conversion = conversion_of(problem)};
   for (Nest& nest : make_nests(problem)) {
-    const Conversion conversion = nest.is_padding ? plain_copy(problem.dst.type()) : plan.conversion;
-    for (Nest& each : has_short_pixels(nest, problem) ? join_pixels(std::move(nest)) : std::vector{std::move(nest)}) {
+    Conversion conversion = nest.is_padding ? plain_copy(size_of(problem.dst.type())) : plan.conversion;
+    if (conversion.is_copy()) conversion = plain_copy(join_elements(nest, size_of(conversion.dst_type)));
+    for (Nest& each : join_short_pixels(std::move(nest), problem)) {
       plan.nests.push_back(NestPlanner(std::move(each), conversion, target).plan());
     }
   }

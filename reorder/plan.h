@@ -1,7 +1,7 @@
 #pragma once
 
-// A reorder is planned as nests of loops (loops.h). Generated code runs the three innermost loops of a nest over tiles
-// that it holds in registers, and the driver runs the others. `TileAccess` emits each kind of tile's loads and stores,
+// A reorder is planned as nests of loops (loops.h). Generated code runs the inner loops of a nest over tiles that it
+// holds in registers, and the driver runs the others. `TileAccess` emits each kind of tile's loads and stores,
 // and `Converter` the arithmetic between them, which all kinds share:
 //
 //     source --load--> lanes of f32 or s32 --zero point, scale, sum, scale, round--> --store--> destination
@@ -13,7 +13,8 @@
 
 namespace qkiln::reorder {
 
-/// A nest and its kernel. The generated code runs three of the loops, a box at a time, and the driver the others.
+/// A nest and its kernel. The generated code runs the inner loops and the spec's short ones, a box at a time, and the
+/// driver the others.
 struct NestPlan {
   Spec spec{};
   Nest nest{};
@@ -21,7 +22,7 @@ struct NestPlan {
   std::array<Loop, 3> inner{};  ///< Planes, rows and columns.
   TileGrid<4> boxes{};          ///< The outer loops as one, planes, columns and rows.
   bool fetches_boxes = false;
-  bool buffers_boxes = false;  ///< The spec then has the buffer's pitch, and a box has one plane.
+  bool buffers_boxes = false;  ///< The spec then has the buffer's pitch, and a box's planes continue its rows.
 };
 
 struct Plan {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "base/data_type.h"
 #include "isa/code.h"
@@ -29,6 +30,7 @@ struct Conversion {
   [[nodiscard]] bool is_scaled() const { return src_scale || src_zero_point || sum || dst_scale || dst_zero_point; }
   /// Plain copies have one integer type on both sides, whatever the tensors hold.
   [[nodiscard]] bool stays_integer() const { return !is_scaled() && is_integer(src_type) && is_integer(dst_type); }
+  [[nodiscard]] bool is_copy() const { return stays_integer() && src_type == dst_type; }
   [[nodiscard]] bool divides() const { return rounding == Rounding::divide_even || rounding == Rounding::divide_away; }
   /// Whether a multiplication stands in for the division, except next to a tie; see estimate.h.
   [[nodiscard]] bool estimates() const { return dst_scale && divides() && is_byte(dst_type); }
@@ -89,14 +91,20 @@ struct Spec {
   Conversion conversion{};
   Access src_access = Access::by_row;
   Access dst_access = Access::by_row;
+  bool is_padding = false;    ///< It writes zero bytes, and reads nothing.
   bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
   int block_bytes = 0;        ///< If not 0, the destination is contiguous in blocks of this size, whose rest is zeroed.
   int rows_per_vector = 1;    ///< More if whole segments of 32-bit elements are all that a row has.
   bool fetches_rows = false;  ///< Whether a transpose fetches ahead along the rows of its other side.
+  /// What each plane runs around its rows, outermost first. Blocked weights have many loops, each too short for a call.
+  std::vector<Loop> short_loops{};
   TileAxis rows{};
   TileAxis columns{};
 
   auto operator<=>(const Spec&) const = default;
+
+  /// Of a transpose.
+  [[nodiscard]] int transposed_stream() const { return src_access == Access::transposed ? Stream::src : Stream::dst; }
 };
 
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);

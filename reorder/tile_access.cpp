@@ -88,6 +88,11 @@ void TileAccess::load_row(Vector value, const Slot& slot) const {
 }
 
 void TileAccess::load_rows(Vector value, const Slot& slot) const {
+  if (column_pitch_ == 0) {
+    emit_.load(value, address_of(slot));
+    emit_.permute(value, [&](int lane) { return lane / slot.count; });
+    return;
+  }
   load_row(value, {.row = slot.row, .count = slot.count});
   for (int lane = slot.count; lane < slot.rows * slot.count; lane += segment_lanes) {
     emit_.insert_segment(value, lane / segment_lanes, address_of(slot.row + lane / slot.count, lane % slot.count));

@@ -379,6 +379,28 @@ TEST(ReorderPlan, TransposesOfFewChannelsReadLongRunsOfOneImage) {
   }
 }
 
+TEST(ReorderPlan, BlockedWeightsTakeFewCalls) {
+  const Dims dims{256, 256, 3, 3};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const char* from : {"oihw", "ohwi", "hwio"}) {
+      for (const char* to : {"OIhw2i8o4i", "OIhw4i16o4i", "OhwI16o4i"}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{dims, DataType::f32, from}, {dims, DataType::s8, to}, {}}, target);
+        EXPECT_GE(product(dims) / plan.nests.at(0).boxes.count(), 2048) << name << ", " << from << " to " << to;
+      }
+    }
+  }
+}
+
+TEST(ReorderPlan, CopiesFourInputsAsOneElement) {
+  const Dims dims{64, 64, 3, 3};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const reorder::Plan plan =
+        reorder::make_plan({{dims, DataType::s8, "ohwi"}, {dims, DataType::s8, "OIhw4i16o4i"}, {}}, target);
+    EXPECT_EQ(name_of(plan.nests.at(0).spec), "reorder_transpose_s32_to_s32") << name;
+  }
+}
+
 TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index batch : {1, 64}) {

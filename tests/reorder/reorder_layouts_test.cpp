@@ -136,6 +136,35 @@ TEST(ReorderBlocks, PacksWeightsWithCompensation) {
                 .options = {.dst_scales = Axes::of({0, 1}), .compensation = Compensation{Axes::of({0, 1})}}});
 }
 
+/// These have up to six loops, most of them short, and padding in runs of any length.
+TEST(ReorderBlocks, WeightsBetweenAnyTwoLayouts) {
+  const auto placements = std::span(all_placements).first(2);
+  const std::array layouts{"oihw", "ohwi", "hwio", "OIhw4i16o4i", "OIhw2i8o4i", "OIhw8i16o2i", "OIhw16o16i", "Ohwi8o"};
+  int turn = 0;
+  for (const char* from : layouts) {
+    for (const char* to : layouts) {
+      for (const Dims& dims : {Dims{48, 32, 3, 3}, Dims{37, 20, 1, 2}, Dims{18, 3, 2, 3}}) {
+        ++turn;
+        expect_right(between(dims, size_pairs[turn % 9], from, to, Axes::from_mask(turn % 4)), placements);
+        expect_right(between(dims, {f32, s8}, from, to, Axes::of({0})), placements);
+        for (const DataType type : {s8, bf16}) expect_right(copying(dims, type, from, to), placements);
+      }
+    }
+  }
+}
+
+/// Such pitches send the taps through a buffer, whose runs take several blocks. These sizes end in a part of a run.
+TEST(ReorderBlocks, TapsAtPitchesThatArePowersOfTwo) {
+  const auto placements = std::span(all_placements).first(2);
+  for (const auto& [dims, blocks] :
+       {std::pair(Dims{70, 8, 7, 7}, "OIhw4i64o4i"), std::pair(Dims{17, 2560, 3, 3}, "Ohwi8o"),
+        std::pair(Dims{27, 256, 3, 3}, "OhwI16o4i")}) {
+    expect_right(copying(dims, s8, "oihw", blocks), placements);
+    expect_right(between(dims, {f32, s8}, "oihw", blocks, Axes::of({0})), placements);
+    expect_right(between(dims, {s8, f32}, blocks, "oihw", Axes::of({0})), placements);
+  }
+}
+
 TEST(ReorderBlocks, CopiesOfFewChannelsFillWholeBlocks) {
   for (const DataType type : {u8, f16, f32}) {
     for (int channels = 1; channels <= 19; ++channels) {
@@ -245,6 +274,8 @@ TEST(Reorder, QuickLayouts) {
   }
   expect_right(copying({1, 3, 1, 69}, u8, "nhwc", "nChw16c"), placements);
   expect_right(between({1, 44, 1, 3}, {f32, u8}, "nChw4c", "nhwc", per_channel), placements);
+  expect_right(between({35, 20, 1, 3}, {f32, s8}, "ohwi", "OIhw2i8o4i", Axes::of({0})), placements);
+  expect_right(copying({35, 20, 1, 3}, s8, "ohwi", "OIhw4i16o4i"), placements);
   expect_right(copying({67, 65}, u8, "ab", "ba"), placements);
   expect_right(copying({1, 2, 1, 69}, u8, "nchw", "nhwc"), placements);
   expect_right(copying({1, 4, 1, 69}, u8, "nhwc", "nchw"), placements);
