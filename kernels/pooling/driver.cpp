@@ -1,11 +1,21 @@
 #include "kernels/pooling/driver.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "kernels/combination.h"
 
 namespace qkiln::kernels::pooling {
 namespace {
+
+/// The code runs along the last axis. If that has one pixel and one tap, as when a signal is stored as a column, the
+/// others move up. Their taps keep their order.
+PoolingProblem without_trailing_points(PoolingProblem problem) {
+  const auto is_point = [](const WindowAxis& axis) { return axis.input == 1 && axis.output == 1 && axis.kernel == 1; };
+  auto axes = std::views::reverse(problem.window);
+  std::ranges::rotate(axes, std::ranges::find_if_not(axes, is_point));
+  return problem;
+}
 
 /// The work's rows are rows of outputs, or stretches of long ones.
 TileGrid<4> rows_of(const PoolingProblem& problem) {
@@ -90,7 +100,7 @@ class Driver final : public PoolingKernel {
 
 std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,
                                            isa::SharedCode code) {
-  return std::make_unique<Driver>(problem, target, std::move(code));
+  return std::make_unique<Driver>(without_trailing_points(problem), target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::pooling

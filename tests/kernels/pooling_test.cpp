@@ -120,6 +120,18 @@ TEST(Pooling, QuickKinds) {
   }
 }
 
+TEST(Pooling, SignalsStoredAsColumns) {
+  for (const PoolingKind kind : windowed_kinds) {
+    for (const PoolingDesc& desc : std::initializer_list<PoolingDesc>{
+             {kind, DataType::u8, 2, 19, {301, 1}, {3, 1}, {1, 2}, {2, 1}, {{2, 0}, {1, 0}}},
+             {kind, DataType::s8, 2, 19, {7, 9, 1}, {2, 3, 1}, {2, 1, 1}, {}, {{1, 1, 0}, {0, 1, 0}}},
+             {kind, DataType::u8, 2, 19, {9, 1, 1}, {4, 1, 1}, {3, 1, 1}},
+             {kind, DataType::u8, 2, 19, {9, 1}, {3, 3}, {}, {}, {{1, 1}, {1, 1}}}}) {
+      EXPECT_TRUE(follows_the_formula(desc));
+    }
+  }
+}
+
 TEST(Pooling, AverageDividesEverySumExactly) {
   for (const DataType type : byte_types) {
     for (const int taps : {1, 2, 3, 4, 6, 9, 14, 25, 49}) {
