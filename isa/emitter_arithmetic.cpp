@@ -248,14 +248,17 @@ void Emitter::zero(Vector value) { apply(Op::bit_xor, value, value); }
 void Emitter::permute(Vector value, FunctionRef<int(int)> source_of) {
   std::array<std::int32_t, 16> sources{};
   bool moves = false;
+  bool segments_move_alike = true;
   for (int lane = 0; lane < lanes(); ++lane) {
     sources[lane] = source_of(lane) % lanes();
     moves = moves || sources[lane] != lane;
+    segments_move_alike = segments_move_alike && sources[lane] == lane / 4 * 4 + sources[lane % 4] % 4;
   }
   if (!moves) return;
   Encoder& x = x86();
-  if (x.legacy) {
-    x.pshufd(x.of(value), x.of(value), sources[0] | sources[1] << 2 | sources[2] << 4 | sources[3] << 6);
+  if (segments_move_alike) {
+    const auto order = static_cast<std::uint8_t>(sources[0] | sources[1] << 2 | sources[2] << 4 | sources[3] << 6);
+    x.legacy ? x.pshufd(x.of(value), x.of(value), order) : x.vpshufd(x.of(value), x.of(value), order);
     return;
   }
   const auto indices = vector();

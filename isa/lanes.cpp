@@ -1,6 +1,7 @@
 #include "isa/lanes.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace qkiln::isa {
 
@@ -82,9 +83,9 @@ std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>
   return {b, d, a, c};
 }
 
-void reduce(Emitter& emit, Op op, Vector value) {
+void reduce(Emitter& emit, Op op, Vector value, int count) {
   const auto other = emit.vector();
-  for (int distance = emit.lanes() / 2; distance > 0; distance /= 2) {
+  for (int distance = static_cast<int>(std::bit_ceil<unsigned>(count)) / 2; distance > 0; distance /= 2) {
     emit.move(other, value);
     emit.permute(other, [=](int lane) { return lane ^ distance; });
     emit.apply(op, value, other);

@@ -42,8 +42,8 @@ void load_for_unpacking(Emitter& emit, Vector to, const Address& from, int bytes
 /// Transposes the 4 x 4 lanes in each segment of four vectors, and returns the registers in the order of the rows.
 [[nodiscard]] std::array<Vector, 4> transpose_lanes(Emitter& emit, const std::array<Vector, 4>& rows);
 
-/// Combines all lanes, into each.
-void reduce(Emitter& emit, Op op, Vector value);
+/// Combines the first `count` lanes, into each of them. Those up to the next power of two join in.
+void reduce(Emitter& emit, Op op, Vector value, int count);
 
 /// A constant for `Op::shuffle_bytes`: byte `i` of each segment takes byte `source_of(i)`, or 0 if that is negative.
 [[nodiscard]] Address byte_shuffle(Emitter& emit, FunctionRef<int(int)> source_of);

@@ -101,7 +101,7 @@ class Factory final : public KernelFactory {
 
   std::unique_ptr<kernels::NormalizationKernel> make(const kernels::NormalizationProblem& problem,
                                                      PlanReport& report) const override {
-    return normalization::make_kernel(problem, target_, code_for(normalization::spec_for(problem), report));
+    return normalization::make_kernel(problem, target_, code_for(normalization::spec_for(problem, target_), report));
   }
 
   std::unique_ptr<reorder::QuantizerKernel> make(const reorder::QuantizerProblem& /*problem*/,

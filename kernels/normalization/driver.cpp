@@ -2,20 +2,28 @@
 
 #include <algorithm>
 
+#include "base/aligned.h"
 #include "kernels/combination.h"
 
 namespace qkiln::kernels::normalization {
 namespace {
 
 /// Enough rows for their chains of dependent instructions to overlap.
-constexpr Index most_rows = 16;
+constexpr Index most_rows = 64;
 
 Work work_of(const NormalizationProblem& problem, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
-  // In units of an output stage: softmax raises each value to a power twice.
-  const double stages = problem.kind == NormalizationKind::softmax ? 8 : 2;
+  // In units of an output stage: softmax raises each value to a power.
+  const double stages = problem.kind == NormalizationKind::softmax ? 4 : 2;
   return {.rows = problem.pixels,
           .cycles_each = real(ceil_div(problem.channels, target.lanes())) * stages * cycles.output + cycles.call};
+}
+
+/// A box stays in L1 from one pass to the next, and so do its powers.
+Index box_rows_of(const NormalizationProblem& problem, const isa::Target& target) {
+  const Index room =
+      spec_for(problem, target).keeps_powers ? most_powers / 2 : target.of_l1(target.tuning.dense.l1_share);
+  return std::clamp<Index>(room / round_up(problem.channels, target.lanes()), 1, most_rows);
 }
 
 /// A row of the work is a pixel.
@@ -24,15 +32,17 @@ class Driver final : public NormalizationKernel {
   Driver(const NormalizationProblem& problem, const isa::Target& target, isa::SharedCode code)
       : Kernel(target.name, to_string(problem.kind), work_of(problem, target)),
         problem_(problem),
-        box_rows_(std::clamp<Index>(target.of_l1(target.tuning.dense.l1_share) / problem.channels, 1, most_rows)),
+        box_rows_(box_rows_of(problem, target)),
         code_(std::move(code)) {}
 
   void run(const NormalizationCall& call, const Share& share) const override {
+    alignas(cache_line) std::array<float, most_powers> powers;
     for (Index pixel = share.rows.begin; pixel < share.rows.end; pixel += box_rows_) {
       std::array<RowState, most_rows> storage{};
       const std::span states(storage.data(), std::min(box_rows_, share.rows.end - pixel));
       const Arguments box{.src = call.src + pixel * problem_.src_pixel_stride,
                           .states = states.data(),
+                          .powers = powers.data(),
                           .rows = std::ssize(states),
                           .rate = call.rate};
       find_factors(box, states, call.values);
@@ -96,7 +106,7 @@ class Driver final : public NormalizationKernel {
   }
 
   NormalizationProblem problem_;
-  Index box_rows_;  ///< They stay in L1 from one pass to the next.
+  Index box_rows_;
   isa::SharedCode code_;
 };
 

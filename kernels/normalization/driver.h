@@ -6,8 +6,13 @@
 
 namespace qkiln::kernels::normalization {
 
-[[nodiscard]] inline Spec spec_for(const NormalizationProblem& problem) {
-  return {.kind = problem.kind, .src_type = problem.src_type, .dst_type = problem.dst_type};
+[[nodiscard]] inline Spec spec_for(const NormalizationProblem& problem, const isa::Target& target) {
+  return {.kind = problem.kind,
+          .src_type = problem.src_type,
+          .dst_type = problem.dst_type,
+          .tail = static_cast<int>(problem.channels % target.vector_bytes),
+          .is_short = problem.channels < target.vector_bytes,
+          .keeps_powers = problem.kind == NormalizationKind::softmax && problem.channels <= most_powers};
 }
 
 /// `code` is that of the problem's spec.

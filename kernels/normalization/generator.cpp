@@ -22,7 +22,11 @@ using isa::Vector;
 class Generator {
  public:
   Generator(Emitter& emit, const Spec& spec)
-      : emit_(emit), spec_(spec), src_(emit.scalar(&Arguments::src)), state_(emit.scalar(&Arguments::states)) {}
+      : emit_(emit),
+        spec_(spec),
+        src_(emit.scalar(&Arguments::src)),
+        state_(emit.scalar(&Arguments::states)),
+        powers_(emit.scalar(&Arguments::powers)) {}
 
   void find_largest() {
     const Op max = spec_.src_type == DataType::u8 ? Op::max_u8 : Op::max_i8;
@@ -37,7 +41,7 @@ class Generator {
         }
         emit_.apply(max, largest, values);
       });
-      isa::reduce(emit_, max, largest);
+      isa::reduce(emit_, max, largest, lanes_in_use(4));
       for (const int bits : {16, 8}) {
         emit_.apply(isa::Shift::right_u32, values, largest, bits);
         emit_.apply(max, largest, values);
@@ -51,9 +55,9 @@ class Generator {
     const isa::Vectors sums = emit_.vectors(2);
     for_each_row([&] {
       for (const Vector each : sums) emit_.zero(each);
-      spec_.kind == NormalizationKind::softmax ? sum_powers(sums[0], sums[1]) : sum_moments(sums[0], sums[1]);
+      is_softmax() ? sum_powers(sums[0], sums[1]) : sum_moments(sums[0], sums[1]);
       for (int number = 0; number < sums.size(); ++number) {
-        isa::reduce(emit_, Op::add_i32, sums[number]);
+        isa::reduce(emit_, Op::add_i32, sums[number], lanes_in_use(is_softmax() ? 1 : 2));
         store_result(number, sums[number]);
       }
     });
@@ -68,9 +72,13 @@ class Generator {
       emit_.load(biases, emit_.argument(&Arguments::biases));
       sweep(emit_.vector_bytes(), [&](int count) {
         const Tile tile(emit_, 1, count);
-        load_centred(tile);
+        if (spec_.keeps_powers) {
+          for_each_kept(tile, [&](Vector power, const isa::Address& place) { emit_.load(power, place); });
+        } else {
+          load_centred(tile);
+        }
         emit_.apply_to_all(Op::multiply_f32, tile.all(), factor(&PixelFactors::factor));
-        if (spec_.kind == NormalizationKind::layer_norm) {
+        if (!is_softmax()) {
           emit_.if_set(emit_.argument(&Arguments::has_gains), [&] { apply_list(Op::multiply_f32, tile, gains); });
           emit_.if_set(emit_.argument(&Arguments::has_biases), [&] { apply_list(Op::add_f32, tile, biases); });
         }
@@ -90,15 +98,31 @@ class Generator {
     });
   }
 
-  /// Calls `body(count)` to emit the code for `most` elements, and for each smaller power of two.
+  [[nodiscard]] bool is_softmax() const { return spec_.kind == NormalizationKind::softmax; }
+
+  [[nodiscard]] int lanes_in_use(int elements_in_each) const {
+    return spec_.is_short ? std::min(ceil_div(spec_.tail, elements_in_each), emit_.lanes()) : emit_.lanes();
+  }
+
+  /// Calls `body(count)` to emit the code for `most` elements, and for those that are left at the end of a row.
   void sweep(int most, FunctionRef<void(int)> body) {
-    const auto remaining = emit_.scalar(&Arguments::length);
-    for (int count = most; count > 0; count /= 2) {
-      emit_.consume(remaining, count, [&] {
-        body(count);
-        emit_.add(src_, count);
-      });
+    const auto step = [&](int count) {
+      body(count);
+      emit_.add(src_, count);
+    };
+    if (spec_.is_short) {
+      for (int done = 0; done < spec_.tail; done += most) step(std::min(most, spec_.tail - done));
+      return;
     }
+    const auto remaining = emit_.scalar(&Arguments::length);
+    emit_.consume(remaining, most, [&] { step(most); });
+    if (const int rest = spec_.tail % most) emit_.if_equal(remaining, rest, [&] { step(rest); });
+  }
+
+  /// Calls `body(power, place)` for each of a tile's registers, and moves past their places.
+  void for_each_kept(const Tile& tile, FunctionRef<void(Vector, const isa::Address&)> body) {
+    for (int v = 0; v < tile.vectors(); ++v) body(tile(0, v), at(powers_, v * emit_.vector_bytes()));
+    emit_.add(powers_, tile.vectors() * emit_.vector_bytes());
   }
 
   /// A constant whose first `bytes` have one value, and the rest another.
@@ -126,20 +150,23 @@ class Generator {
     for (int v = 0; v < tile.vectors(); ++v)
       load_as_floats(emit_, tile(0, v), tile, v, spec_.src_type, only_pixel(src_));
     emit_.apply_to_all(Op::subtract_f32, tile.all(), factor(&PixelFactors::centre));
-    if (spec_.kind != NormalizationKind::softmax) return;
+    if (!is_softmax()) return;
     emit_.apply_to_all(Op::multiply_f32, tile.all(), Broadcast{emit_.argument(&Arguments::rate)});
-    for (const Vector value : tile.all()) raise_two(emit_, value);
+    raise_two(emit_, tile.all());
   }
 
   void sum_powers(Vector high, Vector low) {
     sweep(emit_.vector_bytes(), [&](int count) {
       const Tile tile(emit_, 1, count);
       load_centred(tile);
+      if (spec_.keeps_powers)
+        for_each_kept(tile, [&](Vector power, const isa::Address& place) { emit_.store(place, power); });
       const auto part = emit_.vector();
-      for (const Vector power : tile.all()) {
+      for (int v = 0; v < tile.vectors(); ++v) {
+        const Vector power = tile(0, v);
         emit_.apply(Op::multiply_f32, power, emit_.constant(softmax_unit));
         emit_.apply(isa::Unary::round_to_i32, power);
-        keep_first(power, 4 * count);
+        keep_first(power, float_bytes(tile, v));
         emit_.apply(isa::Shift::right_u32, part, power, low_bits);
         emit_.apply(Op::add_i32, high, part);
         emit_.apply(Op::bit_and, power, emit_.constant((1 << low_bits) - 1));
@@ -164,17 +191,17 @@ class Generator {
   /// Combines the tile with the next values of the caller's list, and moves past them.
   void apply_list(Op op, const Tile& tile, Scalar list) {
     const auto values = emit_.vector();
-    for (const Vector value : tile.all()) {
-      emit_.load_partial(values, at(list), float_bytes(tile));
-      emit_.apply(op, value, values);
-      emit_.add(list, float_bytes(tile));
+    for (int v = 0; v < tile.vectors(); ++v) {
+      emit_.load_partial(values, at(list, v * emit_.vector_bytes()), float_bytes(tile, v));
+      emit_.apply(op, tile(0, v), values);
     }
+    emit_.add(list, tile.channels() * Index{sizeof(float)});
   }
 
   void store_outputs(const Tile& tile, Scalar dst) {
     if (spec_.dst_type == DataType::f32) {
       for (int v = 0; v < tile.vectors(); ++v)
-        emit_.store_partial(at(dst, v * emit_.vector_bytes()), tile(0, v), float_bytes(tile));
+        emit_.store_partial(at(dst, v * emit_.vector_bytes()), tile(0, v), float_bytes(tile, v));
       return;
     }
     emit_.apply_to_all(Op::multiply_f32, tile.all(), Broadcast{emit_.argument(&Arguments::dst_reciprocal)});
@@ -183,13 +210,15 @@ class Generator {
     store(emit_, {tile}, spec_.dst_type, only_pixel(dst));
   }
 
-  /// In each of a tile's registers.
-  [[nodiscard]] int float_bytes(const Tile& tile) const { return std::min(4 * tile.channels(), emit_.vector_bytes()); }
+  [[nodiscard]] int float_bytes(const Tile& tile, int vector) const {
+    return 4 * std::min(tile.channels() - vector * emit_.lanes(), emit_.lanes());
+  }
 
   Emitter& emit_;
   const Spec& spec_;
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> state_;
+  isa::Scoped<Scalar> powers_;
 };
 
 }  // namespace

@@ -4,6 +4,8 @@
 //
 //     softmax      find_largest -> sum powers -> 2^((x - largest) * rate) * factor
 //     layer_norm   sum values and squares     -> (x - mean) * factor * gain + bias
+//
+// Softmax keeps its powers for the last pass, unless a row is too long for that.
 
 #include <array>
 #include <compare>
@@ -19,6 +21,8 @@ namespace qkiln::kernels::normalization {
 inline constexpr Index most_length = Index{1} << 14;
 /// Softmax sums the high and the low bits of its powers apart. The low ones are so many.
 inline constexpr int low_bits = 15;
+/// Room on the stack. Each row's powers take whole vectors of it.
+inline constexpr Index most_powers = Index{1} << 13;
 
 struct RowState {
   /// The largest value; or the sums of high and low bits; or those of values and squares.
@@ -30,6 +34,7 @@ struct Arguments {
   const std::byte* src = nullptr;
   std::byte* dst = nullptr;
   RowState* states = nullptr;
+  float* powers = nullptr;
   Index rows = 0;
   Index length = 0;
   /// From the end of a row to the start of the next.
@@ -54,6 +59,9 @@ struct Spec {
   NormalizationKind kind = NormalizationKind::softmax;
   DataType src_type = DataType::u8;
   DataType dst_type = DataType::u8;
+  int tail = 0;           ///< What a row has after its whole vectors of bytes.
+  bool is_short = false;  ///< Whether the tail is all that it has.
+  bool keeps_powers = false;
 
   auto operator<=>(const Spec&) const = default;
 };

@@ -15,7 +15,7 @@ using isa::Vector;
 void emit_curve(isa::Emitter& emit, Vector value, Activation activation) {
   const bool is_tanh = activation == Activation::tanh;
   emit.apply(Op::multiply_f32, value, emit.constant(is_tanh ? curve::tanh_rate : curve::sigmoid_rate));
-  raise_two(emit, value);
+  raise_two(emit, {&value, 1});
   const auto divisor = emit.vector();
   emit.apply(Op::add_f32, divisor, value, emit.constant(1.0F));
   if (is_tanh) {
@@ -78,21 +78,27 @@ void leak(isa::Emitter& emit, Vector value, const isa::Operand& slope) {
   emit.select(value, negative, leaked, value);
 }
 
-void raise_two(isa::Emitter& emit, Vector value) {
-  const auto whole = emit.vector();
-  const auto fraction = emit.vector();
-  emit.apply(Op::max_f32, value, emit.constant(-curve::limit));
-  emit.apply(Op::min_f32, value, emit.constant(curve::limit));
-  emit.apply(Unary::round_f32, whole, value);
-  emit.apply(Op::subtract_f32, fraction, value, whole);
-  emit.load(value, emit.constant(curve::polynomial.front()));
-  for (const float coefficient : std::span(curve::polynomial).subspan(1)) {
-    emit.apply(Op::multiply_f32, value, fraction);
-    emit.apply(Op::add_f32, value, emit.constant(coefficient));
+/// Each step waits for the last, so the values take turns.
+void raise_two(isa::Emitter& emit, isa::VectorSpan values) {
+  const auto count = static_cast<int>(values.size());
+  const isa::Vectors wholes = emit.vectors(count);
+  const isa::Vectors fractions = emit.vectors(count);
+  for (int v = 0; v < count; ++v) {
+    emit.apply(Op::max_f32, values[v], emit.constant(-curve::limit));
+    emit.apply(Op::min_f32, values[v], emit.constant(curve::limit));
+    emit.apply(Unary::round_f32, wholes[v], values[v]);
+    emit.apply(Op::subtract_f32, fractions[v], values[v], wholes[v]);
+    emit.load(values[v], emit.constant(curve::polynomial.front()));
   }
-  emit.apply(Unary::round_to_i32, whole);
-  emit.apply(isa::Shift::left_32, whole, 23);
-  emit.apply(Op::add_i32, value, whole);
+  for (const float coefficient : std::span(curve::polynomial).subspan(1)) {
+    for (int v = 0; v < count; ++v) emit.apply(Op::multiply_f32, values[v], fractions[v]);
+    for (const Vector value : values) emit.apply(Op::add_f32, value, emit.constant(coefficient));
+  }
+  for (int v = 0; v < count; ++v) {
+    emit.apply(Unary::round_to_i32, wholes[v]);
+    emit.apply(isa::Shift::left_32, wholes[v], 23);
+    emit.apply(Op::add_i32, values[v], wholes[v]);
+  }
 }
 
 void activate(const Records& records, const Tile& values, const OutputSpec& spec) {

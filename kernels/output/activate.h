@@ -11,7 +11,7 @@ void activate(const Records& records, const Tile& values, const OutputSpec& spec
 /// `value >= 0 ? value : value * slope`.
 void leak(isa::Emitter& emit, isa::Vector value, const isa::Operand& slope);
 
-/// `value = 2^value`, as curves.h defines it. Borrows two registers.
-void raise_two(isa::Emitter& emit, isa::Vector value);
+/// `value = 2^value`, as curves.h defines it. Borrows two registers for each.
+void raise_two(isa::Emitter& emit, isa::VectorSpan values);
 
 }  // namespace qkiln::kernels

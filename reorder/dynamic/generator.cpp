@@ -62,7 +62,7 @@ void emit_widen(Emitter& emit) {
   });
   const auto store_all = [&](Op op, const isa::Vectors& extremes, const isa::Address& place) {
     for (int v = 1; v < extremes.size(); ++v) emit.apply(op, extremes[0], extremes[v]);
-    isa::reduce(emit, op, extremes[0]);
+    isa::reduce(emit, op, extremes[0], emit.lanes());
     emit.store_partial(place, extremes[0], float_bytes);
   };
   store_all(Op::min_f32, minima, min);

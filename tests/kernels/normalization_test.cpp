@@ -95,9 +95,26 @@ std::vector<double> exact(NormalizationKind kind, std::vector<double> pixel, con
 
 TEST(Normalization, QuickKindsAndTypes) {
   for (const NormalizationKind kind : {softmax, layer_norm}) {
-    for (int turn = 0; turn < 6; ++turn)
-      EXPECT_TRUE(is_right({kind, byte_types[turn % 2], dst_types[turn % 3], 3, 127}, 0.05F));
+    for (int turn = 0; turn < 6; ++turn) {
+      for (const int channels : {3, 21, 127})
+        EXPECT_TRUE(is_right({kind, byte_types[turn % 2], dst_types[turn % 3], 3, channels}, 0.05F));
+    }
   }
+}
+
+TEST(Normalization, EveryChannelTail) {
+  for (const NormalizationKind kind : {softmax, layer_norm}) {
+    for (int channels = 1; channels <= 130; ++channels) {
+      for (const DataType type : byte_types) {
+        ASSERT_TRUE(is_right({kind, type, dst_types[channels % 3], channels % 5 == 0 ? 67 : 2, channels}, 0.05F));
+      }
+    }
+  }
+}
+
+TEST(Normalization, SoftmaxKeepsItsPowersOrRaisesThemAgain) {
+  for (const int channels : {2047, 4096, 8191, 8192, 8193})
+    EXPECT_TRUE(is_right({softmax, DataType::u8, DataType::f32, 3, channels}, 0.05F));
 }
 
 TEST(Normalization, EveryPairOfValues) {
