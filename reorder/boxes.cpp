@@ -43,8 +43,9 @@ bool needs_buffer(const NestPlan& planned, const isa::Target& target) {
 
 /// The loop that moves least in either tensor goes innermost, so a line is used up soon after it is first touched.
 void order_by_locality(std::vector<Loop>& loops) {
-  std::ranges::stable_sort(loops, std::greater(), [](const Loop& loop) {
-    return std::min(std::abs(loop.pitches[Stream::src]), loop.pitches[Stream::dst]);
+  std::ranges::sort(loops, std::greater(), [](const Loop& loop) {
+    const Index dst_pitch = loop.pitches[Stream::dst];
+    return std::pair(std::min(std::abs(loop.pitches[Stream::src]), dst_pitch), dst_pitch);
   });
 }
 

@@ -128,7 +128,7 @@ class Generator {
   void zero_runs(int rows, int columns, int bytes) {
     const auto zeros = emit_.vector();
     emit_.zero(zeros);
-    const int step = std::min<int>(emit_.vector_bytes(), std::bit_floor<unsigned>(bytes));
+    const int step = std::min(emit_.vector_bytes(), static_cast<int>(std::bit_floor<unsigned>(bytes)));
     for (int run = 0; run < rows * columns; ++run) {
       const isa::Address start = dst().address_of(run / columns, run % columns);
       for (int offset = 0; offset < bytes; offset += step)
