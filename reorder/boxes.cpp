@@ -35,12 +35,6 @@ BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index 
   return {even_block(planned.inner[0].extent, tuning.box_elements / plane), rows, columns};
 }
 
-bool needs_buffer(const NestPlan& planned, const isa::Target& target) {
-  const Loop& columns = planned.inner[2];
-  const Index crowding = crowding_of(columns, planned.spec.transposed_stream());
-  return crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes;
-}
-
 /// The loop that moves least in either tensor goes innermost, so a line is used up soon after it is first touched.
 void order_by_locality(std::vector<Loop>& loops) {
   std::ranges::sort(loops, std::greater(), [](const Loop& loop) {
@@ -102,10 +96,11 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
       std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
   planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
-  if (needs_buffer(planned, target)) return plan_buffered_boxes(planned);
+  const Index crowding = crowding_of(columns, stream);
+  if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
+    return plan_buffered_boxes(planned);
 
   take_planes(planned, tuning);
-  const Index crowding = crowding_of(columns, stream);
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);
   const bool streams = !reads && elements * src_bytes > target.l2_bytes;
   const Index room = streams ? target.of_l2(tuning.l2_share) : target.of_l1(tuning.l1_share);

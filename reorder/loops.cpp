@@ -85,7 +85,7 @@ bool continues(const Loop& inner, const Loop& outer) {
 /// Appends the nests of the logical box from `begin` to `end`.
 void append_box(const Problem& problem, const Dims& begin, const Dims& end, bool is_padding, std::vector<Nest>& nests) {
   std::vector<Nest> box{{.is_padding = is_padding}};
-  box[0].origin[Stream::src] = is_padding ? 0 : problem.src.offset() * size_of(problem.src.type());
+  box[0].origin[Stream::src] = problem.src.offset() * size_of(problem.src.type());
   box[0].origin[Stream::dst] = problem.dst.offset() * size_of(problem.dst.type());
   for (int axis = 0; axis < problem.dst.rank(); ++axis) {
     std::vector<Nest> along_axis;

@@ -47,6 +47,12 @@ class NestPlanner {
         dst_bytes_(size_of(conversion.dst_type)),
         planned_{.spec = {.conversion = conversion, .is_padding = nest.is_padding}, .nest = std::move(nest)} {
     planned_.outer = planned_.nest.loops;
+    // Pitches end up in the spec, which must not tell equal code apart.
+    for (Loop& loop : planned_.outer) {
+      for (int stream = 0; stream < Stream::count; ++stream) {
+        if (!conversion.reads(stream)) loop.pitches[stream] = 0;
+      }
+    }
   }
 
   NestPlan plan() && {
@@ -98,8 +104,7 @@ class NestPlanner {
     for (int stream = 0; stream < Stream::count; ++stream) {
       const bool fills_rows = columns.pitches[stream] == 0 &&
                               (rows.pitches[stream] == 0 || (rows.pitches[stream] == 4 && stream != Stream::src));
-      if (stream != Stream::dst && spec.conversion.reads(stream) && columns.pitches[stream] != 4 && !fills_rows)
-        return false;
+      if (stream != Stream::dst && columns.pitches[stream] != 4 && !fills_rows) return false;
     }
     return !spec.copies_bytes && !spec.conversion.sum && src_bytes_ == 4 && columns.extent % 4 == 0 &&
            target_.lanes() % columns.extent == 0;
@@ -121,13 +126,10 @@ class NestPlanner {
   }
 
   void set_tile(const Loop& rows, Index tile_rows, const Loop& columns, Index tile_columns) {
-    const auto axis_for = [&](const Loop& loop, Index tile) {
-      TileAxis axis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0,
-                    .tail = static_cast<int>(loop.extent % tile)};
-      for (int stream = 0; stream < Stream::count; ++stream) {
-        if (planned_.spec.conversion.reads(stream)) axis.pitches[stream] = loop.pitches[stream];
-      }
-      return axis;
+    const auto axis_for = [](const Loop& loop, Index tile) {
+      return TileAxis{.size = loop.extent >= tile ? static_cast<int>(tile) : 0,
+                      .tail = static_cast<int>(loop.extent % tile),
+                      .pitches = loop.pitches};
     };
     planned_.inner[1] = rows;
     planned_.inner[2] = columns;

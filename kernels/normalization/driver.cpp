@@ -8,7 +8,7 @@
 namespace qkiln::kernels::normalization {
 namespace {
 
-/// Enough rows for their chains of dependent instructions to overlap.
+/// Enough rows for their chains of dependent instructions to overlap, and for short ones to hide a call.
 constexpr Index most_rows = 64;
 
 Work work_of(const NormalizationProblem& problem, const isa::Target& target) {

@@ -135,9 +135,11 @@ TEST_P(GeneratedCode, OfTheOtherOperationsKeepsTheRules) {
     for (const int rows : {1, 2, 4}) check(kernels::resize::Spec{rows > 1, rows, type, 1003});
     for (const NormalizationKind kind : {NormalizationKind::softmax, NormalizationKind::layer_norm}) {
       for (const DataType dst_type : {type, DataType::f32}) {
-        for (const bool is_short : {false, true})
-          check(kernels::normalization::Spec{kind, type, dst_type, 15, is_short,
-                                             is_short && kind == NormalizationKind::softmax});
+        for (const bool is_short : {false, true}) {
+          check(kernels::normalization::Spec{kind, type, dst_type, 15, is_short});
+          if (kind == NormalizationKind::softmax)
+            check(kernels::normalization::Spec{kind, type, dst_type, 15, is_short, true});
+        }
       }
     }
   }
