@@ -189,8 +189,17 @@ void Assembler::repeat_unless_negative(Scalar value, Body body) {
 }
 
 void Assembler::if_equal(Scalar value, int to, Body body) {
-  xbyak::Label done;
   x86().cmp(Encoder::of(value), to);
+  if_zero_flag(body);
+}
+
+void Assembler::if_equal(const Address& value, int to, Body body) {
+  x86().cmp(x86().of(value, x86().qword), to);
+  if_zero_flag(body);
+}
+
+void Assembler::if_zero_flag(Body body) {
+  xbyak::Label done;
   x86().jne(done);
   body();
   x86().L(done);

@@ -114,6 +114,8 @@ class Assembler {
   /// Runs the body for as long as `value` is not negative.
   void repeat_unless_negative(Scalar value, Body body);
   void if_equal(Scalar value, int to, Body body);
+  /// Of 64 bits in memory.
+  void if_equal(const Address& value, int to, Body body);
   /// These two look for the mask's bits.
   void if_any(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, true, body); }
   void if_none(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, false, body); }
@@ -135,6 +137,8 @@ class Assembler {
   static inline const Arguments sample{};
 
   void function(int number, const void* arguments_type, Body body);
+  /// After a comparison.
+  void if_zero_flag(Body body);
   void count_down(Scalar counter, Body body);
   void if_bits(Scalar bits, std::uint32_t mask, bool wants_any, Body body);
 

@@ -84,10 +84,6 @@ struct DenseTuning {
   double strip_fetch_moves = 5;
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.
   double strip_row_calls = 2;
-  /// Runs can be skipped if this share of them lies in the padding. Each then packs and tests as much as a further
-  /// step would, which shorter ones do not make up for.
-  double least_skipped_share = 0.01;
-  Index least_skipped_steps = 12;
 };
 
 struct CroppedTuning {
@@ -107,6 +103,29 @@ struct CroppedTuning {
   Index most_box_pixels = 256;
   /// Each block stages the source again, and larger ones leave room for too few pixels.
   Index most_block_channels = 512;
+};
+
+struct DirectTuning {
+  /// Each pixel of a tile takes a scalar register for its address.
+  int most_tile_pixels = 8;
+  /// A fused dot product waits for its sum, so it takes this many to keep the core busy.
+  int busy_sums = 8;
+  /// A tile with fewer splits each sum into up to so many.
+  int most_partial_sums = 4;
+  /// The share of L2 for a box's source, while the panels pass over it.
+  double l2_share = 0.4;
+  /// Each box reads all the weights. More pixels than the most gain nothing, and take scratch.
+  Index least_box_pixels = 48;
+  Index most_box_pixels = 512;
+  /// In cycles: a load beside fused dot steps, and a byte of weights from L2.
+  double load_cycles = 0.4;
+  double streamed_byte_cycles = 0.035;
+  /// In cycles: passing a vector through the frame, starting a tile, and listing a pixel.
+  double staging_cycles = 5;
+  double tile_cycles = 12;
+  double list_cycles = 4;
+  /// Starting the tiles of a region takes as long as so many calls.
+  double start_calls = 1.5;
 };
 
 struct DepthwiseTuning {
@@ -207,6 +226,7 @@ struct Tuning {
   ProductTuning product{};
   DenseTuning dense{};
   CroppedTuning cropped{};
+  DirectTuning direct{};
   DepthwiseTuning depthwise{};
   WinogradTuning winograd{};
   ElementwiseTuning elementwise{};

@@ -15,6 +15,9 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/rolling.cpp
   depthwise/tiles.cpp
   depthwise/walk.cpp
+  direct/format.cpp
+  direct/generator.cpp
+  direct/plan.cpp
   dynamic_padding.cpp
   elementwise/generator.cpp
   families.cpp
@@ -33,6 +36,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   product/packer.cpp
   product/panels.cpp
   product/staging.cpp
+  product/step.cpp
   resize/generator.cpp
   transposed/phases.cpp
   trimming.cpp
@@ -52,6 +56,7 @@ HOT
   depthwise/driver.cpp
   depthwise/pack.cpp
   depthwise/rolling_driver.cpp
+  direct/driver.cpp
   elementwise/driver.cpp
   normalization/driver.cpp
   output/curves.cpp

@@ -31,15 +31,16 @@ Choice choose_family(const WeightReader& weights, const isa::Target& target) {
   }
   const auto depthwise = depthwise::choose_format(weights, target);
   const auto winograd = winograd::choose_format(weights, target);
+  const auto direct = direct::choose_format(weights, target);
   // These two sample the weights, unless they cannot win.
-  const double rival_cycles = std::min(depthwise.cycles, winograd.cycles);
+  const double rival_cycles = std::min({direct.cycles, depthwise.cycles, winograd.cycles});
   const auto dense = dense::choose_format(weights, target, rival_cycles);
   const auto cropped = cropped::choose_format(weights, target, std::min(rival_cycles, dense.cycles));
 
   Choice choice{.format = *dense.format,
                 .cycles = dense.cycles,
-                .bids = {bid_of("dense", dense), bid_of("cropped", cropped), bid_of("depthwise", depthwise),
-                         bid_of("winograd", winograd)}};
+                .bids = {bid_of("dense", dense), bid_of("cropped", cropped), bid_of("direct", direct),
+                         bid_of("depthwise", depthwise), bid_of("winograd", winograd)}};
   const auto take_if_cheaper = [&](const auto& offer) {
     if (offer.cycles >= choice.cycles) return;
     choice.format = *offer.format;
@@ -48,6 +49,7 @@ Choice choose_family(const WeightReader& weights, const isa::Target& target) {
   take_if_cheaper(cropped);
   take_if_cheaper(depthwise);
   take_if_cheaper(winograd);
+  take_if_cheaper(direct);
   return choice;
 }
 

@@ -12,11 +12,12 @@
 #include "kernels/cropped/format.h"
 #include "kernels/dense/format.h"
 #include "kernels/depthwise/format.h"
+#include "kernels/direct/format.h"
 #include "kernels/winograd/format.h"
 
 namespace qkiln::kernels {
 
-using AnyFormat = std::variant<dense::Format, cropped::Format, depthwise::Format, winograd::Format>;
+using AnyFormat = std::variant<dense::Format, cropped::Format, direct::Format, depthwise::Format, winograd::Format>;
 
 /// What a family asked for the weights, or why it could not take them.
 struct Bid {

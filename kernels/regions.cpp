@@ -64,20 +64,20 @@ Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const
   return streak;
 }
 
-std::vector<Region> regions_of(const Window& window, Index batch) {
-  std::array<std::vector<Stretch>, 3> axes;
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    for_each_stretch_of(window[axis], [&](const Stretch& stretch) { axes[axis].push_back(stretch); });
-  }
-  std::vector<Region> regions;
-  for (const Stretch& depth : axes[0]) {
-    for (const Stretch& height : axes[1]) {
-      for (const Stretch& width : axes[2]) {
+void for_each_region(const Window& window, Index batch, FunctionRef<void(const Region&)> body) {
+  for_each_stretch_of(window[0], [&](const Stretch& depth) {
+    for_each_stretch_of(window[1], [&](const Stretch& height) {
+      for_each_stretch_of(window[2], [&](const Stretch& width) {
         const std::array extents{batch, depth.outputs.size(), height.outputs.size(), width.outputs.size()};
-        regions.push_back({{depth, height, width}, extents, choose_streak_axis(extents)});
-      }
-    }
-  }
+        body({{depth, height, width}, extents, choose_streak_axis(extents)});
+      });
+    });
+  });
+}
+
+std::vector<Region> regions_of(const Window& window, Index batch) {
+  std::vector<Region> regions;
+  for_each_region(window, batch, [&](const Region& region) { regions.push_back(region); });
   return regions;
 }
 

@@ -18,6 +18,7 @@
 #include <array>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "kernels/convolution.h"
 
 namespace qkiln::kernels {
@@ -45,6 +46,10 @@ struct Region {
   int streak_axis = 3;
 
   [[nodiscard]] Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+  /// Those inside the image.
+  [[nodiscard]] Index taps() const {
+    return stretches[0].taps.size() * stretches[1].taps.size() * stretches[2].taps.size();
+  }
   /// Calls `body(tap, pixels from the first)` for each tap inside the image.
   void for_each_tap(const Window& window, const auto& body) const {
     const auto& [planes, rows, columns] = stretches;
@@ -64,7 +69,19 @@ struct Region {
 };
 
 /// Along each axis there are at most twice as many as it has taps, plus one.
+void for_each_region(const Window& window, Index batch, FunctionRef<void(const Region&)> body);
 [[nodiscard]] std::vector<Region> regions_of(const Window& window, Index batch);
+
+/// Where all pixels are numbered region by region: calls `body(region, pixels)` for each region that has some of these,
+/// with the pixels counted from its first.
+void for_each_part(const auto& regions, Range numbers, const auto& body) {
+  for (const auto& region : regions) {
+    if (numbers.end <= 0) return;
+    const Index all = region.pixels();
+    if (numbers.begin < all) body(region, Range{std::max<Index>(numbers.begin, 0), std::min(numbers.end, all)});
+    numbers = {numbers.begin - all, numbers.end - all};
+  }
+}
 
 /// Sums over the regions of an image.
 struct Census {

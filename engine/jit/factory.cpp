@@ -9,6 +9,7 @@
 #include "kernels/dense/driver.h"
 #include "kernels/dense/unpacked_driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/direct/driver.h"
 #include "kernels/dynamic_padding.h"
 #include "kernels/elementwise/driver.h"
 #include "kernels/normalization/driver.h"
@@ -30,9 +31,10 @@ namespace pooling = kernels::pooling;
 namespace resize = kernels::resize;
 namespace transposed = kernels::transposed;
 
-using AnySpec = std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec,
-                             kernels::winograd::Spec, pooling::Spec, pooling::SumSpec, elementwise::Spec, resize::Spec,
-                             normalization::Spec, reorder::Spec, reorder::SumSpec, reorder::QuantizerSpec>;
+using AnySpec =
+    std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::direct::Spec, kernels::depthwise::Spec,
+                 kernels::winograd::Spec, pooling::Spec, pooling::SumSpec, elementwise::Spec, resize::Spec,
+                 normalization::Spec, reorder::Spec, reorder::SumSpec, reorder::QuantizerSpec>;
 
 class Factory final : public KernelFactory {
  public:

@@ -28,7 +28,8 @@ class Strategy {
 
   [[nodiscard]] double cycles() const { return cycles_; }
   [[nodiscard]] bool skips_padding() const {
-    return !fold_ && std::holds_alternative<kernels::cropped::Format>(plain_.format);
+    return !fold_ && (std::holds_alternative<kernels::cropped::Format>(plain_.format) ||
+                      std::holds_alternative<kernels::direct::Format>(plain_.format));
   }
 
   [[nodiscard]] FilterSet pack() const {

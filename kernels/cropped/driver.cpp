@@ -66,14 +66,14 @@ class Driver final : public ConvolutionKernel {
         arguments.panels = pass.panels.size();
         arguments.weights = product::panel_in(weights_, panel_of(tap, pass.panels.begin));
         arguments.channel_offset = sums_offset(pass, block);
-        if (fetches_ahead) passes_.aim_ahead(arguments, panel_after(pass), plan_.panel_bytes, steps_for(pixels));
+        if (fetches_ahead) arguments.ahead = passes_.aim(pass, panel_after(pass), plan_.panel_bytes, steps_for(pixels));
         for (const Range some : {Range{0, cut}, Range{cut, pixels}}) {
           if (some.size() == 0) continue;
           arguments.src = call.scratch + some.begin * pitch();
           arguments.outputs = list_of(call) + some.begin;
           arguments.pixels = some.size();
           code_->call(pass.is_tail ? Spec::accumulate_tail : Spec::accumulate_panels, arguments);
-          if (fetches_ahead) passes_.move_aim(arguments, steps_for(some.size()));
+          if (fetches_ahead) passes_.move_aim(arguments.ahead, pass, steps_for(some.size()));
         }
       });
     });

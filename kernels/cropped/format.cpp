@@ -102,12 +102,10 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
   const double products = real(weights.expected_batch()) * census.products;
   const auto tap_pixels = static_cast<Index>(std::ceil(products / std::max(census.distinct_taps, 1.0)));
-  const bool is_fused = target.dot == isa::Dot::fused;
-  const Format format = regular_format(is_fused && weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::words,
-                                       filter, tap_pixels, target);
+  const Format format = regular_format(product::plain_arithmetic(weights, target), filter, tap_pixels, target);
   Offer<Format> best;
   best.consider(format, work_of(format));
-  if (is_fused) return best;
+  if (target.dot == isa::Dot::fused) return best;
   product::consider_paired_bytes(
       best, weights, target, {.arithmetic = Arithmetic::mirrored, .run_bytes = filter.group_inputs},
       regular_format(Arithmetic::signed_bytes, filter, tap_pixels, target), rival_cycles, work_of);

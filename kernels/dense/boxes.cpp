@@ -77,11 +77,11 @@ void lay_out_sheets(Plan& plan, const Format& format, const RowSharing& sharing)
     }
   }
   if (!format.shares_sheets()) return;
-  plan.runs.resize(format.runs);
+  plan.run_offsets.resize(format.runs);
   for (Index run = 0; run < format.runs; ++run) {
     const Index row_tap = run % window[1].kernel;
     const Sheet& sheet = plan.sheets[run / window[1].kernel * period + row_tap % period];
-    plan.runs[run].offset = sheet.offset + row_tap / period * shift * row_bytes;
+    plan.run_offsets[run] = sheet.offset + row_tap / period * shift * row_bytes;
   }
 }
 
@@ -129,9 +129,9 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Index own_pitch = round_up((columns - 1) * pitch + format.run_bytes, cache_line) | cache_line;
   plan.strip_pitch = format.run_pitch > 0 ? format.run_pitch : own_pitch;
   plan.scratch_bytes = planes * height.span_of(most_rows) * plan.strip_pitch + plan.mirror_offset;
-  plan.runs.resize(format.runs);
+  plan.run_offsets.resize(format.runs);
   for (Index run = 0; run < format.runs; ++run)
-    plan.runs[run].offset = product::place_of_run(run, format.runs, planes) * plan.strip_pitch;
+    plan.run_offsets[run] = product::place_of_run(run, format.runs, planes) * plan.strip_pitch;
 
   const Index inputs = filter.group_inputs;
   if (plan.problem.src_pitch == inputs && inputs <= target.vector_bytes)

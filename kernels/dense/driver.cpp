@@ -1,9 +1,7 @@
 #include "kernels/dense/driver.h"
 
 #include <algorithm>
-#include <array>
 
-#include "kernels/dense/padded_runs.h"
 #include "kernels/dense/staging.h"
 #include "kernels/output/values.h"
 #include "kernels/product/passes.h"
@@ -23,8 +21,7 @@ class Driver final : public ConvolutionKernel {
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
         is_one_call_(!plan_.calls_each_row()),
-        passes_(filter_, format_, target, weights, plan_.panels_per_pass),
-        padded_runs_(format_, filter_.window) {}
+        passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
 
@@ -43,8 +40,6 @@ class Driver final : public ConvolutionKernel {
   }
 
  private:
-  using MarkedRuns = std::array<product::Run, most_skipping_runs>;
-
   void run_box(const ConvolutionCall& call, const Box& box, Range all_panels, const auto& staging) const {
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
       if (plan_.staging != Staging::none) staging.fill(group);
@@ -88,56 +83,39 @@ class Driver final : public ConvolutionKernel {
         (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output + box.columns.begin;
     const std::byte* const src =
         plan_.staging == Staging::none ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
-    product::MultiplyArguments arguments{.src_zero_point = staged_zero_point(call),
+    product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
+                                         .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
                                          .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
-    MarkedRuns marked;  // NOLINT(*-member-init): written first.
     passes_.for_each(group, panels, [&](const product::Pass& pass) {
       arguments.panels = pass.panels.size();
       arguments.weights = product::panel_in(weights_, pass.panels.begin);
       arguments.stage = OutputValues::of(call).arguments(call, pass.vector);
       const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
-      if (fetches_ahead) {
-        const auto next = pass.panels.end < plan_.work.panels ? std::optional(pass.panels.end) : std::nullopt;
-        passes_.aim_ahead(arguments, next, plan_.panel_bytes, steps_for(box.pixels()));
-      }
-      const auto multiply_from = [&](Index staged, Index pixel, Index count, RunSet skipped) {
-        arguments.runs = skipped == 0 ? plan_.runs.data() : mark_runs(skipped, marked);
-        arguments.pixels = count;
+      if (fetches_ahead) arguments.ahead = passes_.aim(pass, plan_.panel_bytes, steps_for(box.pixels()));
+      const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged;
         arguments.dst = call.dst + pixel * problem.dst_pitch + pass.channel * size_of(problem.output.type);
         if (call.residual != nullptr)
           arguments.residual = call.residual + pixel * problem.residual_pitch + pass.channel;
         if (call.row_sources != nullptr) arguments.row_sources = call.row_sources + pixel;
         code_->call(pass.is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
-        if (fetches_ahead) passes_.move_aim(arguments, steps_for(count));
       };
       if (is_one_call_) {
-        padded_runs_.for_each_stretch(box, plan_.tile_pixels, [&](Range pixels, RunSet skipped) {
-          multiply_from(pixels.begin * pitch_, first_pixel + pixels.begin, pixels.size(), skipped);
-        });
+        multiply_from(0, first_pixel);
         return;
       }
       Index staged = 0;
       for (Index slice = box.slices.begin; slice < box.slices.end; ++slice) {
         const Index start = problem.dst_pixel(slice, 0, box.columns.begin);
         for (Index row = box.rows.begin; row < box.rows.end; ++row, staged += row_pitch) {
-          multiply_from(staged, start + row * problem.dst_spacing[2], box.columns.size(), padded_runs_.of(slice, row));
+          multiply_from(staged, start + row * problem.dst_spacing[2]);
+          if (fetches_ahead) passes_.move_aim(arguments.ahead, pass, steps_for(arguments.pixels));
         }
       }
     });
   }
 
-  const product::Run* mark_runs(RunSet skipped, MarkedRuns& marked) const {
-    for (Index run = 0; run < format_.runs; ++run)
-      marked[run] = {.offset = plan_.runs[run].offset, .is_skipped = static_cast<std::int32_t>(skipped >> run & 1U)};
-    return marked.data();
-  }
-  /// As the dot steps see it.
-  [[nodiscard]] std::int32_t staged_zero_point(const ConvolutionCall& call) const {
-    const bool is_centred = format_.arithmetic == product::Arithmetic::signed_bytes;
-    return OutputValues::src_zero_point(call) - (is_centred ? isa::byte_centre : 0);
-  }
   /// For each panel.
   [[nodiscard]] Index steps_for(Index pixels) const {
     return ceil_div(format_.runs * format_.steps_per_run() * pixels, plan_.tile_pixels);
@@ -152,7 +130,6 @@ class Driver final : public ConvolutionKernel {
   Index pitch_;       ///< Of the pixels that the product reads.
   bool is_one_call_;  ///< For each box and pass.
   product::Passes passes_;
-  PaddedRuns padded_runs_;
 };
 
 }  // namespace

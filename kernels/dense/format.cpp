@@ -5,7 +5,6 @@
 
 #include "kernels/output/stage.h"
 #include "kernels/product/paired.h"
-#include "kernels/regions.h"
 
 namespace qkiln::kernels::dense {
 namespace {
@@ -13,18 +12,6 @@ namespace {
 using product::Arithmetic;
 
 constexpr Index least_run_bytes = 2 * product::step_bytes;
-
-/// Of the filter's rows, over all outputs.
-double share_in_padding(Window window) {
-  window[2] = {};
-  return 1 - Census(window).share_inside;
-}
-
-bool gains_by_skipping(const Format& format, const Window& window, const isa::Target& target) {
-  const isa::DenseTuning& tuning = target.tuning.dense;
-  return format.runs > 1 && format.runs <= most_skipping_runs && format.steps_per_run() >= tuning.least_skipped_steps &&
-         share_in_padding(window) >= tuning.least_skipped_share;
-}
 
 /// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
 /// are joined into one run instead.
@@ -39,7 +26,6 @@ Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const 
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
                                                      weights.expected_batch() * filter.window.output_pixels());
   format.steps.all = real(format.runs * format.steps_per_run());
-  format.skips_runs = gains_by_skipping(format, filter.window, target);
   return format;
 }
 
@@ -135,7 +121,6 @@ std::optional<Format> listed_for_strip(const Format& regular, const Filter& filt
   if (regular.runs != filter.window[0].kernel * filter.window[1].kernel) return std::nullopt;
   Format listed = regular;
   listed.arithmetic = Arithmetic::mirrored;
-  listed.skips_runs = false;
   listed.run_pitch = 2 * strip_row_bytes(regular, target);
   listed.planes = filter.window[0].kernel;
   listed.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
@@ -166,7 +151,6 @@ bool can_lie_down(const Format& format, const Window& window) {
   return format.runs == 1 && width.kernel == 1 && width.input == 1 && width.output == 1 && width.pad == 0;
 }
 
-// Skipped runs count as multiplied. With credit for them, this family would win layers that cropping runs faster.
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index panels = count_panels(format, filter, target);
@@ -185,13 +169,10 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
   const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
-  const bool is_fused = target.dot == isa::Dot::fused;
-  Arithmetic plain = Arithmetic::words;
-  if (is_fused) plain = weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted;
-  const Format format = regular_format(plain, weights, target);
+  const Format format = regular_format(product::plain_arithmetic(weights, target), weights, target);
   Offer<Format> best;
   best.consider(format, work_of(format));
-  if (is_fused) return best;
+  if (target.dot == isa::Dot::fused) return best;
   const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
   const auto consider = [&](const product::Format& listed) {
     product::consider_paired_bytes(best, weights, target, listed, with_signs, rival_cycles, work_of);

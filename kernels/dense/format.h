@@ -29,17 +29,13 @@
 // With a single run, each pixel holds all the rows of its window, one after another. A 1x1 convolution of u8 is read
 // in place, unless its arithmetic needs words or a mirror.
 //
-// padded_runs.h says which runs are skipped, and product/panels.h how the packed weights lie.
+// product/panels.h says how the packed weights lie.
 
 #include <cmath>
 
 #include "kernels/product/panels.h"
 
 namespace qkiln::kernels::dense {
-
-/// A bit for each run.
-using RunSet = std::uint32_t;
-inline constexpr Index most_skipping_runs = 32;
 
 struct Format : product::Format {
   product::StepCount steps{};

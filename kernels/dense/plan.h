@@ -72,7 +72,7 @@ struct Plan {
   Range whole_windows{};  ///< For sheets: the output columns whose windows lie inside the image.
   Index strip_pitch = 0;  ///< Of its rows.
   Index mirror_offset = 0;
-  Aligned<product::Run> runs{};
+  Aligned<Index> run_offsets{};
   Index scratch_bytes = 0;
 
   /// The product reads and stores at one pitch each. Where a box has no such pitches, each of its rows is a call.

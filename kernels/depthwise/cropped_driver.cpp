@@ -17,13 +17,8 @@ class CroppedDriver final : public BandDriver {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     Calls calls = calls_for(call, share.panels);
-    Index first_row = 0;
-    for (const Region& region : plan_.regions) {
-      const Range pixels{std::max<Index>(share.rows.begin - first_row, 0),
-                         std::min(share.rows.end - first_row, region.pixels())};
-      if (pixels.size() > 0) run_region(call, calls, region, pixels);
-      first_row += region.pixels();
-    }
+    for_each_part(plan_.regions, share.rows,
+                  [&](const Region& region, Range pixels) { run_region(call, calls, region, pixels); });
   }
 
  private:

@@ -45,6 +45,9 @@ class Tile {
     for (int pixel = 0; pixel < pixels_; ++pixel) registers[pixel] = (*this)(pixel, vector);
     return registers;
   }
+  void clear(isa::Emitter& emit) const {
+    for (const isa::Vector each : registers_) emit.zero(each);
+  }
   void repeat_first_pixel(isa::Emitter& emit, int vector) const {
     for (int pixel = 1; pixel < pixels_; ++pixel) emit.move((*this)(pixel, vector), (*this)(0, vector));
   }

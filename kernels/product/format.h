@@ -66,9 +66,9 @@ struct Format {
   Index run_pitch = 0;
   Index planes = 1;  ///< With such a pitch; see `place_of_run`.
   int panel_vectors = 1;
-  /// Whether a call can skip runs. Each then ends with the sums of its weights, as s32. Listed steps cannot, since the
-  /// partners of a doubled one may come from any run.
-  bool skips_runs = false;
+  /// For steps that are not listed: whether each run ends with the sums of its weights, as s32. Those then take the
+  /// place of the whole filter's, for a kernel that leaves some runs out.
+  bool sums_runs = false;
 
   auto operator<=>(const Format&) const = default;
 

@@ -23,12 +23,13 @@ class MultiplyGenerator {
         format_(spec.format),
         output_(spec.output.value_or(OutputSpec{})),
         src_(emit.scalar(&Arguments::src)),
-        dst_(lists_outputs() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)) {
+        dst_(lists_outputs() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)),
+        fetcher_(emit, spec.prefetch,
+                 spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt) {
     if (output_.residual != ResidualRole::none && !lists_outputs())
       residual_.emplace(emit.scalar(&Arguments::residual));
     if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
-    if (spec.fetches_ahead) ahead_.emplace(emit.scalar(&Arguments::ahead));
-    if (format_.arithmetic == Arithmetic::shifted) row_sums_ = emit.local(spec.pixels(emit.target()) * 4);
+    if (format_.arithmetic == Arithmetic::shifted) row_sums_.emplace(emit, format_, spec.pixels(emit.target()));
   }
 
   /// There is code for several heights of tile, so that the number of pixels can stay out of the spec.
@@ -38,7 +39,7 @@ class MultiplyGenerator {
       if (pixels != half && (spec_.extra_heights >> pixels & 1U) == 0) continue;
       if (pixels == half) half = lower_height(half);
       emit_.consume(remaining, pixels, [&] {
-        if (format_.arithmetic == Arithmetic::shifted) emit_row_sums(pixels);
+        if (row_sums_) emit_row_sums(*row_sums_, pixels);
         if (spec_.task == Task::multiply) multiply_panels(pixels);
         if (spec_.task == Task::accumulate) accumulate_panels(pixels);
         if (spec_.task == Task::finish) finish_panels(pixels);
@@ -62,8 +63,7 @@ class MultiplyGenerator {
     const auto panel_dst = emit_.copy_of(dst_);
     const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage), row_sources_);
     for_each_panel(pixels, panel_dst, [&](const Tile& sums) {
-      spec_.output ? stage.load_bias(sums) : clear(sums);
-      if (format_.arithmetic == Arithmetic::shifted) add_row_sums(sums, weights);
+      spec_.output ? stage.load_bias(sums) : sums.clear(emit_);
       emit_products(sums, weights);
       finish(stage, sums, panel_dst);
       stage.advance(sums.vectors());
@@ -123,6 +123,10 @@ class MultiplyGenerator {
 
   /// Moves `weights` to their end.
   void emit_products(const Tile& sums, Scalar weights) {
+    if (row_sums_) {
+      row_sums_->add_to(sums, at(weights));
+      emit_.add(weights, step_pitch(sums));
+    }
     format_.is_listed() ? emit_listed_steps(sums, weights) : emit_regular_steps(sums, weights);
   }
 
@@ -166,14 +170,14 @@ class MultiplyGenerator {
       load_next_offset(1);
       emit_.repeat_unless_negative(source, [&] {
         if (steps == 1) {
-          emit_step(sums, dot, source_at(sums, source), at(weights));
+          emit_step(emit_, sums, dot, pixels_from(source_at(sums, source)), at(weights));
         } else {
           const auto second = emit_.scalar();
           emit_.load_i32(second, at(list, int32_bytes));
           emit_doubled_step(sums, dot, {source_at(sums, source), source_at(sums, second)}, at(weights));
         }
         for (int step = 0; step < steps; ++step) {
-          if (step * step_pitch(sums) % cache_line == 0) prefetch(sums, at(weights, step * step_pitch(sums)));
+          if (step * step_pitch(sums) % cache_line == 0) fetcher_.fetch(sums, at(weights, step * step_pitch(sums)));
         }
         emit_.add(weights, steps * step_pitch(sums));
         load_next_offset(steps);
@@ -190,72 +194,39 @@ class MultiplyGenerator {
 
   void emit_regular_steps(const Tile& sums, Scalar weights) {
     const isa::DotProduct dot(emit_, format_.operands());
-    const auto steps = [&](Scalar source, Index first, Index count) {
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
-        emit_step(sums, dot, at(source, offset_from(first, step)), at(weights, step * step_pitch(sums)));
-        prefetch(sums, at(weights, step * step_pitch(sums)));
+        emit_step(emit_, sums, dot, pixels_from(at(source, offset_from(first, step))),
+                  at(weights, step * step_pitch(sums)));
+        fetcher_.fetch(sums, at(weights, step * step_pitch(sums)));
       }
       emit_.add(weights, count * step_pitch(sums));
-    };
-    for_each_run([&](const Address& run) {
-      if (!format_.skips_runs) {
-        emit_run(sums, run, steps);
-        return;
-      }
-      emit_.if_set(skip_flag(run), [&] { skip_run(sums, weights); }, [&] { emit_run(sums, run, steps); });
-      emit_.add(weights, step_pitch(sums));
     });
   }
 
-  /// Moves `weights` to the run's sums, and multiplies those.
-  void skip_run(const Tile& sums, Scalar weights) {
-    emit_.add(weights, format_.steps_per_run() * step_pitch(sums));
-    const auto product = emit_.vector();
-    for (int v = 0; v < sums.vectors(); ++v) {
-      emit_.move(product, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
-      emit_.apply(Op::multiply_i32, product, at(weights, v * emit_.vector_bytes()));
-      emit_.apply_to_all(Op::add_i32, sums.column(v), product);
-    }
-  }
-
-  [[nodiscard]] static Address skip_flag(const Address& run) { return isa::Emitter::member(run, &Run::is_skipped); }
-
-  /// The body gets the address of each `Run`, if there are several.
-  void for_each_run(FunctionRef<void(const Address&)> body) {
+  void emit_runs(const Tile& sums, Steps emit_steps) {
     if (format_.runs == 1) {
-      body({});
+      const auto source = emit_.copy_of(src_);
+      emit_run(sums, source, emit_steps);
       return;
     }
-    const auto run = emit_.scalar(&Arguments::runs);
+    const auto next_offset = emit_.scalar(&Arguments::run_offsets);
     emit_.repeat(format_.runs, [&] {
-      body(at(run));
-      emit_.add(run, Index{sizeof(Run)});
+      const auto source = emit_.scalar(at(next_offset));
+      emit_.add(source, src_);
+      emit_.add(next_offset, Index{sizeof(Index)});
+      emit_run(sums, source, emit_steps);
     });
   }
 
-  void emit_run(const Tile& sums, const Address& run, Steps emit_steps) {
-    const auto source = emit_.copy_of(src_);
-    if (format_.runs > 1) emit_.add(source, isa::Emitter::member(run, &Run::offset));
-    // Unrolling only has to hide the loop's own instructions, and short code is quick to generate.
-    const Index unroll = sums.pixels() * sums.vectors() >= emit_.target().tuning.product.least_loop_steps ? 1 : 2;
+  void emit_run(const Tile& sums, Scalar source, Steps emit_steps) {
+    const Index unroll = unrolled_steps(emit_.target(), sums);
     const Index rounds = format_.run_bytes / step_bytes / unroll;
     emit_.repeat(rounds, [&] {
       emit_steps(source, 0, unroll);
       emit_.add(source, unroll * step_bytes);
     });
     emit_steps(source, rounds * unroll, format_.steps_per_run() - rounds * unroll);
-  }
-
-  void emit_step(const Tile& sums, const isa::DotProduct& dot, const Address& source, const Address& weights) {
-    const isa::Vectors held = emit_.vectors(sums.pixels() > 1 ? sums.vectors() : 0);
-    const auto values = emit_.vector();
-    for (int v = 0; v < held.size(); ++v) emit_.load(held[v], weights + v * emit_.vector_bytes());
-    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
-      emit_.move(values, isa::Broadcast{source + pixel * spec_.pixel_pitch});
-      dot.accumulate_all(sums.all().subspan(pixel * sums.vectors(), sums.vectors()), values, [&](int v) {
-        return held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit_.vector_bytes();
-      });
-    }
   }
 
   void emit_doubled_step(const Tile& sums, const isa::DotProduct& dot, const std::array<Address, 2>& sources,
@@ -274,64 +245,21 @@ class MultiplyGenerator {
     }
   }
 
-  void prefetch(const Tile& sums, const Address& weights) {
-    const isa::ProductTuning& tuning = emit_.target().tuning.product;
-    const int distance = spec_.prefetch == Prefetch::far ? tuning.far_prefetch_bytes : tuning.prefetch_bytes;
-    for (Index line = 0; spec_.prefetch != Prefetch::none && line < step_pitch(sums); line += cache_line) {
-      emit_.prefetch(weights + distance + line);
-    }
-    if (!ahead_) return;
-    emit_.prefetch_to_l2(at(*ahead_));
-    emit_.add(*ahead_, emit_.argument(&Arguments::ahead_bytes_per_step));
-  }
-
-  /// A product with weights of 1.
-  void emit_row_sums(int pixels) {
+  void emit_row_sums(const RowSums& row_sums, int pixels) {
     const Tile sums(emit_, pixels, 1);
     const isa::DotProduct dot(emit_, format_.operands());
-    clear(sums);
-    const auto steps = [&](Scalar source, Index first, Index count) {
+    sums.clear(emit_);
+    emit_runs(sums, [&](Scalar source, Index first, Index count) {
       for (Index step = 0; step < count; ++step) {
-        emit_step(sums, dot, at(source, offset_from(first, step)), ones_for(first + step));
+        emit_step(emit_, sums, dot, pixels_from(at(source, offset_from(first, step))), row_sums.ones(first + step));
       }
-    };
-    for_each_run([&](const Address& run) {
-      const auto add_run = [&] { emit_run(sums, run, steps); };
-      // The sums of a skipped run's weights include their shifts.
-      format_.skips_runs ? emit_.if_set(skip_flag(run), [] {}, add_run) : add_run();
     });
-    for (int pixel = 0; pixel < pixels; ++pixel) {
-      emit_.store_partial(row_sums_ + pixel * int32_bytes, sums(pixel, 0), int32_bytes);
-    }
+    row_sums.keep(sums);
   }
 
-  /// With 0 for the bytes that an earlier step has counted, or that lie beyond the run.
-  Address ones_for(Index step) {
-    std::array<std::int8_t, step_bytes> ones{};
-    for (int byte = 0; byte < step_bytes; ++byte) {
-      const Index position = format_.step_offset(step) + byte;
-      ones[byte] = position >= step * step_bytes && position < format_.run_bytes ? 1 : 0;
-    }
-    return emit_.constant(ones);
+  [[nodiscard]] PixelAt pixels_from(const Address& first) const {
+    return [first, pitch = spec_.pixel_pitch](int pixel) { return first + pixel * pitch; };
   }
-
-  void add_row_sums(const Tile& sums, Scalar weights) {
-    const auto shifts = emit_.vector();
-    const auto product = emit_.vector();
-    for (int v = 0; v < sums.vectors(); ++v) {
-      emit_.load(shifts, at(weights, v * emit_.vector_bytes()));
-      for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
-        emit_.apply(Op::multiply_i32, product, shifts, isa::Broadcast{row_sums_ + pixel * int32_bytes});
-        emit_.apply(Op::add_i32, sums(pixel, v), product);
-      }
-    }
-    emit_.add(weights, step_pitch(sums));
-  }
-
-  void clear(const Tile& sums) {
-    for (const isa::Vector sum : sums.all()) emit_.zero(sum);
-  }
-
   [[nodiscard]] Index offset_from(Index first, Index step) const {
     return format_.step_offset(first + step) - first * step_bytes;
   }
@@ -343,10 +271,10 @@ class MultiplyGenerator {
   OutputSpec output_;
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> dst_;
+  WeightFetcher fetcher_;
   std::optional<isa::Scoped<Scalar>> residual_;
   std::optional<isa::Scoped<Scalar>> row_sources_;
-  std::optional<isa::Scoped<Scalar>> ahead_;
-  Address row_sums_;
+  std::optional<RowSums> row_sums_;
 };
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "kernels/output/stage.h"
-#include "kernels/product/format.h"
+#include "kernels/product/step.h"
 
 namespace qkiln::kernels::product {
 
@@ -20,9 +20,6 @@ enum class Task {
   /// Takes such sums as its source, adds the bias, and stores outputs at listed addresses. It reads no weights.
   finish,
 };
-
-/// Which later step's weights each step fetches into L1.
-enum class Prefetch { none, near, far };
 
 struct MultiplySpec {
   Format format{};
@@ -43,24 +40,13 @@ struct MultiplySpec {
   [[nodiscard]] int pixels(const isa::Target& target) const;
 };
 
-/// It has no defaults, so that room for a list of them costs nothing.
-struct Run {
-  Index offset;  ///< From a pixel's start.
-  /// If the format skips runs: whether this one holds only the zero point, in every pixel.
-  std::int32_t is_skipped;
-};
-
 struct MultiplyArguments {
   const std::byte* src = nullptr;
-  const Run* runs = nullptr;        ///< Unused with a single run.
-  std::int32_t src_zero_point = 0;  ///< For skipped runs, and for `Task::accumulate`.
+  const Index* run_offsets = nullptr;  ///< From a pixel's start, for each run. Unused with a single run.
   Index pixels = 0;
   Index panels = 0;
   const std::byte* weights = nullptr;
-  /// The weights of the next call. Only a call's first tile meets new weights, so without this, memory would first
-  /// stall the product and then lie idle.
-  const std::byte* ahead = nullptr;
-  Index ahead_bytes_per_step = 0;
+  Ahead ahead{};
 
   std::byte* dst = nullptr;
   Index dst_pitch = 0;
@@ -72,6 +58,7 @@ struct MultiplyArguments {
   // For listed addresses, in place of the destination and the residual.
   const ListedPixel* outputs = nullptr;
   Index channel_offset = 0;  ///< Bytes to add to their addresses.
+  std::int32_t src_zero_point = 0;
 };
 
 /// Emits a function that, for each tile of pixels, passes over the panels.

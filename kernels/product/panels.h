@@ -6,6 +6,12 @@
 
 namespace qkiln::kernels::product {
 
+/// The one that takes these weights in regular steps, whatever their neighbours are.
+[[nodiscard]] inline Arithmetic plain_arithmetic(const WeightReader& weights, const isa::Target& target) {
+  if (target.dot != isa::Dot::fused) return Arithmetic::words;
+  return weights.fits_in_bytes() ? Arithmetic::bytes : Arithmetic::shifted;
+}
+
 [[nodiscard]] Index count_panels(const Format& format, const Filter& filter, const isa::Target& target);
 
 /// Calls `body` with each panel selected in a packer, its number, and the numbers that the same thread takes.

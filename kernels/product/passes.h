@@ -4,8 +4,8 @@
 #include <memory>
 #include <optional>
 
-#include "kernels/product/multiply.h"
 #include "kernels/product/panels.h"
+#include "kernels/product/step.h"
 
 namespace qkiln::kernels::product {
 
@@ -28,7 +28,8 @@ class Passes {
         panel_channels_(format.panel_channels(target)),
         group_vectors_(ceil_div(group_outputs_, target.lanes())),
         group_panels_(ceil_div(group_outputs_, panel_channels_)),
-        whole_panels_(group_outputs_ / panel_channels_) {}
+        whole_panels_(group_outputs_ / panel_channels_),
+        all_panels_(filter.groups * group_panels_) {}
 
   /// `panels` count from the group's first.
   void for_each(Index group, Range panels, const auto& body) const {
@@ -44,14 +45,17 @@ class Passes {
 
   /// Aims at the panels from number `next` on, if there are any. This pass takes `steps` for each of its own, which
   /// have `panel_bytes`, and fetches a line in a step at most.
-  void aim_ahead(MultiplyArguments& arguments, std::optional<Index> next, Index panel_bytes, Index steps) const {
-    arguments.ahead = next ? panel_in(weights_, *next) : arguments.weights;
-    arguments.ahead_bytes_per_step = next ? std::min<Index>(ceil_div(panel_bytes, steps), cache_line) : 0;
+  [[nodiscard]] Ahead aim(const Pass& pass, std::optional<Index> next, Index panel_bytes, Index steps) const {
+    if (!next) return {.next = panel_in(weights_, pass.panels.begin)};
+    return {panel_in(weights_, *next), std::min<Index>(ceil_div(panel_bytes, steps), cache_line)};
+  }
+  /// Likewise at the panels that follow the pass.
+  [[nodiscard]] Ahead aim(const Pass& pass, Index panel_bytes, Index steps) const {
+    return aim(pass, pass.panels.end < all_panels_ ? std::optional(pass.panels.end) : std::nullopt, panel_bytes, steps);
   }
   /// For a further call of the same pass.
-  void move_aim(MultiplyArguments& arguments, Index steps_taken) const {
-    arguments.ahead +=
-        std::min(arguments.panels * steps_taken * arguments.ahead_bytes_per_step, end_ - arguments.ahead);
+  void move_aim(Ahead& ahead, const Pass& pass, Index steps_taken) const {
+    ahead.next += std::min(pass.panels.size() * steps_taken * ahead.bytes_per_step, end_ - ahead.next);
   }
 
  private:
@@ -64,6 +68,7 @@ class Passes {
   Index group_vectors_;
   Index group_panels_;
   Index whole_panels_;
+  Index all_panels_;
 };
 
 }  // namespace qkiln::kernels::product

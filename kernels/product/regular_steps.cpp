@@ -148,14 +148,14 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
       writer.write(weights.stretch({run * run_depth + first, run * run_depth + end}), first, steps);
     }
     steps += format.steps_per_run() * pitch;
-    if (!format.skips_runs) continue;
+    if (!format.sums_runs) continue;
     for (Index c = 0; c < weights.outputs; ++c) {
       const std::uint32_t so_far = sum_of(c, (run + 1) * run_depth);
       array_at<std::uint32_t>(steps)[c] = so_far - std::exchange(earlier[c], so_far);
     }
     steps += pitch;
   }
-  for (Index c = 0; c < std::min(weights.outputs, std::ssize(sums)); ++c) {
+  for (Index c = 0; !format.sums_runs && c < std::min(weights.outputs, std::ssize(sums)); ++c) {
     sums[c].weights = sum_of(c, weights.depth);
     if (format.arithmetic == Arithmetic::signed_bytes) sums[c].missing = isa::byte_centre * sums[c].weights;
   }
@@ -165,7 +165,7 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
 
 Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels) {
   const Index shifts = format.arithmetic == Arithmetic::shifted ? 1 : 0;
-  const Index run_sums = format.skips_runs ? 1 : 0;
+  const Index run_sums = format.sums_runs ? 1 : 0;
   return (shifts + format.runs * (format.steps_per_run() + run_sums)) * step_pitch(target, channels);
 }
 

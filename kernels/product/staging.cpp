@@ -27,12 +27,7 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
       static_cast<int>(std::bit_floor<std::uint64_t>(std::min<Index>(emit.vector_bytes() / growth, spec.bytes)));
   const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int count) {
     const auto values = emit.vector();
-    if (growth == 1) {
-      emit.load_partial(values, at(src, offset), count);
-    } else {
-      emit.load_widened(values, at(src, offset), DataType::u8, growth, count);
-    }
-    if (flipped_bits(spec) != 0) emit.apply(Op::bit_xor, values, flips);
+    load_staged(emit, spec, values, at(src, offset), count, flips);
     emit.store_partial(at(dst, offset * growth), values, count * growth);
   };
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
@@ -75,6 +70,17 @@ isa::Scoped<isa::Vector> load_flips(Emitter& emit, const CopySpec& spec) {
 }
 
 }  // namespace
+
+void load_staged(Emitter& emit, const CopySpec& spec, isa::Vector to, const isa::Address& from, int count,
+                 std::optional<isa::Vector> flips) {
+  if (const int growth = element_bytes(spec.operands); growth == 1) {
+    emit.load_partial(to, from, count);
+  } else {
+    emit.load_widened(to, from, DataType::u8, growth, count);
+  }
+  if (flipped_bits(spec) == 0) return;
+  emit.apply(Op::bit_xor, to, flips ? isa::Operand(*flips) : emit.constant(flipped_bits(spec)));
+}
 
 void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec) {
   emit.function(entry, [&] {

@@ -4,6 +4,7 @@
 
 #include <compare>
 #include <cstddef>
+#include <optional>
 
 #include "kernels/product/format.h"
 
@@ -17,6 +18,11 @@ struct CopySpec {
 
   auto operator<=>(const CopySpec&) const = default;
 };
+
+/// Loads as many source bytes as fit in a vector at most, in the form that the product reads. A loop that has a
+/// register to spare holds the bits to flip in `flips`.
+void load_staged(isa::Emitter& emit, const CopySpec& spec, isa::Vector to, const isa::Address& from, int count,
+                 std::optional<isa::Vector> flips = {});
 
 /// One dimension of a copy.
 struct CopyLoop {

@@ -96,7 +96,7 @@ class Driver final : public ConvolutionKernel {
     const Index tiles = ceil_div(box.patch_count, plan_.tile_patches);
     product::MultiplyArguments arguments{
         .pixels = box.patch_count,
-        .ahead_bytes_per_step = std::min<Index>(ceil_div(step_bytes, tiles), cache_line),
+        .ahead = {.bytes_per_step = std::min<Index>(ceil_div(step_bytes, tiles), cache_line)},
         .dst_pitch = plan_.spec.product_pitch(target_)};
     const Index input_bytes = plan_.spec.input_bytes(target_);
     for (int position = 0; position < patch_.positions(); ++position) {
@@ -106,8 +106,8 @@ class Driver final : public ConvolutionKernel {
         arguments.dst = products_of(box, pass, panels) + position * plan_.spec.product_bytes();
         arguments.weights = weights_of(group, position, panels.begin);
         if (plan_.spec.fetches_ahead) {
-          arguments.ahead = position + 1 < patch_.positions() ? weights_of(group, position + 1, panels.begin)
-                                                              : weights_after(group, pass);
+          arguments.ahead.next = position + 1 < patch_.positions() ? weights_of(group, position + 1, panels.begin)
+                                                                   : weights_after(group, pass);
         }
         code_->call(entry, arguments);
       };

@@ -56,11 +56,11 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
     }
   }
   const bool is_fused = target_.dot == isa::Dot::fused;
-  Names expected = is_fused
-                       ? Names{"dense_bytes", "dense_shifted", "cropped_bytes", "depthwise_bytes", "grouped_bytes"}
-                       : Names{"dense_words", "dense_listed", "dense_mirrored", "cropped_listed", "cropped_mirrored"};
-  expected.insert(
-      {"cropped_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_2x2", "winograd_4x4"});
+  Names expected = is_fused ? Names{"dense_bytes",  "dense_shifted",  "cropped_bytes",   "cropped_shifted",
+                                    "direct_bytes", "direct_shifted", "depthwise_bytes", "grouped_bytes"}
+                            : Names{"dense_words",      "dense_listed",  "dense_mirrored", "cropped_listed",
+                                    "cropped_mirrored", "cropped_words", "direct_words"};
+  expected.insert({"depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_2x2", "winograd_4x4"});
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
   EXPECT_EQ(instruction_sets_.contains("AVX_VNNI") || instruction_sets_.contains("AVX512_VNNI_512"), is_fused);
 }

@@ -3,6 +3,7 @@
 #include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
+#include "kernels/direct/driver.h"
 #include "kernels/families.h"
 #include "kernels/winograd/driver.h"
 #include "support/random.h"
@@ -101,6 +102,7 @@ std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, 
   };
   add(kernels::dense::choose_format(weights.reader, target));
   add(kernels::cropped::choose_format(weights.reader, target));
+  add(kernels::direct::choose_format(weights.reader, target));
   add(kernels::depthwise::choose_format(weights.reader, target));
   add(kernels::winograd::choose_format(weights.reader, target));
   return plans;

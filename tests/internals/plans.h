@@ -8,6 +8,7 @@
 #include "kernels/cropped/plan.h"
 #include "kernels/dense/plan.h"
 #include "kernels/depthwise/plan.h"
+#include "kernels/direct/plan.h"
 #include "kernels/winograd/plan.h"
 
 namespace qkiln::testing {
@@ -57,7 +58,9 @@ class LayerWeights {
 };
 
 struct LayerPlan {
-  std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::depthwise::Spec, kernels::winograd::Spec> spec;
+  std::variant<kernels::dense::Spec, kernels::cropped::Spec, kernels::direct::Spec, kernels::depthwise::Spec,
+               kernels::winograd::Spec>
+      spec;
   Index scratch_bytes = 0;
   std::string kernel_name;
   bool is_chosen = false;  ///< Whether its family is the one that an engine would choose.

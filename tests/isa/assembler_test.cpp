@@ -171,8 +171,9 @@ TEST_P(EachTarget, ConditionsReadTheirOwnWidth) {
     const auto loaded = emit.scalar(value);
     emit.if_equal(loaded, -1, [&] { tally(emit, at(tallies)); });
     emit.if_set(value, [&] { tally(emit, at(tallies, slot)); });
+    emit.if_equal(value, -1, [&] { tally(emit, at(tallies, 2 * slot)); });
   };
-  EXPECT_EQ(run(target_, -1, program), (Tallies{1, 1}));
+  EXPECT_EQ(run(target_, -1, program), (Tallies{1, 1, 1}));
   EXPECT_EQ(run(target_, UINT32_MAX, program), (Tallies{0, 1}));
   EXPECT_EQ(run(target_, 0x1000000, program), (Tallies{0, 1}));
   EXPECT_EQ(run(target_, Index{1} << 32, program), Tallies{});

@@ -127,7 +127,7 @@ TEST(Grouped, GroupsThatFillWholeBands) {
 TEST(Grouped, BandsThatAreAGroupAndFillNoWholeVector) {
   for (const NamedTarget& named : tested_instruction_sets()) {
     // Copying is so dear that every group which can is read in place.
-    NamedTarget target{named.name + " with dear copies", named.isa, named.target};
+    NamedTarget target = avoiding_direct({named.name + " with dear copies", named.isa, named.target});
     target.target.tuning.cycles.move = 100;
     const int lanes = target.target.lanes();
     for (const int outputs : {lanes + 1, 2 * lanes - 1, 2 * lanes + 3, 3 * lanes, 9 * lanes}) {

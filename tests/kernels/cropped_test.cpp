@@ -10,15 +10,24 @@ namespace qkiln::testing {
 namespace {
 
 /// On one thread, and in shares that start anywhere.
-void expect_cropped_match(const ConvolutionShape& shape) {
-  const ConvolutionCase problem(shape, {.weights = Fill::wide_bell, .with_hint = true});
+void expect_cropped_match(const ConvolutionShape& shape, ConvolutionData data = {.weights = Fill::wide_bell}) {
+  data.with_hint = true;
+  const ConvolutionCase problem(shape, data);
   for (const NamedTarget& target : all_instruction_sets()) {
-    EXPECT_NE(problem.plan(engine_for(target)).convolution.kernel_name().find(":cropped_"), std::string::npos)
+    EXPECT_NE(problem.plan(engine_for(avoiding_direct(target))).convolution.kernel_name().find(":cropped_"),
+              std::string::npos)
         << target.name << ": " << problem.description;
   }
   BackwardExecutor executor(3);
   EXPECT_TRUE(problem.matches_portable());
   EXPECT_TRUE(problem.matches_portable(all_placements, &executor));
+  const Bytes expected = problem.expected();
+  for (const NamedTarget& target : tested_instruction_sets()) {
+    for (Executor* const threads : std::initializer_list<Executor*>{nullptr, &executor}) {
+      EXPECT_TRUE(problem.writes(expected, engine_for(avoiding_direct(target)), all_placements, threads))
+          << target.name << ": " << problem.description;
+    }
+  }
 }
 
 TEST(Cropped, AtrousFiltersAndTinyImages) {
@@ -42,6 +51,13 @@ TEST(Cropped, LongFiltersManyPixelsAndDeepSheets) {
 TEST(Cropped, EveryNumberOfPixelsThatATapReaches) {
   for (int pixels = 1; pixels <= 35; ++pixels) {
     for (const int outputs : {7, 83}) expect_cropped_match(dense(99, outputs, {40 + pixels}, {3}, {}, {40}));
+  }
+}
+
+TEST(Cropped, EveryKindOfData) {
+  for (const ConvolutionData& data : usual_data()) {
+    for (int pixels = 1; pixels <= 9; ++pixels)
+      expect_cropped_match(dense(96 + pixels, 150, {40 + pixels}, {3}, {}, {40}), data);
   }
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include "convolution_sweep.h"
 #include "kernels/product/multiply.h"
 #include "support/backends.h"
 #include "support/checks.h"
@@ -53,21 +54,25 @@ const std::vector<Row>& rows() {
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
        {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
-      {dense(267, 19, {2, 2}, {3, 3}, {2, 2}), one_sign,
-       {"cropped_signed", "cropped_signed", "cropped_signed", "cropped_bytes", "cropped_bytes"}},
+      {dense(99, 7, {2, 2}, {3, 3}, {2, 2}), one_sign,
+       {"cropped_signed", "cropped_signed", "cropped_signed", "direct_bytes", "direct_bytes"}},
+      {dense(99, 83, {3, 3}, {5, 5}), off_centre,
+       {"cropped_mirrored", "cropped_words", "cropped_words", "cropped_shifted", "cropped_shifted"}},
+      {batched(grouped(2, 13, 7, {6, 5}, {5, 5}, {2, 2}), 8), extreme,
+       {"direct_words", "direct_words", "direct_words", "direct_bytes", "direct_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
-       {"winograd_2x2", "winograd_2x2", "winograd_2x2", "dense_shifted", "dense_shifted"}},
+       {"winograd_2x2", "winograd_2x2", "winograd_2x2", "direct_shifted", "direct_shifted"}},
       {atrous, small,
-       {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
+       {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "direct_bytes"}},
       {dense(99, 7, {9, 17}, {3, 3}, {}, {8, 16}), usual,
-       {"cropped_listed", "cropped_listed", "cropped_listed", "cropped_bytes", "cropped_bytes"}},
+       {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "cropped_bytes"}},
       {atrous, one_sign,
-       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
+       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "direct_bytes", "direct_bytes"}},
       {atrous, off_centre,
-       {"cropped_words", "cropped_words", "cropped_words", "cropped_words", "cropped_words"}},
+       {"cropped_words", "cropped_words", "cropped_words", "direct_shifted", "direct_shifted"}},
       {dense(19, 1, {8, 37}, {3, 3}), extreme,
        {"folded_dense_words", "folded_dense_words", "folded_dense_words", "folded_dense_bytes",
         "folded_dense_bytes"}},
@@ -91,7 +96,7 @@ const std::vector<Row>& rows() {
        {"grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words", "grouped_evenly_words",
         "grouped_evenly_words"}},
       {grouped(3, 32, 32, {5, 7}, {3, 3}), extreme,
-       {"winograd_4x4", "winograd_2x2", "winograd_2x2", "grouped_broadcast_bytes", "grouped_broadcast_bytes"}},
+       {"winograd_4x4", "winograd_2x2", "direct_words", "grouped_broadcast_bytes", "grouped_broadcast_bytes"}},
       {grouped(5, 20, 24, {5, 7}, {3, 3}, {2, 1}), off_centre,
        {"grouped_broadcast_words", "grouped_broadcast_words", "grouped_broadcast_words", "dense_shifted",
         "dense_shifted"}},
@@ -137,11 +142,13 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
             : Names{
                   "dense_words",      "dense_listed", "dense_mirrored",    "cropped_listed", "cropped_depthwise_words",
                   "cropped_mirrored", "winograd_2x2", "folded_dense_words"};
-    all.insert({"cropped_words", "folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words",
-                "winograd_4x4"});
-    if (!is_fused) all.insert({"dense_signed", "cropped_signed", "grouped_broadcast_words"});
+    all.insert({"folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_4x4"});
+    if (!is_fused)
+      all.insert({"cropped_words", "direct_words", "dense_signed", "cropped_signed", "grouped_broadcast_words"});
     if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
-    if (is_fused) all.insert({"grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
+    if (is_fused)
+      all.insert({"cropped_shifted", "direct_bytes", "direct_shifted", "grouped_by_segment_bytes",
+                  "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 
     Names reached;
     for (const Row& row : rows()) reached.insert(row.kernels[column]);
@@ -188,7 +195,7 @@ TEST(KernelChoice, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
       const ConvolutionCase problem(shape, small);
       for (const NamedTarget& target : all_instruction_sets()) {
         const std::string kernel = kernel_of(problem, target);
-        EXPECT_TRUE(kernel.starts_with("trimmed_") || kernel.starts_with("cropped_"))
+        EXPECT_TRUE(kernel.starts_with("trimmed_") || kernel.starts_with("cropped_") || kernel.starts_with("direct_"))
             << target.name << " takes " << kernel << ": " << problem.description;
       }
       EXPECT_TRUE(problem.matches_portable());
@@ -221,10 +228,17 @@ TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
     target.target.l2_bytes = 1 << 20;
     EXPECT_EQ(kernel_of(ConvolutionCase(dense(384, 384, {7, 7}, {3, 3}), usual), target), "cropped_bytes")
         << target.name;
+    for (const ConvolutionShape& shape : {dense(384, 192, {14, 14}, {3, 3}), dense(96, 128, {30, 30}, {3, 3}, {2, 2}),
+                                          dense(160, 160, {17, 17}, {1, 7})}) {
+      const ConvolutionCase problem(shape, usual);
+      EXPECT_EQ(kernel_of(problem, target), "direct_bytes") << target.name << ": " << problem.description;
+    }
     for (const int size : {8, 16, 24, 32}) {
       for (const int stride : {1, 2}) {
         const ConvolutionCase problem(grouped(16, size, size, {14, 14}, {3, 3}, {stride, stride}), usual);
-        EXPECT_TRUE(kernel_of(problem, target).starts_with("grouped_")) << target.name << ": " << problem.description;
+        const std::string kernel = kernel_of(problem, target);
+        EXPECT_TRUE(kernel.starts_with("grouped_") || kernel == "direct_bytes")
+            << target.name << ": " << problem.description;
       }
     }
   }

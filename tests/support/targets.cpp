@@ -48,6 +48,19 @@ const std::vector<NamedTarget>& tested_instruction_sets() {
   return targets;
 }
 
+NamedTarget preferring_direct(NamedTarget target) {
+  target.name += " preferring direct";
+  isa::Tuning& tuning = target.target.tuning;
+  tuning.cycles.move = tuning.cycles.shuffle = tuning.depthwise.sweep_cycles = tuning.cropped.start_panel_cycles = 1e6;
+  return target;
+}
+
+NamedTarget avoiding_direct(NamedTarget target) {
+  target.name += " avoiding direct";
+  target.target.tuning.direct.list_cycles = 1e9;
+  return target;
+}
+
 const std::vector<NamedTarget>& crossed_targets() {
   static const std::vector<NamedTarget> targets = [] {
     std::vector<NamedTarget> all;
@@ -61,15 +74,20 @@ const std::vector<NamedTarget>& crossed_targets() {
         target.l2_bytes = l2;
         target.tuning.depthwise.near_bytes = target.tuning.reorder.near_bytes = l2;
       }
-      isa::Cycles& cycles = add("cheap words").tuning.cycles;
-      cycles = {.word_step = 1,
-                .byte_step = 100,
-                .signed_byte_step = 100,
-                .doubled_byte_step = 100,
-                .move = 0.01,
-                .call = 0,
-                .cold_byte = 0};
-      if (plain.target.dot == isa::Dot::fused) continue;
+      all.push_back(preferring_direct(plain));
+      isa::Tuning& words = add("cheap words").tuning;
+      words.direct = avoiding_direct(plain).target.tuning.direct;
+      words.cycles = {.word_step = 1,
+                      .byte_step = 100,
+                      .signed_byte_step = 100,
+                      .doubled_byte_step = 100,
+                      .move = 0.01,
+                      .call = 0,
+                      .cold_byte = 0};
+      if (plain.target.dot == isa::Dot::fused) {
+        all.push_back(avoiding_direct(plain));
+        continue;
+      }
       add("cheap signs").tuning.cycles.signed_byte_step = 0.1;
       // So that wide panels also meet weights that do not suit them.
       isa::ProductTuning& wide = add("wide panels").tuning.product;

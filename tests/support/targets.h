@@ -28,7 +28,11 @@ const NamedTarget& target_of(Isa isa);
 /// Those of them that this process runs and `tested_isas()` selects.
 const std::vector<NamedTarget>& tested_instruction_sets();
 
-/// Each of those with tiny caches, with huge ones, and with costs that make the rarer kernels win.
+/// With costs that make the direct family win wherever it can take a filter, and lose.
+NamedTarget preferring_direct(NamedTarget target);
+NamedTarget avoiding_direct(NamedTarget target);
+
+/// Each tested one with tiny caches, with huge ones, and with costs that make the rarer kernels win.
 const std::vector<NamedTarget>& crossed_targets();
 
 /// Shared by the whole test program.

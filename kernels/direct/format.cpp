@@ -1,0 +1,102 @@
+#include "kernels/direct/format.h"
+
+#include <algorithm>
+
+#include "kernels/output/stage.h"
+#include "kernels/product/regular_steps.h"
+#include "kernels/regions.h"
+
+namespace qkiln::kernels::direct {
+namespace {
+
+using product::Arithmetic;
+
+/// The vectors of a pixel's tap that pass through the frame.
+double staged_vectors(const Format& format, const isa::Target& target) {
+  const double vectors = real(ceil_div(format.run_bytes, target.vector_bytes));
+  // Bytes do so only if they are signed, which is not known yet, and for shifted weights twice.
+  return format.arithmetic == Arithmetic::bytes ? vectors / 2 : vectors;
+}
+
+/// For one tile, which is bound by its products, by its loads, or by the weights that it draws from L2.
+double tap_cycles(const Format& format, const isa::Target& target, int pixels, int channels) {
+  const isa::DirectTuning& tuning = target.tuning.direct;
+  const int vectors = ceil_div(channels, target.lanes());
+  const double steps = real(format.steps_per_run());
+  const double step = step_cycles(target, format.operands());
+  const double staging = pixels * staged_vectors(format, target) * tuning.staging_cycles;
+  const bool is_streamed = regular_panel_bytes(format, target, channels) > target.l1_bytes;
+  const double streaming = is_streamed ? steps * vectors * target.vector_bytes * tuning.streamed_byte_cycles : 0;
+  // Paired products take all the vector units, and so hide no staging.
+  if (target.dot == isa::Dot::paired) return std::max(steps * pixels * vectors * step + staging, streaming);
+  const int sums = std::max(pixels * vectors, tuning.busy_sums / partial_sums(target, pixels * vectors));
+  return std::max({steps * sums * step, steps * (pixels + vectors) * tuning.load_cycles + staging, streaming});
+}
+
+double panel_cycles(const Format& format, const Region& region, const isa::Target& target, int channels) {
+  if (channels == 0) return 0;
+  const isa::Cycles& cycles = target.tuning.cycles;
+  const isa::DirectTuning& tuning = target.tuning.direct;
+  double all = real(region.pixels() * ceil_div(channels, target.lanes())) * cycles.output;
+  for (const auto& [height, count] : cut_into_tiles(region.pixels(), tile_pixels(format, target, channels))) {
+    if (count == 0) continue;
+    const double taps = real(region.taps()) * tap_cycles(format, target, static_cast<int>(height), channels);
+    all += tuning.start_calls * cycles.call + real(count) * (tuning.tile_cycles + taps);
+  }
+  return all;
+}
+
+}  // namespace
+
+int tile_pixels(const Format& format, const isa::Target& target, int channels, const OutputSpec& output) {
+  return std::min(product::tile_pixels(target, format.operands(), ceil_div(channels, target.lanes()),
+                                       OutputStage::spare_registers(target, output)),
+                  target.tuning.direct.most_tile_pixels);
+}
+
+int partial_sums(const isa::Target& target, int vectors) {
+  if (target.dot != isa::Dot::fused) return 1;
+  const isa::DirectTuning& tuning = target.tuning.direct;
+  const int fitting = target.registers / 2 / vectors;
+  return std::clamp(std::min(ceil_div(tuning.busy_sums, vectors), fitting), 1, tuning.most_partial_sums);
+}
+
+Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
+  const int whole = format.panel_channels(target);
+  const auto tail = static_cast<int>(filter.group_outputs % whole);
+  double group_cycles = 0;
+  for_each_region(filter.window, batch, [&](const Region& region) {
+    group_cycles += real(filter.group_outputs / whole) * panel_cycles(format, region, target, whole) +
+                    panel_cycles(format, region, target, tail);
+  });
+  const Index pixels = batch * filter.window.output_pixels();
+  const double group_panels = real(ceil_div(filter.group_outputs, whole));
+  const double weight_bytes = Census(filter.window).distinct_taps * real(format.steps_per_run()) *
+                              real(round_up(filter.group_outputs, target.lanes()) * product::step_bytes);
+  return {.rows = pixels,
+          .panels = count_panels(format, filter, target),
+          .cycles_each = group_cycles / group_panels / real(pixels),
+          .cycles_per_row = target.tuning.direct.list_cycles + pixel_traffic(filter, target),
+          .cycles_per_panel = weight_bytes / group_panels * target.tuning.cycles.cold_byte};
+}
+
+Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
+  const Filter& filter = weights.filter();
+  if (filter.group_inputs < product::step_bytes) return {.refusal = "a tap has under 4 inputs"};
+  if (filter.window.is_pointwise()) return {.refusal = "the filter is pointwise"};
+  if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
+  Format format{
+      {.arithmetic = product::plain_arithmetic(weights, target), .runs = filter.window.taps(), .sums_runs = true}};
+  format.run_bytes = filter.group_inputs * element_bytes(format.operands());
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
+                                                     weights.expected_batch() * filter.window.output_pixels());
+  Offer<Format> best;
+  best.consider(format, estimate(format, filter, weights.expected_batch(), target));
+  return best;
+}
+
+PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  return pack_panels(format, weights, target, {});
+}
+
+}  // namespace qkiln::kernels::direct

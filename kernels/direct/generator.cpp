@@ -1,0 +1,257 @@
+#include "kernels/direct/generator.h"
+
+#include <list>
+#include <vector>
+
+#include "kernels/product/staging.h"
+
+namespace qkiln::kernels::direct {
+namespace {
+
+using isa::Address;
+using isa::Emitter;
+using isa::Op;
+using isa::Scalar;
+using product::ListedPixel;
+using product::step_bytes;
+
+constexpr int listed_pixel_bytes = sizeof(ListedPixel);
+
+class Generator {
+ public:
+  Generator(Emitter& emit, const Spec& spec, int channels)
+      : emit_(emit),
+        spec_(spec),
+        format_(spec.format),
+        channels_(channels),
+        step_pitch_(round_up(channels, emit.lanes()) * step_bytes),
+        most_pixels_(tile_pixels(format_, emit.target(), channels, spec.output)),
+        fetcher_(emit, spec.prefetch,
+                 spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt),
+        start_(emit.local(step_pitch_)),
+        list_(emit.variable(emit.argument(&Arguments::pixels))) {
+    if (format_.arithmetic == product::Arithmetic::shifted) row_sums_.emplace(emit, format_, most_pixels_);
+    if (spec.src_type == DataType::s8 || format_.arithmetic == product::Arithmetic::words)
+      staged_ = emit.local(most_pixels_ * emit.vector_bytes());
+  }
+
+  void emit_tiles() {
+    emit_start();
+    const Address tiles = emit_.argument(&Arguments::tiles);
+    for (int pixels = most_pixels_; pixels > 0; --pixels) {
+      emit_.if_equal(Emitter::member(tiles, &Tiles::height), pixels,
+                     [&] { emit_.repeat_outer(Emitter::member(tiles, &Tiles::count), [&] { emit_tile(pixels); }); });
+    }
+  }
+
+ private:
+  /// Where the walk over the taps has got to.
+  struct Place {
+    Scalar offset;  ///< From each pixel's source.
+    Scalar weights;
+  };
+
+  /// What some steps of a tap work with.
+  struct Sweep {
+    std::span<const Tile* const> partial_sums;
+    const isa::DotProduct& dot;
+    Place place;
+    std::optional<Address> ones{};  ///< For row sums, in place of the weights.
+  };
+
+  /// The bias, less the zero point times the weights of the taps inside the image, is the same for all tiles.
+  void emit_start() {
+    const Tile start(emit_, 1, channels_);
+    start.clear(emit_);
+    for_each_tap([&](const Place& place) {
+      emit_.add(place.weights, format_.steps_per_run() * step_pitch_);
+      for (int v = 0; v < start.vectors(); ++v)
+        emit_.apply(Op::subtract_i32, start(0, v), at(place.weights, v * emit_.vector_bytes()));
+    });
+    emit_.apply_to_all(Op::multiply_i32, start.all(), isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
+    stage().add_bias(start);
+    for (int v = 0; v < start.vectors(); ++v) emit_.store(start_ + v * emit_.vector_bytes(), start(0, v));
+  }
+
+  void emit_tile(int pixels) {
+    if (row_sums_) {
+      const Tile products(emit_, pixels, 1);
+      products.clear(emit_);
+      add_products(products, &*row_sums_);
+      row_sums_->keep(products);
+    }
+    const Tile sums(emit_, pixels, channels_);
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit_.load(sums(0, v), start_ + v * emit_.vector_bytes());
+      sums.repeat_first_pixel(emit_, v);
+    }
+    if (row_sums_) {
+      const auto shifts = emit_.scalar(&Arguments::panel);
+      row_sums_->add_to(sums, at(shifts));
+    }
+    add_products(sums, nullptr);
+    finish(sums);
+    emit_.add(list_, pixels * listed_pixel_bytes);
+  }
+
+  /// With the weights, or with the ones of the row sums.
+  void add_products(const Tile& sums, const product::RowSums* row_sums) {
+    const auto registers = static_cast<int>(sums.all().size());
+    const Index count = std::min<Index>(partial_sums(emit_.target(), registers), format_.steps_per_run());
+    std::list<Tile> others;
+    std::vector partial{&sums};
+    while (std::ssize(partial) < count) {
+      partial.push_back(&others.emplace_back(emit_, sums.pixels(), sums.channels()));
+      others.back().clear(emit_);
+    }
+    const isa::DotProduct dot(emit_, format_.operands());
+    const std::vector<isa::Scoped<Scalar>> sources = load_sources(staged_ ? 0 : sums.pixels());
+    for_each_tap([&](const Place& place) {
+      for_each_stretch_of_steps(place, [&](Index first, Index steps) {
+        Sweep sweep{partial, dot, place};
+        if (row_sums != nullptr) sweep.ones = row_sums->ones(first);
+        if (staged_) {
+          stage_and_sweep(sweep, steps, *staged_);
+        } else {
+          emit_sweep(sweep, steps, place.offset, [&](int pixel) { return Address{sources[pixel], place.offset}; });
+        }
+      });
+    });
+    for (const Tile& other : others) {
+      for (int index = 0; index < registers; ++index) emit_.apply(Op::add_i32, sums.all()[index], other.all()[index]);
+    }
+  }
+
+  /// A tap's whole steps, and then one that is moved back so that it ends with the inputs.
+  void for_each_stretch_of_steps(const Place& place, FunctionRef<void(Index first, Index steps)> body) {
+    const Index whole_steps = format_.run_bytes / step_bytes;
+    body(0, whole_steps);
+    if (whole_steps == format_.steps_per_run()) return;
+    emit_.add(place.offset, (format_.run_bytes % step_bytes - step_bytes) / element_bytes(format_.operands()));
+    body(whole_steps, 1);
+  }
+
+  /// A source that the dot steps cannot read as it is passes through the frame, a vector of each pixel at a time.
+  void stage_and_sweep(const Sweep& sweep, Index steps, const Address& staged) {
+    const product::CopySpec form{.type = spec_.src_type, .operands = format_.operands()};
+    const auto list = emit_.scalar(list_);
+    const auto cursor = emit_.scalar();
+    const auto staged_at = [&](int pixel) { return at(cursor, staged.offset + pixel * emit_.vector_bytes()); };
+    const auto emit_some = [&](int count) {
+      const int inputs = count * dot_depth(format_.operands());
+      for (int pixel = 0; pixel < sweep.partial_sums.front()->pixels(); ++pixel) {
+        const auto values = emit_.vector();
+        emit_.load(cursor, source_of(list, pixel));
+        product::load_staged(emit_, form, values, {cursor, sweep.place.offset}, inputs);
+        emit_.store(staged + pixel * emit_.vector_bytes(), values);
+      }
+      emit_.add(sweep.place.offset, inputs);
+      emit_.move(cursor, staged.base.value());
+      emit_sweep(sweep, count, cursor, staged_at);
+    };
+    emit_.repeat(steps / emit_.lanes(), [&] { emit_some(emit_.lanes()); });
+    if (const auto rest = static_cast<int>(steps % emit_.lanes())) emit_some(rest);
+  }
+
+  /// Moves on the weights, and the `cursor` that `source` depends on.
+  void emit_sweep(const Sweep& sweep, Index steps, Scalar cursor, const PixelAt& source) {
+    const auto emit_some = [&](Index count) {
+      for (Index step = 0; step < count; ++step) {
+        const Tile& sums = *sweep.partial_sums[step % sweep.partial_sums.size()];
+        const Address weights = at(sweep.place.weights, step * step_pitch_);
+        const auto own_source = [&](int pixel) { return source(pixel) + step * step_bytes; };
+        product::emit_step(emit_, sums, sweep.dot, own_source, sweep.ones.value_or(weights));
+        if (!sweep.ones) fetcher_.fetch(sums, weights);
+      }
+      emit_.add(sweep.place.weights, count * step_pitch_);
+      emit_.add(cursor, count * step_bytes);
+    };
+    const Index unroll = std::max<Index>(std::ssize(sweep.partial_sums),
+                                         product::unrolled_steps(emit_.target(), *sweep.partial_sums.front()));
+    emit_.repeat(steps / unroll, [&] { emit_some(unroll); });
+    emit_some(steps % unroll);
+  }
+
+  /// The body moves the weights past the tap's steps, and if it reads the source, the offset past its inputs.
+  void for_each_tap(FunctionRef<void(const Place&)> body) {
+    const auto offset = emit_.scalar(&Arguments::src_offset);
+    const auto weights = emit_.scalar(&Arguments::weights);
+    const auto field = [&](Index axis, Index TapLoop::* member) {
+      return Emitter::member(emit_.argument(&Arguments::loops) + axis * Index{sizeof(TapLoop)}, member);
+    };
+    const auto jump = [&](Index axis) {
+      emit_.add(offset, field(axis, &TapLoop::src_jump));
+      emit_.add(weights, field(axis, &TapLoop::weights_jump));
+    };
+    emit_.if_set(field(0, &TapLoop::count), [&] {
+      emit_.repeat_outer(field(0, &TapLoop::count), [&] {
+        emit_.repeat_outer(field(1, &TapLoop::count), [&] {
+          emit_.repeat(field(2, &TapLoop::count), [&] {
+            body({offset, weights});
+            jump(2);
+          });
+          jump(1);
+        });
+        jump(0);
+      });
+    });
+  }
+
+  void finish(const Tile& sums) {
+    const auto list = emit_.scalar(list_);
+    const auto channel = emit_.scalar(&Arguments::dst_offset);
+    const auto dst = emit_.scalar();
+    const auto residual = emit_.scalar();
+    const auto listed = [&](auto field, Scalar pointer) {
+      return listed_pixels(emit_, Emitter::member(at(list), field), listed_pixel_bytes, pointer, channel);
+    };
+    stage().finish(sums, listed(&ListedPixel::dst, dst), listed(&ListedPixel::residual, residual));
+  }
+
+  [[nodiscard]] std::vector<isa::Scoped<Scalar>> load_sources(int pixels) const {
+    std::vector<isa::Scoped<Scalar>> sources;
+    if (pixels == 0) return sources;
+    const auto list = emit_.scalar(list_);
+    for (int pixel = 0; pixel < pixels; ++pixel) sources.push_back(emit_.scalar(source_of(list, pixel)));
+    return sources;
+  }
+
+  [[nodiscard]] static Address source_of(Scalar list, int pixel) {
+    return Emitter::member(at(list, pixel * listed_pixel_bytes), &ListedPixel::src);
+  }
+  /// The products leave no registers for it to keep.
+  [[nodiscard]] OutputStage stage() const { return {emit_, spec_.output, emit_.argument(&Arguments::stage)}; }
+
+  Emitter& emit_;
+  const Spec& spec_;
+  const Format& format_;
+  int channels_;
+  int step_pitch_;
+  int most_pixels_;
+  product::WeightFetcher fetcher_;
+  Address start_;  ///< What the sums of each pixel start from.
+  Address list_;   ///< Points at the tile's first pixel.
+  std::optional<product::RowSums> row_sums_;
+  std::optional<Address> staged_;
+};
+
+}  // namespace
+
+isa::Assembly generate(const Spec& spec, const isa::Target& target) {
+  Emitter emit(target);
+  const auto emit_function = [&](isa::Entry<Arguments> entry, int channels) {
+    if (channels > 0) emit.function(entry, [&] { Generator(emit, spec, channels).emit_tiles(); });
+  };
+  emit_function(Spec::multiply_panel, spec.channels);
+  emit_function(Spec::multiply_tail, spec.tail_channels);
+  return emit.finish();
+}
+
+std::string kind_of(const Spec& spec) { return join({"direct_", to_string(spec.format.arithmetic)}); }
+
+std::string name_of(const Spec& spec) {
+  return join({kind_of(spec), "_", spec.format.run_bytes, "_", spec.src_type, "_to_", spec.channels, "+",
+               spec.tail_channels, "_", spec.output.type});
+}
+
+}  // namespace qkiln::kernels::direct

@@ -1,0 +1,65 @@
+#include "kernels/direct/plan.h"
+
+#include <algorithm>
+
+#include "kernels/product/regular_steps.h"
+
+namespace qkiln::kernels::direct {
+namespace {
+
+WalkedRegion walked(const Region& region, const ConvolutionProblem& problem, const Format& format) {
+  WalkedRegion result{region};
+  if (region.taps() == 0) return result;
+  result.first_step = format.arithmetic == product::Arithmetic::shifted ? 1 : 0;
+  // From one position to the next along an axis, and what the loop inside it has moved by.
+  Index src_pitch = problem.src_pitch;
+  Index steps_pitch = format.steps_per_run() + 1;
+  Index src_moved = problem.filter.group_inputs;
+  Index steps_moved = format.steps_per_run();
+  for (std::size_t axis = result.loops.size(); axis-- > 0;) {
+    const WindowAxis& window = problem.filter.window[axis];
+    const Range taps = region.stretches[axis].taps;
+    // A dilation that is never taken may be too long to multiply.
+    const Index tap_pitch = taps.size() > 1 ? window.dilation * src_pitch : 0;
+    result.loops[axis] = {taps.size(), tap_pitch - src_moved, steps_pitch - steps_moved};
+    result.first_step += taps.begin * steps_pitch;
+    src_moved = taps.size() * tap_pitch;
+    steps_moved = taps.size() * steps_pitch;
+    src_pitch *= window.input;
+    steps_pitch *= window.kernel;
+  }
+  return result;
+}
+
+Index choose_box_pixels(const Filter& filter, const isa::Target& target) {
+  const isa::DirectTuning& tuning = target.tuning.direct;
+  Index fitting = target.of_l2(tuning.l2_share) / filter.inputs();
+  for (const WindowAxis& axis : filter.window) fitting /= std::min(axis.stride, axis.kernel);
+  return std::clamp(fitting, tuning.least_box_pixels, tuning.most_box_pixels);
+}
+
+}  // namespace
+
+Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+  const Filter& filter = problem.filter;
+  const int panel_channels = format.panel_channels(target);
+  Plan plan{.spec = {.format = format,
+                     .channels = filter.group_outputs < panel_channels ? 0 : panel_channels,
+                     .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
+                     .src_type = problem.src_type,
+                     .output = problem.output},
+            .problem = problem,
+            .work = estimate(format, filter, problem.batch, target),
+            .box_pixels = choose_box_pixels(filter, target),
+            .panel_bytes = regular_panel_bytes(format, target, panel_channels)};
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  if (plan.panel_bytes > target.of_l1(tuning.l1_share)) plan.spec.prefetch = product::Prefetch::near;
+  // As in the dense family, only fused products outrun memory.
+  plan.spec.fetches_ahead = target.dot == isa::Dot::fused && plan.work.panels > 1 &&
+                            plan.work.panels * plan.panel_bytes > target.of_l2(tuning.regular_l2_share);
+  for_each_region(filter.window, problem.batch,
+                  [&](const Region& region) { plan.regions.push_back(walked(region, problem, format)); });
+  return plan;
+}
+
+}  // namespace qkiln::kernels::direct

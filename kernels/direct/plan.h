@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/direct/generator.h"
+#include "kernels/regions.h"
+
+namespace qkiln::kernels::direct {
+
+/// A region, and how its taps are walked. The weights are counted in steps, since the last panel may be narrower.
+struct WalkedRegion : Region {
+  std::array<TapLoop, 3> loops{};
+  Index first_step = 0;
+};
+
+struct Plan {
+  Spec spec{};
+  ConvolutionProblem problem{};
+  Work work{};
+  std::vector<WalkedRegion> regions{};
+  Index box_pixels = 0;
+  Index panel_bytes = 0;
+};
+
+[[nodiscard]] Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target);
+
+}  // namespace qkiln::kernels::direct

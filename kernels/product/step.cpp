@@ -1,0 +1,73 @@
+#include "kernels/product/step.h"
+
+#include <array>
+
+namespace qkiln::kernels::product {
+namespace {
+
+using isa::Address;
+using isa::Emitter;
+using isa::Op;
+
+constexpr int sum_bytes = sizeof(std::int32_t);
+
+}  // namespace
+
+void emit_step(Emitter& emit, const Tile& sums, const isa::DotProduct& dot, const PixelAt& source,
+               const Address& weights) {
+  const isa::Vectors held = emit.vectors(sums.pixels() > 1 ? sums.vectors() : 0);
+  const auto values = emit.vector();
+  for (int v = 0; v < held.size(); ++v) emit.load(held[v], weights + v * emit.vector_bytes());
+  for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+    emit.move(values, isa::Broadcast{source(pixel)});
+    dot.accumulate_all(sums.all().subspan(pixel * sums.vectors(), sums.vectors()), values, [&](int v) {
+      return held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit.vector_bytes();
+    });
+  }
+}
+
+WeightFetcher::WeightFetcher(Emitter& emit, Prefetch prefetch, const std::optional<Address>& ahead)
+    : emit_(emit), prefetch_(prefetch), ahead_(ahead.value_or(Address{})) {
+  if (ahead) next_.emplace(emit.scalar(Emitter::member(ahead_, &Ahead::next)));
+}
+
+void WeightFetcher::fetch(const Tile& sums, const Address& weights) const {
+  const isa::ProductTuning& tuning = emit_.target().tuning.product;
+  const int distance = prefetch_ == Prefetch::far ? tuning.far_prefetch_bytes : tuning.prefetch_bytes;
+  const Index bytes = prefetch_ == Prefetch::none ? 0 : sums.vectors() * emit_.vector_bytes();
+  for (Index line = 0; line < bytes; line += cache_line) emit_.prefetch(weights + distance + line);
+  if (!next_) return;
+  emit_.prefetch_to_l2(at(*next_));
+  emit_.add(*next_, Emitter::member(ahead_, &Ahead::bytes_per_step));
+}
+
+RowSums::RowSums(Emitter& emit, const Format& format, int most_pixels)
+    : emit_(emit), format_(format), kept_(emit.local(most_pixels * sum_bytes)) {}
+
+Address RowSums::ones(Index step) const {
+  std::array<std::int8_t, step_bytes> ones{};
+  for (int byte = 0; byte < step_bytes; ++byte) {
+    const Index position = format_.step_offset(step) + byte;
+    ones[byte] = position >= step * step_bytes && position < format_.run_bytes ? 1 : 0;
+  }
+  return emit_.constant(ones);
+}
+
+void RowSums::keep(const Tile& products) const {
+  for (int pixel = 0; pixel < products.pixels(); ++pixel)
+    emit_.store_partial(kept_ + pixel * sum_bytes, products(pixel, 0), sum_bytes);
+}
+
+void RowSums::add_to(const Tile& sums, const Address& shifts) const {
+  const auto held = emit_.vector();
+  const auto product = emit_.vector();
+  for (int v = 0; v < sums.vectors(); ++v) {
+    emit_.load(held, shifts + v * emit_.vector_bytes());
+    for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
+      emit_.apply(Op::multiply_i32, product, held, isa::Broadcast{kept_ + pixel * sum_bytes});
+      emit_.apply(Op::add_i32, sums(pixel, v), product);
+    }
+  }
+}
+
+}  // namespace qkiln::kernels::product

@@ -1,0 +1,65 @@
+#pragma once
+
+// The parts of a product that do not depend on how its source is walked.
+
+#include <optional>
+
+#include "isa/dot_product.h"
+#include "kernels/output/access.h"
+#include "kernels/product/format.h"
+
+namespace qkiln::kernels::product {
+
+/// One dot step of a tile. `source` may emit no code.
+void emit_step(isa::Emitter& emit, const Tile& sums, const isa::DotProduct& dot, const PixelAt& source,
+               const isa::Address& weights);
+
+/// Unrolling only has to hide a loop's own instructions, and short code is quick to generate.
+[[nodiscard]] inline int unrolled_steps(const isa::Target& target, const Tile& sums) {
+  return sums.pixels() * sums.vectors() >= target.tuning.product.least_loop_steps ? 1 : 2;
+}
+
+/// Which later step's weights each step fetches into L1.
+enum class Prefetch { none, near, far };
+
+/// The weights of the next call. Only a call's first tile meets new weights, so without these, memory would first stall
+/// the product and then lie idle.
+struct Ahead {
+  const std::byte* next = nullptr;
+  Index bytes_per_step = 0;
+};
+
+class WeightFetcher {
+ public:
+  /// `ahead` is the address of an `Ahead`. With one, the fetcher holds a scalar register.
+  WeightFetcher(isa::Emitter& emit, Prefetch prefetch, const std::optional<isa::Address>& ahead);
+
+  /// After the step of this tile that read `weights`.
+  void fetch(const Tile& sums, const isa::Address& weights) const;
+
+ private:
+  isa::Emitter& emit_;
+  Prefetch prefetch_;
+  isa::Address ahead_;
+  std::optional<isa::Scoped<isa::Scalar>> next_;
+};
+
+/// For `Arithmetic::shifted`: each pixel's product with weights of 1, which waits in the frame.
+class RowSums {
+ public:
+  RowSums(isa::Emitter& emit, const Format& format, int most_pixels);
+
+  /// The weights of a run's step, with 0 for the bytes that an earlier step has counted, or that lie beyond the run.
+  [[nodiscard]] isa::Address ones(Index step) const;
+  /// Takes them from a tile of one vector.
+  void keep(const Tile& products) const;
+  /// Adds them, times the shifts of the tile's channels.
+  void add_to(const Tile& sums, const isa::Address& shifts) const;
+
+ private:
+  isa::Emitter& emit_;
+  const Format& format_;
+  isa::Address kept_;
+};
+
+}  // namespace qkiln::kernels::product
