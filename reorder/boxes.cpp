@@ -81,6 +81,28 @@ BoxSize plan_buffered_boxes(NestPlan& planned) {
           .columns = columns_up_to(planned, BoxBuffer::columns)};
 }
 
+/// So many floats fill a line.
+constexpr Index narrow_columns = cache_line / sizeof(float);
+
+/// Whether a crowded source needs no buffer, since the columns that fill a line of the destination stay in L1. That
+/// line must then arrive soon, and not evict those of the other rows.
+bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
+  const Spec& spec = planned.spec;
+  const auto& [planes, rows, columns] = planned.inner;
+  return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
+         size_of(spec.conversion.dst_type) == sizeof(float) && !spec.fetches_rows &&
+         narrow_columns * crowding_of(columns, Stream::src) < target.l1_bytes &&
+         crowding_of(rows, Stream::dst) < target.tuning.crowded_pitch;
+}
+
+/// They read long runs, which the hardware fetches by itself.
+BoxSize plan_narrow_boxes(NestPlan& planned, const isa::ReorderTuning& tuning) {
+  planned.fetches_boxes = false;
+  take_planes(planned, tuning);
+  return box_of(planned, tuning, rows_up_to(planned, tuning.box_elements / narrow_columns),
+                columns_up_to(planned, narrow_columns));
+}
+
 /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
 /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
 BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
@@ -98,7 +120,7 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
   const Index crowding = crowding_of(columns, stream);
   if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
-    return plan_buffered_boxes(planned);
+    return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
 
   take_planes(planned, tuning);
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);

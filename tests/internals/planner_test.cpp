@@ -360,6 +360,22 @@ TileGrid<4>::Tile first_box(const Dims& dims, DataType type, const char* from, c
   return first;
 }
 
+TEST(ReorderPlan, CrowdedPixelsOfFloatsNeedNoBufferIfFewFillALine) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto [outer, images, pixels, channels] = first_box({1, 256, 28, 28}, DataType::f32, "nhwc", "nchw", target);
+    EXPECT_EQ(pixels.size(), 16) << name;
+    EXPECT_EQ(channels.size(), 256) << name;
+    for (const auto& [dims, buffers] : {std::pair(Dims{1, 256, 28, 28}, false),
+                                        {{1, 256, 32, 32}, true},
+                                        {{1, 1024, 28, 28}, true},
+                                        {{1, 256, 150, 150}, true}}) {
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::f32, "nhwc"}, {dims, DataType::f32, "nchw"}, {}}, target);
+      EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << dims[1] << " channels of side " << dims[2];
+    }
+  }
+}
+
 TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index side : {30, 32}) {

@@ -187,6 +187,15 @@ TEST(ReorderBlocks, ToAndFromPixelsAtPitchesThatArePowersOfTwo) {
   }
 }
 
+/// Such pixels make narrow boxes, and these sizes end in a part of one along both axes.
+TEST(ReorderBlocks, FloatsFromCrowdedPixels) {
+  const auto placements = std::span(all_placements).first(2);
+  for (const Dims& dims : {Dims{2, 256, 7, 11}, Dims{1, 1280, 5, 13}}) {
+    expect_right(copying(dims, f32, "nhwc", "nchw"), placements);
+    expect_right(between(dims, {DataType::s32, f32}, "nhwc", "nchw", per_channel), placements);
+  }
+}
+
 TEST(ReorderBlocks, ShortBlocksShareAVector) {
   for (const char* from : {"nChw4c", "nChw8c"}) {
     for (int channels = 8; channels <= 140; channels += 4) {
