@@ -68,6 +68,9 @@ struct DenseTuning {
   double regular_l2_share = 0.08;
   /// Each box reads all the weights, so it has at least this many tiles if they fit in L2.
   int least_box_tiles = 8;
+  /// With fused products, a box of fewer pixels wastes so many vectors' time at each step.
+  Index least_roomy_pixels = 128;
+  double cramped_box_steps = 20;
   /// More tiles in a box gain nothing, and take scratch.
   int most_box_tiles = 64;
   /// Images of fewer tiles share a box, which matters more than sharing staged rows.
@@ -125,7 +128,7 @@ struct DirectTuning {
   double tile_cycles = 12;
   double list_cycles = 4;
   /// Starting the tiles of a region takes as long as so many calls.
-  double start_calls = 1.5;
+  double start_calls = 2.5;
 };
 
 struct DepthwiseTuning {

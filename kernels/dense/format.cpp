@@ -115,6 +115,16 @@ bool strip_wins(const Format& format, const Filter& filter, const isa::Target& t
   return strip_cycles(format, filter, target) < sheet_cycles(format, of_one_box, target);
 }
 
+/// For one pixel of one panel. Sheets of very deep windows leave a box so few pixels that fused products run short of
+/// whole tiles, and of rows to share.
+double cramped_box_cycles(const Format& format, const isa::Target& target) {
+  const isa::DenseTuning& tuning = target.tuning.dense;
+  const Index pixels = std::max<Index>(target.of_l2(tuning.l2_share) / (format.runs * format.run_bytes),
+                                       target.tuning.product.most_tile_pixels);
+  if (target.dot != isa::Dot::fused || pixels >= tuning.least_roomy_pixels) return 0;
+  return tuning.cramped_box_steps * format.steps.all * step_cycles(target, format.operands()) / real(pixels);
+}
+
 /// Listed steps with a run for each row of the filter, if those would be staged as a strip. `regular` is a format on
 /// bytes.
 std::optional<Format> listed_for_strip(const Format& regular, const Filter& filter, const isa::Target& target) {
@@ -155,13 +165,15 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double staging = (takes_strip(format, filter, target) ? strip_cycles : sheet_cycles)(format, filter, target);
+  const bool is_strip = takes_strip(format, filter, target);
+  const double staging = (is_strip ? strip_cycles : sheet_cycles)(format, filter, target);
+  const double cramping = is_strip ? 0 : cramped_box_cycles(format, target);
   const double step = step_cycles(target, format, format.steps);
   const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
   return {.rows = batch * filter.window.output_pixels(),
           .panels = panels,
-          .cycles_each =
-              vectors * (format.steps.all * step + cycles.output) + staging * real(filter.groups - 1) / real(panels),
+          .cycles_each = vectors * (format.steps.all * step + cycles.output) + cramping +
+                         staging * real(filter.groups - 1) / real(panels),
           .cycles_per_row = staging + pixel_traffic(filter, target),
           .cycles_per_panel = vectors * format.steps.all * step_once};
 }

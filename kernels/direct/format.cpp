@@ -85,11 +85,14 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (filter.group_inputs < product::step_bytes) return {.refusal = "a tap has under 4 inputs"};
   if (filter.window.is_pointwise()) return {.refusal = "the filter is pointwise"};
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
+  const Index pixels = weights.expected_batch() * filter.window.output_pixels();
+  // The dense family fetches the weights better, and those are all that counts.
+  if (pixels <= target.tuning.product.most_tile_pixels && Census(filter.window).share_inside == 1)
+    return {.refusal = "there are few pixels, and no padding"};
   Format format{
       {.arithmetic = product::plain_arithmetic(weights, target), .runs = filter.window.taps(), .sums_runs = true}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());
-  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
-                                                     weights.expected_batch() * filter.window.output_pixels());
+  format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, pixels);
   Offer<Format> best;
   best.consider(format, estimate(format, filter, weights.expected_batch(), target));
   return best;

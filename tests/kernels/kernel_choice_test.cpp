@@ -66,13 +66,13 @@ const std::vector<Row>& rows() {
       {dense(48, 61, {12, 14}, {3, 3}), off_centre,
        {"winograd_2x2", "winograd_2x2", "winograd_2x2", "direct_shifted", "direct_shifted"}},
       {atrous, small,
-       {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "direct_bytes"}},
+       {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "cropped_bytes"}},
       {dense(99, 7, {9, 17}, {3, 3}, {}, {8, 16}), usual,
        {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "cropped_bytes"}},
       {atrous, one_sign,
-       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "direct_bytes", "direct_bytes"}},
+       {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "direct_bytes", "cropped_bytes"}},
       {atrous, off_centre,
-       {"cropped_words", "cropped_words", "cropped_words", "direct_shifted", "direct_shifted"}},
+       {"cropped_words", "cropped_words", "cropped_words", "direct_shifted", "cropped_shifted"}},
       {dense(19, 1, {8, 37}, {3, 3}), extreme,
        {"folded_dense_words", "folded_dense_words", "folded_dense_words", "folded_dense_bytes",
         "folded_dense_bytes"}},
@@ -242,6 +242,34 @@ TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
       }
     }
   }
+}
+
+TEST(KernelChoice, FusedProductsCopyNoWindowsThatCrampABox) {
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    NamedTarget target = target_of(isa);
+    target.name += " with 1 MiB of L2";
+    target.target.l2_bytes = 1 << 20;
+    for (const ConvolutionShape& shape : {dense(1536, 1, {30, 30}, {3, 3}), dense(640, 12, {36, 36}, {7, 7}, {2, 2})}) {
+      const ConvolutionCase problem(shape, usual);
+      const std::string kernel = kernel_of(problem, target);
+      EXPECT_EQ(kernel.find("dense"), std::string::npos)
+          << target.name << " takes " << kernel << ": " << problem.description;
+    }
+  }
+}
+
+TEST(KernelChoice, FusedProductsReadCrowdedPixelsInPlace) {
+  for (const int outputs : {3, 21, 45, 83}) {
+    const ConvolutionCase problem(dense(1024, outputs, {5, 7}, {1, 1}), usual);
+    for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni})
+      EXPECT_EQ(problem.plan(engine_for(target_of(isa))).convolution.scratch_bytes(), 0U) << problem.description;
+    EXPECT_TRUE(problem.matches_portable());
+  }
+}
+
+TEST(KernelChoice, FewPixelsWithoutPaddingStayDense) {
+  const ConvolutionCase problem(padded(dense(320, 512, {4, 4}, {3, 3}), {{0, 0}, {0, 0}}), usual);
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) EXPECT_EQ(kernel_of(problem, target_of(isa)), "dense_bytes");
 }
 
 TEST(KernelChoice, SignsMoveOnlyToWeightsWithin127OfTheirZeroPoint) {
