@@ -74,7 +74,7 @@ void for_each_region(const Window& window, Index batch, FunctionRef<void(const R
 
 /// Where all pixels are numbered region by region: calls `body(region, pixels)` for each region that has some of these,
 /// with the pixels counted from its first.
-void for_each_part(const auto& regions, Range numbers, const auto& body) {
+void for_each_region_in(const auto& regions, Range numbers, const auto& body) {
   for (const auto& region : regions) {
     if (numbers.end <= 0) return;
     const Index all = region.pixels();

@@ -17,8 +17,8 @@ class CroppedDriver final : public BandDriver {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     Calls calls = calls_for(call, share.panels);
-    for_each_part(plan_.regions, share.rows,
-                  [&](const Region& region, Range pixels) { run_region(call, calls, region, pixels); });
+    for_each_region_in(plan_.regions, share.rows,
+                       [&](const Region& region, Range pixels) { run_region(call, calls, region, pixels); });
   }
 
  private:

@@ -62,7 +62,7 @@ class Driver final : public ConvolutionKernel {
     const Index src_pitch = problem_.src_pitch;
     const Index dst_pitch = problem_.dst_pitch;
     const Index residual_pitch = problem_.residual_pitch;
-    for_each_part(plan_.regions, box, [&](const Region& region, Range pixels) {
+    for_each_region_in(plan_.regions, box, [&](const Region& region, Range pixels) {
       while (pixels.size() > 0) {
         const Streak streak = region.streak_at(problem_, pixels);
         for (Index pixel = 0; pixel < streak.count; ++pixel) {
@@ -78,7 +78,7 @@ class Driver final : public ConvolutionKernel {
   /// That a panel takes, and at least 1.
   [[nodiscard]] Index steps_of(Range box) const {
     Index taps = 0;
-    for_each_part(plan_.regions, box, [&](const Region& region, Range pixels) {
+    for_each_region_in(plan_.regions, box, [&](const Region& region, Range pixels) {
       taps += ceil_div(pixels.size(), std::max(whole_.tile_pixels, tail_.tile_pixels)) * region.taps();
     });
     return std::max<Index>(taps * format_.steps_per_run(), 1);
@@ -93,7 +93,7 @@ class Driver final : public ConvolutionKernel {
                         .ahead = passes_.aim(pass, plan_.panel_bytes, steps),
                         .src_zero_point = OutputValues::src_zero_point(call),
                         .stage = OutputValues::of(call).arguments(call, pass.vector)};
-    for_each_part(plan_.regions, box, [&](const WalkedRegion& region, Range pixels) {
+    for_each_region_in(plan_.regions, box, [&](const WalkedRegion& region, Range pixels) {
       arguments.weights = arguments.panel + region.first_step * panel.step_pitch;
       arguments.loops = region.loops;
       for (TapLoop& loop : arguments.loops) loop.weights_jump *= panel.step_pitch;

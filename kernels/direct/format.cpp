@@ -54,11 +54,11 @@ int tile_pixels(const Format& format, const isa::Target& target, int channels, c
                   target.tuning.direct.most_tile_pixels);
 }
 
-int partial_sums(const isa::Target& target, int vectors) {
+int partial_sums(const isa::Target& target, int sums) {
   if (target.dot != isa::Dot::fused) return 1;
   const isa::DirectTuning& tuning = target.tuning.direct;
-  const int fitting = target.registers / 2 / vectors;
-  return std::clamp(std::min(ceil_div(tuning.busy_sums, vectors), fitting), 1, tuning.most_partial_sums);
+  const int fitting = target.registers / 2 / sums;
+  return std::clamp(std::min(ceil_div(tuning.busy_sums, sums), fitting), 1, tuning.most_partial_sums);
 }
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
@@ -86,7 +86,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (filter.window.is_pointwise()) return {.refusal = "the filter is pointwise"};
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const Index pixels = weights.expected_batch() * filter.window.output_pixels();
-  // The dense family fetches the weights better, and those are all that counts.
+  // Their time goes to fetching the weights, which the dense family does further ahead.
   if (pixels <= target.tuning.product.most_tile_pixels && Census(filter.window).share_inside == 1)
     return {.refusal = "there are few pixels, and no padding"};
   Format format{

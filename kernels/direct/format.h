@@ -36,8 +36,8 @@ struct Format : product::Format {};
 /// The most that a tile of so many channels has.
 [[nodiscard]] int tile_pixels(const Format& format, const isa::Target& target, int channels,
                               const OutputSpec& output = {});
-/// The sums that a tile keeps for each of its vectors of outputs. They take the steps in turn.
-[[nodiscard]] int partial_sums(const isa::Target& target, int vectors);
+/// How many a tile with so many sums splits each into. They take the steps in turn.
+[[nodiscard]] int partial_sums(const isa::Target& target, int sums);
 
 /// Tiles of nearly equal height, since a low one would use its weights faster than they arrive.
 struct Tiles {

@@ -1,6 +1,6 @@
 #pragma once
 
-// The matrix product, or micro-kernel, behind dense and Winograd convolutions:
+// The matrix product, or micro-kernel, behind all convolutions but the depthwise family's:
 //
 //     sum[pixel][channel] = bias[channel] + Σ source[pixel][k] * weight[channel][k]
 //
@@ -12,7 +12,8 @@
 //     weights of step 0     | c0: k0..k3 | c1: k0..k3 | c2: k0..k3 | ...
 //     sums of pixel p       |     c0     |     c1     |     c2     | ...
 //
-// Pixels lie at a constant pitch. A pixel's source is one or more runs of bytes, at offsets that the caller gives.
+// A pixel's source is one or more runs of bytes, at offsets that the caller gives. For multiply.h the pixels lie at a
+// constant pitch, and the direct family lists them.
 
 #include <algorithm>
 #include <compare>
