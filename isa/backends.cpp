@@ -62,7 +62,7 @@ constexpr auto table = std::to_array<Backend>({
                 .tuning = {.cycles = {.word_step = 0.5, .byte_step = 0.5},
                            .direct = {.staging_cycles = 2.5},
                            .depthwise = {.near_bytes = 8 << 20},
-                           .winograd = {.least_group_steps = 20}}}},
+                           .winograd = {.least_group_steps = 20, .products_per_added_byte = 7.5}}}},
     {.isa = Isa::avx512_vnni,
      .needs = avx512_features | feature::avx512_vnni,
      .target = {.name = "avx512_vnni",
@@ -74,7 +74,7 @@ constexpr auto table = std::to_array<Backend>({
                            .cropped = {.gather_moves = 1.5, .accumulate_moves = 0.8},
                            .direct = {.load_cycles = 0.65},
                            .depthwise = {.batch_columns = 4, .near_bytes = 8 << 20},
-                           .winograd = {.least_group_steps = 26}}},
+                           .winograd = {.least_group_steps = 26, .products_per_added_byte = 7.5}}},
      .may_use = feature::avx512_vbmi},
 });
 

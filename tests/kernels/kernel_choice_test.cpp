@@ -258,6 +258,19 @@ TEST(KernelChoice, FusedProductsCopyNoWindowsThatCrampABox) {
   }
 }
 
+TEST(KernelChoice, FusedProductsPayForLargeWinogradWeightsFromSome25Patches) {
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    NamedTarget target = target_of(isa);
+    target.name += " with 1 MiB of L2";
+    target.target.l2_bytes = 1 << 20;
+    for (const auto& [batch, side, kernel] :
+         {std::tuple(1, 14, "direct_bytes"), {1, 20, "winograd_4x4"}, {8, 14, "winograd_4x4"}}) {
+      const ConvolutionCase problem(batched(dense(256, 256, {side, side}, {3, 3}), batch), usual);
+      EXPECT_EQ(kernel_of(problem, target), kernel) << target.name << ": " << problem.description;
+    }
+  }
+}
+
 TEST(KernelChoice, FusedProductsReadCrowdedPixelsInPlace) {
   for (const int outputs : {3, 21, 45, 83}) {
     const ConvolutionCase problem(dense(1024, outputs, {5, 7}, {1, 1}), usual);
