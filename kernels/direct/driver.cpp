@@ -36,7 +36,7 @@ class Driver final : public ConvolutionKernel {
     for (Index first = share.rows.begin; first < share.rows.end; first += step) {
       const Range box{first, std::min(first + step, share.rows.end)};
       list(call, box);
-      const Index steps = plan_.spec.fetches_ahead ? steps_of(box) : 1;
+      const Index steps = plan_.spec.fetches_ahead ? steps_of(box) : 0;
       for_each_stretch(share.panels, group_panels_, [&](Index group, Range panels) {
         passes_.for_each(group, panels, [&](const product::Pass& pass) { multiply(call, box, group, pass, steps); });
       });
@@ -90,9 +90,10 @@ class Driver final : public ConvolutionKernel {
                         .src_offset = group * problem_.filter.group_inputs,
                         .dst_offset = pass.channel * size_of(problem_.output.type),
                         .panel = product::panel_in(weights_, pass.panels.begin),
-                        .ahead = passes_.aim(pass, plan_.panel_bytes, steps),
                         .src_zero_point = OutputValues::src_zero_point(call),
                         .stage = OutputValues::of(call).arguments(call, pass.vector)};
+    const bool fetches_ahead = plan_.spec.fetches_ahead;
+    if (fetches_ahead) arguments.ahead = passes_.aim(pass, plan_.panel_bytes, steps);
     for_each_region_in(plan_.regions, box, [&](const WalkedRegion& region, Range pixels) {
       arguments.weights = arguments.panel + region.first_step * panel.step_pitch;
       arguments.loops = region.loops;
@@ -102,7 +103,8 @@ class Driver final : public ConvolutionKernel {
         arguments.tiles = tiles;
         code_->call(panel.entry, arguments);
         arguments.pixels += tiles.count * tiles.height;
-        passes_.move_aim(arguments.ahead, pass, tiles.count * region.taps() * format_.steps_per_run());
+        if (fetches_ahead)
+          passes_.move_aim(arguments.ahead, pass, tiles.count * region.taps() * format_.steps_per_run());
       }
     });
   }

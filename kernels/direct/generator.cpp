@@ -202,10 +202,8 @@ class Generator {
     const auto channel = emit_.scalar(&Arguments::dst_offset);
     const auto dst = emit_.scalar();
     const auto residual = emit_.scalar();
-    const auto listed = [&](auto field, Scalar pointer) {
-      return listed_pixels(emit_, Emitter::member(at(list), field), listed_pixel_bytes, pointer, channel);
-    };
-    stage().finish(sums, listed(&ListedPixel::dst, dst), listed(&ListedPixel::residual, residual));
+    stage().finish(sums, product::listed(emit_, list, &ListedPixel::dst, dst, channel),
+                   product::listed(emit_, list, &ListedPixel::residual, residual, channel));
   }
 
   [[nodiscard]] std::vector<isa::Scoped<Scalar>> load_sources(int pixels) const {

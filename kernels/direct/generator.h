@@ -36,7 +36,7 @@ struct Spec {
   static constexpr isa::Entry<Arguments> multiply_panel{0};
   static constexpr isa::Entry<Arguments> multiply_tail{1};
 
-  Format format{};
+  Format format{};   ///< Of one tap.
   int channels = 0;  ///< 0 if a group has no whole panel.
   int tail_channels = 0;
   DataType src_type = DataType::u8;

@@ -52,6 +52,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .work = estimate(format, filter, problem.batch, target),
             .box_pixels = choose_box_pixels(filter, target),
             .panel_bytes = regular_panel_bytes(format, target, panel_channels)};
+  // The taps are counted in each call, so filters of any size share their code.
+  plan.spec.format.runs = 1;
   const isa::DenseTuning& tuning = target.tuning.dense;
   if (plan.panel_bytes > target.of_l1(tuning.l1_share)) plan.spec.prefetch = product::Prefetch::near;
   // As in the dense family, only fused products outrun memory.

@@ -77,7 +77,7 @@ class MultiplyGenerator {
       load_compensation(sums, weights);
       emit_products(sums, weights);
       const auto pointer = emit_.scalar();
-      const PixelAt kept = listed(&ListedPixel::dst, pointer, channel);
+      const PixelAt kept = listed(emit_, dst_, &ListedPixel::dst, pointer, channel);
       for_each_sum(sums, kept, [&](isa::Vector sum, const Address& place) {
         emit_.apply(Op::add_i32, sum, place);
         emit_.store(place, sum);
@@ -96,7 +96,8 @@ class MultiplyGenerator {
           [&](isa::Vector sum, const Address& place) { emit_.apply(Op::add_i32, sum, place); });
       const auto dst = emit_.scalar();
       const auto residual = emit_.scalar();
-      stage.finish(sums, listed(&ListedPixel::dst, dst, channel), listed(&ListedPixel::residual, residual, channel));
+      stage.finish(sums, listed(emit_, dst_, &ListedPixel::dst, dst, channel),
+                   listed(emit_, dst_, &ListedPixel::residual, residual, channel));
       stage.advance(sums.vectors());
       emit_.add(kept, step_pitch(sums));
     });
@@ -115,10 +116,6 @@ class MultiplyGenerator {
     for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
       for (int v = 0; v < sums.vectors(); ++v) body(sums(pixel, v), pixel_at(pixel) + v * emit_.vector_bytes());
     }
-  }
-
-  [[nodiscard]] PixelAt listed(auto ListedPixel::* field, Scalar pointer, Scalar channel) const {
-    return listed_pixels(emit_, isa::Emitter::member(at(dst_), field), sizeof(ListedPixel), pointer, channel);
   }
 
   /// Moves `weights` to their end.

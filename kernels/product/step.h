@@ -14,6 +14,12 @@ namespace qkiln::kernels::product {
 void emit_step(isa::Emitter& emit, const Tile& sums, const isa::DotProduct& dot, const PixelAt& source,
                const isa::Address& weights);
 
+/// One of the addresses of each `ListedPixel` in a list, with `channel` added. It overwrites `pointer`.
+[[nodiscard]] PixelAt listed(isa::Emitter& emit, isa::Scalar list, auto ListedPixel::* field, isa::Scalar pointer,
+                             isa::Scalar channel) {
+  return listed_pixels(emit, isa::Emitter::member(at(list), field), sizeof(ListedPixel), pointer, channel);
+}
+
 /// Unrolling only has to hide a loop's own instructions, and short code is quick to generate.
 [[nodiscard]] inline int unrolled_steps(const isa::Target& target, const Tile& sums) {
   return sums.pixels() * sums.vectors() >= target.tuning.product.least_loop_steps ? 1 : 2;

@@ -45,6 +45,19 @@ Layer on_image(Layer layer, Index side) {
   return layer;
 }
 
+TEST(ConvolutionPlan, DirectFiltersOfOtherSizesShareTheirCode) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    std::vector<kernels::direct::Spec> specs;
+    for (const Layer& layer : {Layer{1, 8, 16, {1, 3, 3}}, Layer{1, 8, 16, {1, 1, 7}, 2}}) {
+      for (const LayerPlan& plan : plans_for(on_image(layer, 28), target)) {
+        if (const auto* const spec = std::get_if<kernels::direct::Spec>(&plan.spec)) specs.push_back(*spec);
+      }
+    }
+    ASSERT_EQ(specs.size(), 2U) << name;
+    EXPECT_TRUE(specs[0] == specs[1]) << name;
+  }
+}
+
 TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     std::vector<Layer> layers{{192, 1, 1, {1, 3, 3}},
