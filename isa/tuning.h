@@ -129,6 +129,11 @@ struct DirectTuning {
   double list_cycles = 4;
   /// Starting the tiles of a region takes as long as so many calls.
   double start_calls = 2.5;
+  /// In cycles, for long steps: widening a pixel's source for one, and adding up its sums after the last.
+  double widening_cycles = 0.35;
+  double adding_up_cycles = 5;
+  /// The share of the dot steps that they must save, if the channels take several vectors.
+  double least_steps_saved = 0.15;
 };
 
 struct DepthwiseTuning {

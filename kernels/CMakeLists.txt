@@ -32,6 +32,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   output/wide_multiplier.cpp
   pooling/generator.cpp
   product/format.cpp
+  product/long_steps.cpp
   product/multiply.cpp
   product/packer.cpp
   product/panels.cpp

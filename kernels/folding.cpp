@@ -5,6 +5,8 @@
 #include <numeric>
 #include <ranges>
 
+#include "isa/emitter.h"
+
 namespace qkiln::kernels {
 namespace {
 
@@ -91,6 +93,9 @@ std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, In
 std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target) {
   const Filter& plain = weights.filter;
   std::vector<Fold> folds{{.times = times_in_lanes(weights, target)}};
+  // Deep taps may take long steps, which fill a vector with one channel for each segment.
+  if (plain.inputs() >= isa::segment_bytes)
+    folds.push_back({.times = target.vector_bytes / isa::segment_bytes / plain.outputs()});
   if (plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1) {
     folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
   }

@@ -4,6 +4,7 @@
 
 #include "kernels/output/values.h"
 #include "kernels/product/passes.h"
+#include "kernels/product/regular_steps.h"
 
 namespace qkiln::kernels::direct {
 namespace {
@@ -48,13 +49,13 @@ class Driver final : public ConvolutionKernel {
   struct Panel {
     isa::Entry<Arguments> entry;
     Index tile_pixels = 1;
-    Index step_pitch = 0;
+    product::PanelBytes bytes;
   };
 
   [[nodiscard]] Panel panel_of(isa::Entry<Arguments> entry, int channels) const {
-    if (channels == 0) return {entry};
-    return {entry, tile_pixels(format_, target_, channels, problem_.output),
-            round_up(channels, target_.lanes()) * product::step_bytes};
+    return {entry,
+            channels > 0 ? tile_pixels(format_, target_, channels, problem_.output) : 1,
+            {format_, target_, channels}};
   }
 
   void list(const ConvolutionCall& call, Range box) const {
@@ -95,9 +96,10 @@ class Driver final : public ConvolutionKernel {
     const bool fetches_ahead = plan_.spec.fetches_ahead;
     if (fetches_ahead) arguments.ahead = passes_.aim(pass, plan_.panel_bytes, steps);
     for_each_region_in(plan_.regions, box, [&](const WalkedRegion& region, Range pixels) {
-      arguments.weights = arguments.panel + region.first_step * panel.step_pitch;
+      arguments.weights = arguments.panel + panel.bytes.shifts + region.first_tap * panel.bytes.run;
       arguments.loops = region.loops;
-      for (TapLoop& loop : arguments.loops) loop.weights_jump *= panel.step_pitch;
+      for (TapLoop& loop : arguments.loops) loop.weights_jump *= panel.bytes.run;
+      arguments.loops.back().weights_jump += panel.bytes.run_sums;
       for (const Tiles& tiles : cut_into_tiles(pixels.size(), panel.tile_pixels)) {
         if (tiles.count == 0) continue;
         arguments.tiles = tiles;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/output/stage.h"
+#include "kernels/product/long_steps.h"
 #include "kernels/product/regular_steps.h"
 #include "kernels/regions.h"
 
@@ -11,20 +12,23 @@ namespace {
 
 using product::Arithmetic;
 
-/// The vectors of a pixel's tap that pass through the frame.
-double staged_vectors(const Format& format, const isa::Target& target) {
-  const double vectors = real(ceil_div(format.run_bytes, target.vector_bytes));
-  // Bytes do so only if they are signed, which is not known yet, and for shifted weights twice.
-  return format.arithmetic == Arithmetic::bytes ? vectors / 2 : vectors;
+/// Bringing a pixel's tap into the form that the dot steps read.
+double staging_cycles(const Format& format, const isa::Target& target) {
+  const isa::DirectTuning& tuning = target.tuning.direct;
+  if (format.has_long_steps())
+    return format.arithmetic == Arithmetic::words ? real(format.steps_per_run()) * tuning.widening_cycles : 0;
+  const double cycles = real(ceil_div(format.run_bytes, target.vector_bytes)) * tuning.staging_cycles;
+  // Bytes pass through the frame only if they are signed, which is not known yet, and for shifted weights twice.
+  return format.arithmetic == Arithmetic::bytes ? cycles / 2 : cycles;
 }
 
 /// For one tile, which is bound by its products, by its loads, or by the weights that it draws from L2.
 double tap_cycles(const Format& format, const isa::Target& target, int pixels, int channels) {
   const isa::DirectTuning& tuning = target.tuning.direct;
-  const int vectors = ceil_div(channels, target.lanes());
+  const int vectors = format.step_vectors(target, channels);
   const double steps = real(format.steps_per_run());
   const double step = step_cycles(target, format.operands());
-  const double staging = pixels * staged_vectors(format, target) * tuning.staging_cycles;
+  const double staging = pixels * staging_cycles(format, target);
   const bool is_streamed = regular_panel_bytes(format, target, channels) > target.l1_bytes;
   const double streaming = is_streamed ? steps * vectors * target.vector_bytes * tuning.streamed_byte_cycles : 0;
   // Paired products take all the vector units, and so hide no staging.
@@ -37,7 +41,8 @@ double panel_cycles(const Format& format, const Region& region, const isa::Targe
   if (channels == 0) return 0;
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::DirectTuning& tuning = target.tuning.direct;
-  double all = real(region.pixels() * ceil_div(channels, target.lanes())) * cycles.output;
+  const double output = cycles.output + (format.has_long_steps() ? tuning.adding_up_cycles : 0);
+  double all = real(region.pixels() * ceil_div(channels, target.lanes())) * output;
   for (const auto& [height, count] : cut_into_tiles(region.pixels(), tile_pixels(format, target, channels))) {
     if (count == 0) continue;
     const double taps = real(region.taps()) * tap_cycles(format, target, static_cast<int>(height), channels);
@@ -46,12 +51,25 @@ double panel_cycles(const Format& format, const Region& region, const isa::Targe
   return all;
 }
 
+/// Many channels gain nothing from long steps if they fill their vectors about as well without.
+bool suits_long_steps(const Format& format, const Filter& filter, const isa::Target& target) {
+  const Index channels = filter.group_outputs;
+  const double steps_saved =
+      1 - real(format.step_vectors(target, channels)) / real(format.channel_lanes * ceil_div(channels, target.lanes()));
+  return format.run_bytes >= format.step_length() &&
+         (channels <= target.lanes() || steps_saved >= target.tuning.direct.least_steps_saved);
+}
+
 }  // namespace
 
 int tile_pixels(const Format& format, const isa::Target& target, int channels, const OutputSpec& output) {
-  return std::min(product::tile_pixels(target, format.operands(), ceil_div(channels, target.lanes()),
-                                       OutputStage::spare_registers(target, output)),
-                  target.tuning.direct.most_tile_pixels);
+  const int vectors = format.step_vectors(target, channels);
+  const int spare = OutputStage::spare_registers(target, output);
+  const int fitting =
+      format.has_long_steps()
+          ? std::min(product::LongSteps::tile_pixels(target, format.operands(), vectors), target.registers - spare)
+          : product::tile_pixels(target, format.operands(), vectors, spare);
+  return std::min(fitting, target.tuning.direct.most_tile_pixels);
 }
 
 int partial_sums(const isa::Target& target, int sums) {
@@ -83,7 +101,6 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   if (filter.group_inputs < product::step_bytes) return {.refusal = "a tap has under 4 inputs"};
-  if (filter.window.is_pointwise()) return {.refusal = "the filter is pointwise"};
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const Index pixels = weights.expected_batch() * filter.window.output_pixels();
   // Their time goes to fetching the weights, which the dense family does further ahead.
@@ -92,9 +109,16 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   Format format{
       {.arithmetic = product::plain_arithmetic(weights, target), .runs = filter.window.taps(), .sums_runs = true}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());
+  Format with_long_steps = format;
+  with_long_steps.channel_lanes = product::long_step_lanes;
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs, pixels);
-  Offer<Format> best;
-  best.consider(format, estimate(format, filter, weights.expected_batch(), target));
+
+  Offer<Format> best{.refusal = "the filter is pointwise, and long steps do not suit it"};
+  const auto consider = [&](const Format& each) {
+    best.consider(each, estimate(each, filter, weights.expected_batch(), target));
+  };
+  if (!filter.window.is_pointwise()) consider(format);
+  if (suits_long_steps(with_long_steps, filter, target)) consider(with_long_steps);
   return best;
 }
 

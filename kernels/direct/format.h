@@ -20,7 +20,8 @@
 // | box  | Output pixels that are listed together, and whose source stays in L2 while the panels pass over it |
 // | run  | The inputs of one tap |
 //
-// The weights lie as product/panels.h says, and each run ends with its own share of the compensation.
+// The weights lie as product/panels.h says, and each run ends with its own share of the compensation. Few outputs take
+// the long steps of product/long_steps.h.
 
 #include <array>
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <vector>
 
+#include "kernels/product/long_steps.h"
 #include "kernels/product/staging.h"
 
 namespace qkiln::kernels::direct {
@@ -13,7 +14,6 @@ using isa::Emitter;
 using isa::Op;
 using isa::Scalar;
 using product::ListedPixel;
-using product::step_bytes;
 
 constexpr int listed_pixel_bytes = sizeof(ListedPixel);
 
@@ -24,15 +24,16 @@ class Generator {
         spec_(spec),
         format_(spec.format),
         channels_(channels),
-        step_pitch_(round_up(channels, emit.lanes()) * step_bytes),
+        step_pitch_(format_.step_vectors(emit.target(), channels) * emit.vector_bytes()),
         most_pixels_(tile_pixels(format_, emit.target(), channels, spec.output)),
         fetcher_(emit, spec.prefetch,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt),
         start_(emit.local(step_pitch_)),
+        kept_(emit.local(most_pixels_ * emit.vector_bytes())),
         list_(emit.variable(emit.argument(&Arguments::pixels))) {
     if (format_.arithmetic == product::Arithmetic::shifted) row_sums_.emplace(emit, format_, most_pixels_);
-    if (spec.src_type == DataType::s8 || format_.arithmetic == product::Arithmetic::words)
-      staged_ = emit.local(most_pixels_ * emit.vector_bytes());
+    stages_ =
+        !format_.has_long_steps() && (spec.src_type == DataType::s8 || format_.operands() == isa::Operands::words);
   }
 
   void emit_tiles() {
@@ -55,6 +56,7 @@ class Generator {
   struct Sweep {
     std::span<const Tile* const> partial_sums;
     const isa::DotProduct& dot;
+    const std::optional<product::LongSteps>& long_steps;
     Place place;
     std::optional<Address> ones{};  ///< For row sums, in place of the weights.
   };
@@ -80,6 +82,7 @@ class Generator {
       add_products(products, &*row_sums_);
       row_sums_->keep(products);
     }
+    if (format_.has_long_steps()) keep_long_sums(pixels);
     const Tile sums(emit_, pixels, channels_);
     for (int v = 0; v < sums.vectors(); ++v) {
       emit_.load(sums(0, v), start_ + v * emit_.vector_bytes());
@@ -89,9 +92,21 @@ class Generator {
       const auto shifts = emit_.scalar(&Arguments::panel);
       row_sums_->add_to(sums, at(shifts));
     }
-    add_products(sums, nullptr);
+    if (format_.has_long_steps()) {
+      for (int pixel = 0; pixel < pixels; ++pixel) emit_.apply(Op::add_i32, sums(pixel, 0), kept(pixel));
+    } else {
+      add_products(sums, nullptr);
+    }
     finish(sums);
     emit_.add(list_, pixels * listed_pixel_bytes);
+  }
+
+  /// They take more registers than the tile that is finished, so they reach it through the frame.
+  void keep_long_sums(int pixels) {
+    const Tile products(emit_, pixels, channels_ * format_.channel_lanes);
+    products.clear(emit_);
+    add_products(products, nullptr);
+    for (int pixel = 0; pixel < pixels; ++pixel) emit_.store(kept(pixel), products(pixel, 0));
   }
 
   /// With the weights, or with the ones of the row sums.
@@ -105,13 +120,15 @@ class Generator {
       others.back().clear(emit_);
     }
     const isa::DotProduct dot(emit_, format_.operands());
-    const std::vector<isa::Scoped<Scalar>> sources = load_sources(staged_ ? 0 : sums.pixels());
+    std::optional<product::LongSteps> long_steps;
+    if (format_.has_long_steps()) long_steps.emplace(emit_, format_.operands(), spec_.src_type);
+    const std::vector<isa::Scoped<Scalar>> sources = load_sources(stages_ ? 0 : sums.pixels());
     for_each_tap([&](const Place& place) {
       for_each_stretch_of_steps(place, [&](Index first, Index steps) {
-        Sweep sweep{partial, dot, place};
+        Sweep sweep{partial, dot, long_steps, place};
         if (row_sums != nullptr) sweep.ones = row_sums->ones(first);
-        if (staged_) {
-          stage_and_sweep(sweep, steps, *staged_);
+        if (stages_) {
+          stage_and_sweep(sweep, steps);
         } else {
           emit_sweep(sweep, steps, place.offset, [&](int pixel) { return Address{sources[pixel], place.offset}; });
         }
@@ -120,33 +137,35 @@ class Generator {
     for (const Tile& other : others) {
       for (int index = 0; index < registers; ++index) emit_.apply(Op::add_i32, sums.all()[index], other.all()[index]);
     }
+    if (long_steps) product::add_up_segments(emit_, sums);
   }
 
   /// A tap's whole steps, and then one that is moved back so that it ends with the inputs.
   void for_each_stretch_of_steps(const Place& place, FunctionRef<void(Index first, Index steps)> body) {
-    const Index whole_steps = format_.run_bytes / step_bytes;
+    const int length = format_.step_length();
+    const Index whole_steps = format_.run_bytes / length;
     body(0, whole_steps);
     if (whole_steps == format_.steps_per_run()) return;
-    emit_.add(place.offset, (format_.run_bytes % step_bytes - step_bytes) / element_bytes(format_.operands()));
+    emit_.add(place.offset, (format_.run_bytes % length - length) / element_bytes(format_.operands()));
     body(whole_steps, 1);
   }
 
   /// A source that the dot steps cannot read as it is passes through the frame, a vector of each pixel at a time.
-  void stage_and_sweep(const Sweep& sweep, Index steps, const Address& staged) {
+  void stage_and_sweep(const Sweep& sweep, Index steps) {
     const product::CopySpec form{.type = spec_.src_type, .operands = format_.operands()};
     const auto list = emit_.scalar(list_);
     const auto cursor = emit_.scalar();
-    const auto staged_at = [&](int pixel) { return at(cursor, staged.offset + pixel * emit_.vector_bytes()); };
+    const auto staged_at = [&](int pixel) { return at(cursor, kept(pixel).offset); };
     const auto emit_some = [&](int count) {
       const int inputs = count * dot_depth(format_.operands());
       for (int pixel = 0; pixel < sweep.partial_sums.front()->pixels(); ++pixel) {
         const auto values = emit_.vector();
         emit_.load(cursor, source_of(list, pixel));
         product::load_staged(emit_, form, values, {cursor, sweep.place.offset}, inputs);
-        emit_.store(staged + pixel * emit_.vector_bytes(), values);
+        emit_.store(kept(pixel), values);
       }
       emit_.add(sweep.place.offset, inputs);
-      emit_.move(cursor, staged.base.value());
+      emit_.move(cursor, kept_.base.value());
       emit_sweep(sweep, count, cursor, staged_at);
     };
     emit_.repeat(steps / emit_.lanes(), [&] { emit_some(emit_.lanes()); });
@@ -155,16 +174,21 @@ class Generator {
 
   /// Moves on the weights, and the `cursor` that `source` depends on.
   void emit_sweep(const Sweep& sweep, Index steps, Scalar cursor, const PixelAt& source) {
+    const int length = sweep.long_steps ? sweep.long_steps->source_bytes() : format_.step_length();
     const auto emit_some = [&](Index count) {
       for (Index step = 0; step < count; ++step) {
         const Tile& sums = *sweep.partial_sums[step % sweep.partial_sums.size()];
         const Address weights = at(sweep.place.weights, step * step_pitch_);
-        const auto own_source = [&](int pixel) { return source(pixel) + step * step_bytes; };
-        product::emit_step(emit_, sums, sweep.dot, own_source, sweep.ones.value_or(weights));
+        const auto own_source = [&](int pixel) { return source(pixel) + step * length; };
+        if (sweep.long_steps) {
+          sweep.long_steps->emit_step(sums, sweep.dot, own_source, sweep.ones.value_or(weights));
+        } else {
+          product::emit_step(emit_, sums, sweep.dot, own_source, sweep.ones.value_or(weights));
+        }
         if (!sweep.ones) fetcher_.fetch(sums, weights);
       }
       emit_.add(sweep.place.weights, count * step_pitch_);
-      emit_.add(cursor, count * step_bytes);
+      emit_.add(cursor, count * length);
     };
     const Index unroll = std::max<Index>(std::ssize(sweep.partial_sums),
                                          product::unrolled_steps(emit_.target(), *sweep.partial_sums.front()));
@@ -217,6 +241,7 @@ class Generator {
   [[nodiscard]] static Address source_of(Scalar list, int pixel) {
     return Emitter::member(at(list, pixel * listed_pixel_bytes), &ListedPixel::src);
   }
+  [[nodiscard]] Address kept(int pixel) const { return kept_ + pixel * emit_.vector_bytes(); }
   /// The products leave no registers for it to keep.
   [[nodiscard]] OutputStage stage() const { return {emit_, spec_.output, emit_.argument(&Arguments::stage)}; }
 
@@ -228,9 +253,10 @@ class Generator {
   int most_pixels_;
   product::WeightFetcher fetcher_;
   Address start_;  ///< What the sums of each pixel start from.
+  Address kept_;   ///< A vector for each pixel: its staged source, or the sums of its long steps.
   Address list_;   ///< Points at the tile's first pixel.
   std::optional<product::RowSums> row_sums_;
-  std::optional<Address> staged_;
+  bool stages_ = false;
 };
 
 }  // namespace
@@ -245,7 +271,9 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   return emit.finish();
 }
 
-std::string kind_of(const Spec& spec) { return join({"direct_", to_string(spec.format.arithmetic)}); }
+std::string kind_of(const Spec& spec) {
+  return join({"direct_", spec.format.has_long_steps() ? "long_" : "", to_string(spec.format.arithmetic)});
+}
 
 std::string name_of(const Spec& spec) {
   return join({kind_of(spec), "_", spec.format.run_bytes, "_", spec.src_type, "_to_", spec.channels, "+",

@@ -7,26 +7,25 @@
 namespace qkiln::kernels::direct {
 namespace {
 
-WalkedRegion walked(const Region& region, const ConvolutionProblem& problem, const Format& format) {
+WalkedRegion walked(const Region& region, const ConvolutionProblem& problem) {
   WalkedRegion result{region};
   if (region.taps() == 0) return result;
-  result.first_step = format.arithmetic == product::Arithmetic::shifted ? 1 : 0;
   // From one position to the next along an axis, and what the loop inside it has moved by.
   Index src_pitch = problem.src_pitch;
-  Index steps_pitch = format.steps_per_run() + 1;
+  Index taps_pitch = 1;
   Index src_moved = problem.filter.group_inputs;
-  Index steps_moved = format.steps_per_run();
+  Index taps_moved = 1;
   for (std::size_t axis = result.loops.size(); axis-- > 0;) {
     const WindowAxis& window = problem.filter.window[axis];
     const Range taps = region.stretches[axis].taps;
     // A dilation that is never taken may be too long to multiply.
-    const Index tap_pitch = taps.size() > 1 ? window.dilation * src_pitch : 0;
-    result.loops[axis] = {taps.size(), tap_pitch - src_moved, steps_pitch - steps_moved};
-    result.first_step += taps.begin * steps_pitch;
-    src_moved = taps.size() * tap_pitch;
-    steps_moved = taps.size() * steps_pitch;
+    const Index dilated_pitch = taps.size() > 1 ? window.dilation * src_pitch : 0;
+    result.loops[axis] = {taps.size(), dilated_pitch - src_moved, taps_pitch - taps_moved};
+    result.first_tap += taps.begin * taps_pitch;
+    src_moved = taps.size() * dilated_pitch;
+    taps_moved = taps.size() * taps_pitch;
     src_pitch *= window.input;
-    steps_pitch *= window.kernel;
+    taps_pitch *= window.kernel;
   }
   return result;
 }
@@ -60,7 +59,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   plan.spec.fetches_ahead = target.dot == isa::Dot::fused && plan.work.panels > 1 &&
                             plan.work.panels * plan.panel_bytes > target.of_l2(tuning.regular_l2_share);
   for_each_region(filter.window, problem.batch,
-                  [&](const Region& region) { plan.regions.push_back(walked(region, problem, format)); });
+                  [&](const Region& region) { plan.regions.push_back(walked(region, problem)); });
   return plan;
 }
 

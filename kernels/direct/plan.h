@@ -7,10 +7,10 @@
 
 namespace qkiln::kernels::direct {
 
-/// A region, and how its taps are walked. The weights are counted in steps, since the last panel may be narrower.
+/// A region, and how its taps are walked. The weights are counted in taps, since the last panel may be narrower.
 struct WalkedRegion : Region {
   std::array<TapLoop, 3> loops{};
-  Index first_step = 0;
+  Index first_tap = 0;
 };
 
 struct Plan {

@@ -42,6 +42,7 @@ enum class Arithmetic {
 };
 
 inline constexpr int step_bytes = 4;
+inline constexpr int long_step_lanes = isa::segment_bytes / step_bytes;
 
 /// In pitches from the first. Runs are numbered plane by plane, but the planes lie interleaved, so that moving on by a
 /// row keeps all of them at the same distances.
@@ -70,6 +71,9 @@ struct Format {
   /// For steps that are not listed: whether each run ends with the sums of its weights, as s32. Those then take the
   /// place of the whole filter's, for a kernel that leaves some runs out.
   bool sums_runs = false;
+  /// For words, bytes and shifted weights, and a panel of one vector: more than 1 makes the steps long; see
+  /// long_steps.h.
+  int channel_lanes = 1;
 
   auto operator<=>(const Format&) const = default;
 
@@ -88,10 +92,18 @@ struct Format {
     return run_pitch > 0 ? runs * run_pitch - run_pitch / 2 : round_up(run_bytes, target.vector_bytes);
   }
 
-  /// These two are for steps that are not listed.
-  [[nodiscard]] Index steps_per_run() const { return ceil_div(run_bytes, step_bytes); }
+  // The rest is for steps that are not listed.
+
+  [[nodiscard]] bool has_long_steps() const { return channel_lanes > 1; }
+  /// The bytes of a run that a step takes.
+  [[nodiscard]] int step_length() const { return channel_lanes * step_bytes; }
+  [[nodiscard]] Index steps_per_run() const { return ceil_div(run_bytes, step_length()); }
   [[nodiscard]] Index step_offset(Index step) const {
-    return std::min(step * step_bytes, std::max<Index>(run_bytes - step_bytes, 0));
+    return std::min(step * step_length(), std::max<Index>(run_bytes - step_length(), 0));
+  }
+  /// Of a step's weights, in a panel of so many channels.
+  [[nodiscard]] int step_vectors(const isa::Target& target, Index channels) const {
+    return static_cast<int>(ceil_div(channels * channel_lanes, target.lanes()));
   }
 };
 

@@ -7,6 +7,7 @@
 #include "kernels/product/regular_steps.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -35,8 +36,6 @@ Segment gather_quad(const std::uint8_t* first, Index pitch) {
   };
   return _mm_unpacklo_epi64(two(first), two(first + 2 * pitch));
 }
-
-Index step_pitch(const isa::Target& target, Index channels) { return round_up(channels, target.lanes()) * step_bytes; }
 
 /// Stores unsigned weights less an offset for each channel, as bytes or words, and sums them.
 template <isa::Operands Operands>
@@ -81,6 +80,28 @@ class RunWriter {
     }
   }
 
+  /// Likewise for long steps, which take each channel's weights as they lie along the depth.
+  void write_long(const WeightMatrix run, Index first, std::byte* steps) {
+    const Segment sign_bits = _mm_set1_epi8(static_cast<char>(run.sign_bit()));
+    const Index depth = run.depth - run.depth % segment_size;
+    std::array<std::uint8_t, segment_size * WeightStream::longest_stretch> turned;  // NOLINT(*-init): written first.
+    const bool lies_along_depth = run.depth_pitch == 1;
+    if (!lies_along_depth) transpose(run.data, run.depth_pitch, depth, run.outputs, turned.data(), depth);
+    for (Index c = 0; c < run.outputs; ++c) {
+      const std::uint8_t* const row = lies_along_depth ? run.at(c, 0) : &turned[c * depth];
+      const Segment offsets = _mm_set1_epi32(static_cast<int>(offsets_[c]));
+      std::byte* place = steps + first * element / segment_size * pitch_ + c * segment_size;
+      Segment sums{};
+      for (Index k = 0; k < depth; k += segment_size, place += element * pitch_) {
+        const Segment weights = load_segment(row + k) ^ sign_bits;
+        sums += _mm_sad_epu8(weights, Segment{});
+        store_less_offsets(weights, offsets, place);
+      }
+      sums_[c] += static_cast<std::uint32_t>(sums[0] + sums[1]);
+      for (Index k = depth; k < run.depth; ++k) write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
+    }
+  }
+
  private:
   static constexpr int element = isa::element_bytes(Operands);
 
@@ -90,15 +111,21 @@ class RunWriter {
                   _mm_add_epi32(load_segment(&sums_[channel]), _mm_madd_epi16(pair_sums, _mm_set1_epi16(1))));
     const Segment offsets = load_segment(&offsets_[channel]);
     std::byte* const place = steps + (k * element >> 2) * pitch_ + channel * step_bytes;
-    if constexpr (element == 1) {
-      store_segment(place, _mm_sub_epi8(quad, offsets));
-    } else {
+    if constexpr (element == 2) {
       // Each channel's first two weights go to the low half, and its last two to the high.
       constexpr int evens_first = _MM_SHUFFLE(3, 1, 2, 0);
-      const Segment halves =
-          _mm_shuffle_epi32(_mm_shufflehi_epi16(_mm_shufflelo_epi16(quad, evens_first), evens_first), evens_first);
-      store_segment(place, _mm_sub_epi16(_mm_unpacklo_epi8(halves, Segment{}), offsets));
-      store_segment(place + pitch_, _mm_sub_epi16(_mm_unpackhi_epi8(halves, Segment{}), offsets));
+      quad = _mm_shuffle_epi32(_mm_shufflehi_epi16(_mm_shufflelo_epi16(quad, evens_first), evens_first), evens_first);
+    }
+    store_less_offsets(quad, offsets, place);
+  }
+
+  /// As words, the high half goes to the next step.
+  [[gnu::always_inline]] void store_less_offsets(Segment weights, Segment offsets, std::byte* place) const {
+    if constexpr (element == 1) {
+      store_segment(place, _mm_sub_epi8(weights, offsets));
+    } else {
+      store_segment(place, _mm_sub_epi16(_mm_unpacklo_epi8(weights, Segment{}), offsets));
+      store_segment(place + pitch_, _mm_sub_epi16(_mm_unpackhi_epi8(weights, Segment{}), offsets));
     }
   }
 
@@ -106,9 +133,9 @@ class RunWriter {
     sums_[channel] += weight;
     const std::uint32_t stored = weight - offsets_[channel];
     // The last step is moved back, and the weights in it forward.
-    const Index step = k * element / step_bytes;
-    std::memcpy(steps + step * pitch_ + channel * step_bytes + k * element - format_.step_offset(step), &stored,
-                element);
+    const int length = format_.step_length();
+    const Index step = k * element >> std::countr_zero<unsigned>(length);
+    std::memcpy(steps + step * pitch_ + channel * length + k * element - format_.step_offset(step), &stored, element);
   }
 
   const Format& format_;
@@ -121,39 +148,38 @@ template <isa::Operands Operands>
 void write_slice(const Format& format, const isa::Target& target, const WeightStream& weights, const PanelSlice& slice,
                  std::span<ChannelSum> sums) {
   ensure(slice.panel_channels <= most_panel_channels, "a narrow panel");
-  const bool is_ragged = slice.panel_channels % target.lanes() != 0 || format.run_bytes % step_bytes != 0;
-  if (is_ragged && slice.first_channel == 0)
-    std::fill_n(slice.panel, regular_panel_bytes(format, target, slice.panel_channels), std::byte{0});
+  const PanelBytes bytes(format, target, slice.panel_channels);
+  const bool is_ragged = slice.panel_channels % target.lanes() != 0 || format.run_bytes % format.step_length() != 0;
+  if (is_ragged && slice.first_channel == 0) std::fill_n(slice.panel, bytes.all, std::byte{0});
 
   constexpr int middle = 0x80;
-  const Index pitch = step_pitch(target, slice.panel_channels);
-  std::byte* const lanes = slice.panel + slice.first_channel * step_bytes;
   const bool is_shifted = format.arithmetic == Arithmetic::shifted;
-  RunWriter<Operands> writer(format, pitch);
+  RunWriter<Operands> writer(format, bytes.step);
   // Any stretch tells the zero points, which stay where they are.
   const WeightMatrix some = weights.stretch({0, 1});
   for (Index c = 0; c < weights.outputs; ++c) {
     writer.set_offset(c, is_shifted ? middle : some.unsigned_zero_point(c));
-    if (is_shifted) array_at<std::int32_t>(lanes)[c] = middle - some.unsigned_zero_point(c);
+    if (is_shifted) array_at<std::int32_t>(slice.panel)[slice.first_channel + c] = middle - some.unsigned_zero_point(c);
   }
   const Index run_depth = weights.depth / format.runs;
   const auto sum_of = [&](Index c, Index depth) {
     return writer.sum(c) - static_cast<std::uint32_t>(depth * some.unsigned_zero_point(c));
   };
   std::array<std::uint32_t, most_panel_channels> earlier{};
-  std::byte* steps = lanes + (is_shifted ? pitch : 0);
   for (Index run = 0; run < format.runs; ++run) {
+    std::byte* const start = slice.panel + bytes.shifts + run * bytes.run;
+    std::byte* const steps = start + slice.first_channel * format.step_length();
     for (Index first = 0; first < run_depth; first += WeightStream::longest_stretch) {
       const Index end = std::min(first + WeightStream::longest_stretch, run_depth);
-      writer.write(weights.stretch({run * run_depth + first, run * run_depth + end}), first, steps);
+      const WeightMatrix stretch = weights.stretch({run * run_depth + first, run * run_depth + end});
+      format.has_long_steps() ? writer.write_long(stretch, first, steps) : writer.write(stretch, first, steps);
     }
-    steps += format.steps_per_run() * pitch;
     if (!format.sums_runs) continue;
+    auto* const run_sums = array_at<std::uint32_t>(start, bytes.run - bytes.run_sums) + slice.first_channel;
     for (Index c = 0; c < weights.outputs; ++c) {
       const std::uint32_t so_far = sum_of(c, (run + 1) * run_depth);
-      array_at<std::uint32_t>(steps)[c] = so_far - std::exchange(earlier[c], so_far);
+      run_sums[c] = so_far - std::exchange(earlier[c], so_far);
     }
-    steps += pitch;
   }
   for (Index c = 0; !format.sums_runs && c < std::min(weights.outputs, std::ssize(sums)); ++c) {
     sums[c].weights = sum_of(c, weights.depth);
@@ -163,10 +189,13 @@ void write_slice(const Format& format, const isa::Target& target, const WeightSt
 
 }  // namespace
 
-Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels) {
-  const Index shifts = format.arithmetic == Arithmetic::shifted ? 1 : 0;
-  const Index run_sums = format.sums_runs ? 1 : 0;
-  return (shifts + format.runs * (format.steps_per_run() + run_sums)) * step_pitch(target, channels);
+PanelBytes::PanelBytes(const Format& format, const isa::Target& target, Index channels)
+    : step(format.step_vectors(target, channels) * target.vector_bytes) {
+  const Index lane_for_each = round_up(channels, target.lanes()) * step_bytes;
+  if (format.arithmetic == Arithmetic::shifted) shifts = lane_for_each;
+  if (format.sums_runs) run_sums = lane_for_each;
+  run = format.steps_per_run() * step + run_sums;
+  all = shifts + format.runs * run;
 }
 
 void pack_regular_slice(const Format& format, const isa::Target& target, const WeightStream& weights,

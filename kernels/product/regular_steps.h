@@ -15,8 +15,20 @@ inline constexpr int most_panel_channels = 64;
 /// So many are packed together in vector code.
 inline constexpr int quad_channels = 4;
 
-/// A panel takes as many vectors as its channels need, which may be fewer than the format's.
-[[nodiscard]] Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels);
+/// The parts of a panel. It takes as many vectors as its channels need, which may be fewer than the format's.
+struct PanelBytes {
+  PanelBytes(const Format& format, const isa::Target& target, Index channels);
+
+  Index shifts = 0;
+  Index step = 0;
+  Index run_sums = 0;
+  Index run = 0;  ///< Its steps and its sums.
+  Index all = 0;
+};
+
+[[nodiscard]] inline Index regular_panel_bytes(const Format& format, const isa::Target& target, Index channels) {
+  return PanelBytes(format, target, channels).all;
+}
 
 /// Where some neighbouring channels go. A panel may be written in several slices, in order, so that whoever prepares
 /// its weights holds only a few channels at once.

@@ -15,11 +15,17 @@ constexpr int sum_bytes = sizeof(std::int32_t);
 
 void emit_step(Emitter& emit, const Tile& sums, const isa::DotProduct& dot, const PixelAt& source,
                const Address& weights) {
+  const auto load = [&](isa::Vector values, int pixel) { emit.move(values, isa::Broadcast{source(pixel)}); };
+  emit_step_with(emit, sums, dot, load, weights);
+}
+
+void emit_step_with(Emitter& emit, const Tile& sums, const isa::DotProduct& dot,
+                    FunctionRef<void(isa::Vector, int pixel)> load, const Address& weights) {
   const isa::Vectors held = emit.vectors(sums.pixels() > 1 ? sums.vectors() : 0);
   const auto values = emit.vector();
   for (int v = 0; v < held.size(); ++v) emit.load(held[v], weights + v * emit.vector_bytes());
   for (int pixel = 0; pixel < sums.pixels(); ++pixel) {
-    emit.move(values, isa::Broadcast{source(pixel)});
+    load(values, pixel);
     dot.accumulate_all(sums.all().subspan(pixel * sums.vectors(), sums.vectors()), values, [&](int v) {
       return held.size() > 0 ? isa::Operand(held[v]) : weights + v * emit.vector_bytes();
     });
@@ -45,10 +51,10 @@ RowSums::RowSums(Emitter& emit, const Format& format, int most_pixels)
     : emit_(emit), format_(format), kept_(emit.local(most_pixels * sum_bytes)) {}
 
 Address RowSums::ones(Index step) const {
-  std::array<std::int8_t, step_bytes> ones{};
-  for (int byte = 0; byte < step_bytes; ++byte) {
-    const Index position = format_.step_offset(step) + byte;
-    ones[byte] = position >= step * step_bytes && position < format_.run_bytes ? 1 : 0;
+  std::array<std::int8_t, isa::segment_bytes> ones{};
+  for (int byte = 0; byte < isa::segment_bytes; ++byte) {
+    const Index position = format_.step_offset(step) + byte % format_.step_length();
+    ones[byte] = position >= step * format_.step_length() && position < format_.run_bytes ? 1 : 0;
   }
   return emit_.constant(ones);
 }

@@ -13,6 +13,9 @@ namespace qkiln::kernels::product {
 /// One dot step of a tile. `source` may emit no code.
 void emit_step(isa::Emitter& emit, const Tile& sums, const isa::DotProduct& dot, const PixelAt& source,
                const isa::Address& weights);
+/// Likewise, where `load` brings a pixel's source into a register.
+void emit_step_with(isa::Emitter& emit, const Tile& sums, const isa::DotProduct& dot,
+                    FunctionRef<void(isa::Vector, int pixel)> load, const isa::Address& weights);
 
 /// One of the addresses of each `ListedPixel` in a list, with `channel` added. It overwrites `pointer`.
 [[nodiscard]] PixelAt listed(isa::Emitter& emit, isa::Scalar list, auto ListedPixel::* field, isa::Scalar pointer,

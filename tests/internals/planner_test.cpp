@@ -153,8 +153,9 @@ TEST(Folding, FitsANarrowImageOnlyIfItsSizeIsKnown) {
                                  .is_hinted = is_hinted};
     weights.filter.window[2] = {.kernel = 3, .input = width, .output = width, .pad = 1};
     const std::vector<kernels::Fold> folds = folds_of(weights, avx2);
-    ASSERT_EQ(folds.size(), 1U) << "width " << width;
+    ASSERT_EQ(folds.size(), 2U) << "width " << width;
     EXPECT_EQ(folds.front().times, times) << "width " << width;
+    EXPECT_EQ(folds.back().times, 2) << "one for each segment, width " << width;
   }
 }
 

@@ -11,22 +11,27 @@
 namespace qkiln::testing {
 namespace {
 
-bool is_direct(const ConvolutionCase& problem, const NamedTarget& target) {
-  return problem.plan(engine_for(target)).convolution.kernel_name().find("direct_") != std::string::npos;
+bool takes(std::string_view kind, const ConvolutionCase& problem, const NamedTarget& target) {
+  return problem.plan(engine_for(target)).convolution.kernel_name().find(kind) != std::string::npos;
 }
 
-/// Half of the problems run in shares that start anywhere.
+/// With short steps, and with long ones if they fit in a tap. Half of the problems run in shares that start anywhere.
 void expect_direct_match(const ConvolutionShape& shape, ConvolutionData data) {
   if (::testing::Test::HasFailure()) return;
   data.seed = seed_for(shape, data);
   const ConvolutionCase problem(shape, data);
   const Bytes expected = problem.expected();
   BackwardExecutor executor(3);
-  for (const NamedTarget& plain : tested_instruction_sets()) {
-    const NamedTarget target = preferring_direct(plain);
-    EXPECT_TRUE(is_direct(problem, target)) << target.name << ": " << problem.description;
+  const auto expect_match_on = [&](const NamedTarget& target, bool has_long_steps) {
+    EXPECT_TRUE(takes("direct_", problem, target)) << target.name << ": " << problem.description;
+    EXPECT_EQ(takes("long_", problem, target), has_long_steps) << target.name << ": " << problem.description;
     EXPECT_TRUE(problem.writes(expected, engine_for(target), all_placements, data.seed % 2 == 0 ? &executor : nullptr))
         << target.name << ": " << problem.description;
+  };
+  for (const NamedTarget& plain : tested_instruction_sets()) {
+    expect_match_on(avoiding_long_steps(preferring_direct(plain)), false);
+    const int step_inputs = plain.target.dot == isa::Dot::fused ? 16 : 8;
+    if (shape.in_channels / shape.groups >= step_inputs) expect_match_on(preferring_long_steps(plain), true);
   }
 }
 
@@ -79,11 +84,36 @@ TEST(Direct, BoxesEndWithinRegions) {
 
 TEST(Direct, PanelsThatFetchTheNext) { expect_direct_match(dense(230, 200, {5, 14}, {3, 3}, {2, 1})); }
 
+TEST(Direct, EveryCountOfChannelsInTheSegments) {
+  for (int outputs = 1; outputs <= 21; ++outputs)
+    expect_direct_match(dense(47 + outputs, outputs, {3, 2 + outputs}, {2, 1}, {1, 2}));
+}
+
+TEST(Direct, LongStepsReadWeightsInAnyOrder) {
+  for (const WeightsOrder order : {WeightsOrder::oihw, WeightsOrder::ohwi, WeightsOrder::hwio}) {
+    for (const int outputs : {3, 16, 21}) {
+      // The same bytes are other weights in each order.
+      ConvolutionCase problem(dense(300, outputs, {3, 7}, {2, 3}), {.weight_zero_points = ZeroPoints::per_channel});
+      problem.weights_desc.order = order;
+      const Bytes expected = problem.expected();
+      for (const NamedTarget& plain : tested_instruction_sets()) {
+        const NamedTarget target = preferring_long_steps(plain);
+        EXPECT_TRUE(takes("direct_long_", problem, target)) << target.name << ": " << problem.description;
+        EXPECT_TRUE(problem.writes(expected, engine_for(target), all_placements))
+            << target.name << ": " << problem.description;
+      }
+    }
+  }
+}
+
 TEST(Direct, IsAmongTheShapesOfEachFamily) {
   for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
-    EXPECT_TRUE(std::ranges::any_of(shape_of_each_family(), [&](const ConvolutionShape& shape) {
-      return is_direct(ConvolutionCase(shape), target_of(isa));
-    })) << to_string(isa);
+    for (const std::string_view kind : {"direct_bytes", "direct_long_bytes"}) {
+      EXPECT_TRUE(std::ranges::any_of(
+          shape_of_each_family(),
+          [&](const ConvolutionShape& shape) { return takes(kind, ConvolutionCase(shape), target_of(isa)); }))
+          << to_string(isa) << ", " << kind;
+    }
   }
 }
 

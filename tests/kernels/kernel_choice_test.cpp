@@ -40,8 +40,12 @@ const std::vector<Row>& rows() {
       // shape, weights, and the kernels of sse41, avx2, avx512, avx_vnni and avx512_vnni
       {dense(67, 83, {5, 7}, {1, 1}), small,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
-      {dense(267, 19, {5, 7}, {1, 1}), usual,
+      {dense(267, 15, {5, 7}, {1, 1}), usual,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
+      {dense(267, 1, {5, 7}, {1, 1}), usual,
+       {"direct_long_words", "direct_long_words", "direct_long_words", "direct_long_bytes", "direct_long_bytes"}},
+      {dense(267, 4, {9, 9}, {3, 3}, {2, 2}), off_centre,
+       {"direct_long_words", "direct_long_words", "direct_long_words", "direct_long_shifted", "direct_long_shifted"}},
       {dense(67, 83, {5, 7}, {1, 1}), one_sign,
        {"dense_mirrored", "dense_mirrored", "dense_mirrored", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {5, 7}, {1, 1}), extreme,
@@ -54,12 +58,14 @@ const std::vector<Row>& rows() {
        {"dense_signed", "dense_signed", "dense_signed", "dense_bytes", "dense_bytes"}},
       {dense(67, 83, {3, 3}, {5, 5}), one_sign,
        {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "cropped_bytes", "cropped_bytes"}},
-      {dense(99, 7, {2, 2}, {3, 3}, {2, 2}), one_sign,
+      {dense(99, 31, {2, 2}, {3, 3}, {2, 2}), one_sign,
        {"cropped_signed", "cropped_signed", "cropped_signed", "direct_bytes", "direct_bytes"}},
       {dense(99, 83, {3, 3}, {5, 5}), off_centre,
        {"cropped_mirrored", "cropped_words", "cropped_words", "cropped_shifted", "cropped_shifted"}},
       {batched(grouped(2, 13, 7, {6, 5}, {5, 5}, {2, 2}), 8), extreme,
-       {"direct_words", "direct_words", "direct_words", "direct_bytes", "direct_bytes"}},
+       {"direct_words", "direct_long_words", "direct_long_words", "direct_bytes", "direct_bytes"}},
+      {batched(grouped(2, 13, 15, {6, 5}, {5, 5}, {2, 2}), 8), extreme,
+       {"cropped_words", "direct_words", "direct_long_words", "direct_bytes", "direct_bytes"}},
       {dense(64, 61, {16, 19}, {3, 3}), usual,
        {"winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4", "winograd_4x4"}},
       // These weights would overflow the larger transform.
@@ -68,12 +74,15 @@ const std::vector<Row>& rows() {
       {atrous, small,
        {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "cropped_bytes"}},
       {dense(99, 7, {9, 17}, {3, 3}, {}, {8, 16}), usual,
-       {"cropped_listed", "cropped_listed", "cropped_listed", "direct_bytes", "cropped_bytes"}},
+       {"cropped_listed", "cropped_listed", "direct_long_words", "direct_bytes", "direct_long_bytes"}},
       {atrous, one_sign,
        {"cropped_mirrored", "cropped_mirrored", "cropped_mirrored", "direct_bytes", "cropped_bytes"}},
       {atrous, off_centre,
        {"cropped_words", "cropped_words", "cropped_words", "direct_shifted", "cropped_shifted"}},
-      {dense(19, 1, {8, 37}, {3, 3}), extreme,
+      {dense(99, 1, {8, 37}, {3, 3}), extreme,
+       {"direct_long_words", "folded_direct_long_words", "folded_direct_long_words", "folded_direct_long_bytes",
+        "folded_direct_long_bytes"}},
+      {dense(7, 1, {8, 37}, {3, 3}), extreme,
        {"folded_dense_words", "folded_dense_words", "folded_dense_words", "folded_dense_bytes",
         "folded_dense_bytes"}},
       {depthwise(24, {9, 35}, {5, 1}), off_centre,
@@ -145,10 +154,12 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
     all.insert({"folded_depthwise_words", "depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_4x4"});
     if (!is_fused)
       all.insert({"cropped_words", "direct_words", "dense_signed", "cropped_signed", "grouped_broadcast_words"});
-    if (target.vector_bytes > 16) all.insert("grouped_by_segment_words");
+    if (!is_fused) all.insert("direct_long_words");
+    if (target.vector_bytes > 16)
+      all.insert({"grouped_by_segment_words", is_fused ? "folded_direct_long_bytes" : "folded_direct_long_words"});
     if (is_fused)
-      all.insert({"cropped_shifted", "direct_bytes", "direct_shifted", "grouped_by_segment_bytes",
-                  "grouped_broadcast_bytes", "folded_depthwise_bytes"});
+      all.insert({"cropped_shifted", "direct_bytes", "direct_shifted", "direct_long_bytes", "direct_long_shifted",
+                  "grouped_by_segment_bytes", "grouped_broadcast_bytes", "folded_depthwise_bytes"});
 
     Names reached;
     for (const Row& row : rows()) reached.insert(row.kernels[column]);
@@ -215,7 +226,8 @@ TEST(KernelChoice, OneOutputFoldsOnNarrowImagesAtEveryVectorWidth) {
   for (const int side : {7, 14, 30}) {
     const ConvolutionCase problem(dense(128, 1, {side, side}, {7, 7}), usual);
     for (const NamedTarget& target : all_instruction_sets()) {
-      const std::string kernel = kernel_of(problem, target);
+      // In long steps, one output already fills a vector of one segment.
+      const std::string kernel = kernel_of(problem, target.isa == Isa::sse41 ? avoiding_long_steps(target) : target);
       EXPECT_TRUE(kernel.starts_with("folded_")) << target.name << " takes " << kernel << ": " << problem.description;
     }
   }
@@ -274,8 +286,11 @@ TEST(KernelChoice, FusedProductsPayForLargeWinogradWeightsFromSome25Patches) {
 TEST(KernelChoice, FusedProductsReadCrowdedPixelsInPlace) {
   for (const int outputs : {3, 21, 45, 83}) {
     const ConvolutionCase problem(dense(1024, outputs, {5, 7}, {1, 1}), usual);
-    for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni})
-      EXPECT_EQ(problem.plan(engine_for(target_of(isa))).convolution.scratch_bytes(), 0U) << problem.description;
+    for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+      // Long steps read in place too, but list their pixels in the scratch.
+      const Engine& engine = engine_for(avoiding_long_steps(target_of(isa)));
+      EXPECT_EQ(problem.plan(engine).convolution.scratch_bytes(), 0U) << problem.description;
+    }
     EXPECT_TRUE(problem.matches_portable());
   }
 }

@@ -132,12 +132,12 @@ ConvolutionShape depthwise(std::int64_t channels, const Dims& input, const Dims&
 
 const std::vector<ConvolutionShape>& shape_of_each_family() {
   static const std::vector<ConvolutionShape> shapes{
-      depthwise(67, {4, 7}, {3, 3}),        grouped(11, 1, 2, {5, 6}, {3, 3}, {2, 2}),
-      grouped(9, 4, 4, {3, 7}, {3, 3}),     grouped(2, 16, 16, {3, 5}, {3, 3}, {2, 2}),
-      dense(13, 37, {3, 5}, {1, 1}),        dense(7, 19, {4, 7}, {2, 3}, {1, 1}, {1, 2}),
-      dense(3, 24, {6, 9}, {3, 3}, {2, 2}), dense(32, 19, {6, 7}, {3, 3}),
-      grouped(8, 8, 8, {3, 5}, {3, 3}),     dense(5, 2, {4, 19}, {3, 3}),
-      dense(70, 51, {5, 7}, {3, 3}, {2, 2})};
+      depthwise(67, {4, 7}, {3, 3}),         grouped(11, 1, 2, {5, 6}, {3, 3}, {2, 2}),
+      grouped(9, 4, 4, {3, 7}, {3, 3}),      grouped(2, 16, 16, {3, 5}, {3, 3}, {2, 2}),
+      dense(13, 37, {3, 5}, {1, 1}),         dense(7, 19, {4, 7}, {2, 3}, {1, 1}, {1, 2}),
+      dense(3, 24, {6, 9}, {3, 3}, {2, 2}),  dense(32, 19, {6, 7}, {3, 3}),
+      grouped(8, 8, 8, {3, 5}, {3, 3}),      dense(5, 2, {4, 19}, {3, 3}),
+      dense(70, 61, {5, 7}, {3, 3}, {2, 2}), dense(150, 2, {5, 7}, {1, 1})};
   return shapes;
 }
 

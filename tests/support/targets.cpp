@@ -61,6 +61,20 @@ NamedTarget avoiding_direct(NamedTarget target) {
   return target;
 }
 
+NamedTarget preferring_long_steps(NamedTarget target) {
+  target = preferring_direct(target);
+  target.name += " with long steps";
+  target.target.tuning.direct.staging_cycles = 1e3;
+  target.target.tuning.direct.least_steps_saved = 0;
+  return target;
+}
+
+NamedTarget avoiding_long_steps(NamedTarget target) {
+  target.name += " avoiding long steps";
+  target.target.tuning.direct.adding_up_cycles = 1e12;
+  return target;
+}
+
 const std::vector<NamedTarget>& crossed_targets() {
   static const std::vector<NamedTarget> targets = [] {
     std::vector<NamedTarget> all;
@@ -74,7 +88,9 @@ const std::vector<NamedTarget>& crossed_targets() {
         target.l2_bytes = l2;
         target.tuning.depthwise.near_bytes = target.tuning.reorder.near_bytes = l2;
       }
-      all.push_back(preferring_direct(plain));
+      all.push_back(avoiding_long_steps(preferring_direct(plain)));
+      all.push_back(preferring_long_steps(plain));
+      all.push_back(avoiding_direct(plain));
       isa::Tuning& words = add("cheap words").tuning;
       words.direct = avoiding_direct(plain).target.tuning.direct;
       words.cycles = {.word_step = 1,
@@ -84,10 +100,7 @@ const std::vector<NamedTarget>& crossed_targets() {
                       .move = 0.01,
                       .call = 0,
                       .cold_byte = 0};
-      if (plain.target.dot == isa::Dot::fused) {
-        all.push_back(avoiding_direct(plain));
-        continue;
-      }
+      if (plain.target.dot == isa::Dot::fused) continue;
       add("cheap signs").tuning.cycles.signed_byte_step = 0.1;
       // So that wide panels also meet weights that do not suit them.
       isa::ProductTuning& wide = add("wide panels").tuning.product;

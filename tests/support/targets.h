@@ -31,6 +31,9 @@ const std::vector<NamedTarget>& tested_instruction_sets();
 /// With costs that make the direct family win wherever it can take a filter, and lose.
 NamedTarget preferring_direct(NamedTarget target);
 NamedTarget avoiding_direct(NamedTarget target);
+/// Likewise for its long steps.
+NamedTarget preferring_long_steps(NamedTarget target);
+NamedTarget avoiding_long_steps(NamedTarget target);
 
 /// Each tested one with tiny caches, with huge ones, and with costs that make the rarer kernels win.
 const std::vector<NamedTarget>& crossed_targets();
