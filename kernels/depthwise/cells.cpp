@@ -51,8 +51,10 @@ void CellMaker::make(std::span<const Column> columns, Take take) const {
     columns.size() > 1 ? interleave_all(columns, take) : interleave(columns.front(), take);
   } else if (format_.cells == Cells::broadcast) {
     broadcast(columns, take);
+  } else if (format_.is_picked()) {
+    pick(columns, take);
   } else {
-    format_.is_picked() ? pick(columns, take) : repeat(columns, take);
+    source_.channels < emit_.vector_bytes() ? repeat_in_tail(columns, take) : repeat(columns, take);
   }
 }
 
@@ -170,6 +172,36 @@ void CellMaker::repeat(std::span<const Column> columns, Take take) const {
     for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], repeating(input));
     const int end = (input / size + 1) * size / 4;
     for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
+  }
+}
+
+void CellMaker::repeat_in_tail(std::span<const Column> columns, Take take) const {
+  const int size = format_.group_inputs;
+  const int bytes = element_bytes(format_.operands);
+  // A vector has several groups, or a group several vectors.
+  const int together = std::max(size, emit_.lanes());
+  const auto pattern = [&](int channel_step) {
+    std::array<std::int8_t, 4 * isa::segment_bytes> inputs{};
+    for (int byte = 0; byte < std::ssize(inputs); ++byte) {
+      const int group_start = byte / 4 % together / size * size;
+      inputs[byte] =
+          static_cast<std::int8_t>(byte % bytes == 0 ? group_start + (4 * channel_step + byte % 4) / bytes : -1);
+    }
+    return emit_.constant(inputs);
+  };
+  const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
+  const isa::Vectors cells = emit_.vectors(sources.size());
+  for (int first = 0; first < source_.channels; first += together) {
+    for (int c = 0; c < sources.size(); ++c) {
+      emit_.broadcast_segment(sources[c], source_of(columns[c].pixel_at(0)) + first,
+                              std::min(together, source_.channels - first));
+      make_unsigned(sources[c]);
+    }
+    const int end = (first + together) / emit_.lanes();
+    for (int step = 0; step < format_.channel_steps(); ++step) {
+      for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern(step));
+      for (int v = first / emit_.lanes(); v < end; ++v) take(cells, step, v, v + 1 == end);
+    }
   }
 }
 

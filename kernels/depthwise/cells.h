@@ -62,6 +62,8 @@ class CellMaker {
   /// The shuffle that gives every lane the same cell, from this input of its segment on.
   [[nodiscard]] isa::Address repeating(int first_input) const;
   void repeat(std::span<const Column> columns, Take take) const;
+  /// Likewise for a last band that fills no vector of bytes, and so has its channels in natural order.
+  void repeat_in_tail(std::span<const Column> columns, Take take) const;
   void broadcast(std::span<const Column> columns, Take take) const;
   void pick(std::span<const Column> columns, Take take) const;
   [[nodiscard]] isa::Address listed_source(int segment) const;

@@ -22,9 +22,11 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
   const Index size = filter.group_inputs;
   if (size == filter.group_outputs) {
     if (size == 1) return Cells::interleaved;
-    if (size >= 4 && isa::segment_bytes % size == 0 && filter.outputs() % target.vector_bytes == 0) {
-      return Cells::repeated;
-    }
+    // With a stride, groups of 16 gain too little on other families to carry a tail, whose cells serve fewer vectors.
+    const bool takes_tail = size < isa::segment_bytes || filter.window[2].stride == 1;
+    const bool fills_bands =
+        takes_tail ? filter.outputs() >= target.vector_bytes : filter.outputs() % target.vector_bytes == 0;
+    if (size >= 4 && isa::segment_bytes % size == 0 && fills_bands) return Cells::repeated;
   }
   return fit_in_a_segment(filter, target.lanes()) ? Cells::picked : Cells::picked_by_segment;
 }

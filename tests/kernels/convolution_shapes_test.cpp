@@ -114,6 +114,20 @@ TEST(Grouped, EvenGroupsThatFillWholeVectors) {
   }
 }
 
+TEST(Grouped, EvenGroupsWithEveryTail) {
+  for (const int size : {4, 8, 16}) {
+    for (int channels = 64 + size; channels < 128; channels += size) {
+      const ConvolutionShape shape = grouped(channels / size, size, size, {2, 3 + channels % 11}, {3, 3});
+      expect_match_with_hint(shape);
+      expect_match_once(grouped(channels / size, size, size, {3, 2, 17}, {2, 2, 2}, {1, 2, 2}));
+      const ConvolutionCase problem(shape, {.with_hint = true});
+      EXPECT_EQ(problem.plan(engine_for(target_of(Isa::avx512_vnni))).convolution.kernel_name(),
+                "avx512_vnni:grouped_evenly_bytes")
+          << problem.description;
+    }
+  }
+}
+
 TEST(Grouped, GroupsThatFillWholeBands) {
   for (int width = 1; width <= 17; ++width) {
     const int inputs = 4 + (4 * (width % 8));

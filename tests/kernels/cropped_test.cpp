@@ -82,7 +82,7 @@ TEST(Cropped, WeightsServeLargeImagesAndManyThreads) {
 }
 
 TEST(Cropped, SmallGroupsAlongEachAxisAndTheBatch) {
-  for (const auto& [groups, inputs, outputs] : {std::array{83, 1, 1}, {19, 1, 2}, {16, 4, 4}, {21, 3, 1}}) {
+  for (const auto& [groups, inputs, outputs] : {std::array{83, 1, 1}, {19, 1, 2}, {16, 4, 4}, {31, 4, 4}, {21, 3, 1}}) {
     for (int size = 1; size <= 17; size += 2) {
       expect_match(grouped(groups, inputs, outputs, {size, 37 - size}, {3, 3}, {1, 1 + (size % 3)}, {15, 19}));
       expect_match(batched(grouped(groups, inputs, outputs, {1 + (size % 4 / 2), 2}, {3, 5}), 20 + size));

@@ -249,7 +249,8 @@ TEST(OutputStage, TablesFindRegistersBesideEveryTile) {
     for (const ConvolutionShape& shape :
          {depthwise(channels, {3, 14}, {3, 3}), depthwise(channels, {2, 29}, {2, 7}), depthwise(channels, {40}, {12}),
           depthwise(channels, {9, 9}, {3, 3}, {}, {8, 8}), grouped(channels, 3, 1, {3, 13}, {3, 3}),
-          dense(9, channels, {channels}, {1}), dense(48, channels, {13, 13}, {3, 3})}) {
+          grouped(channels, 4, 4, {3, 13}, {3, 7}), dense(9, channels, {channels}, {1}),
+          dense(48, channels, {13, 13}, {3, 3})}) {
       ASSERT_TRUE(ConvolutionCase(shape, {.stage = stage, .with_hint = true}).matches_portable());
     }
   }
