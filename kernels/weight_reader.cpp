@@ -126,11 +126,13 @@ bool WeightReader::all_rows(const Predicate& holds) const {
 }
 
 bool WeightReader::fits_in_bytes() const {
-  return is_centred() || all_rows([](std::span<const std::uint8_t> row, const auto& centred) {
-           std::uint16_t bits = 0;
-           for (const std::uint8_t weight : row) bits |= static_cast<std::uint16_t>(centred(weight) - INT8_MIN);
-           return bits <= UINT8_MAX;
-         });
+  const auto row_fits = [](std::span<const std::uint8_t> row, const auto& centred) {
+    std::uint16_t bits = 0;
+    for (const std::uint8_t weight : row) bits |= static_cast<std::uint16_t>(centred(weight) - INT8_MIN);
+    return bits <= UINT8_MAX;
+  };
+  if (!fits_in_bytes_) fits_in_bytes_ = is_centred() || all_rows(row_fits);
+  return *fits_in_bytes_;
 }
 
 bool WeightReader::fits_in_bytes_with_either_sign() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -29,7 +30,8 @@ class WeightReader {
   [[nodiscard]] WeightMatrix rows(Range outputs, Range weights, std::vector<std::uint8_t>& spare) const;
   void copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const;
 
-  /// Whether every weight less its zero point is an s8.
+  /// Whether every weight less its zero point is an s8. Most families ask, so it keeps the answer, and is for one
+  /// thread.
   [[nodiscard]] bool fits_in_bytes() const;
   /// Whether the type's range alone shows that.
   [[nodiscard]] bool is_centred() const;
@@ -50,6 +52,7 @@ class WeightReader {
   CopyTap computed_;
   std::vector<Index> tap_offsets_;
   Index tap_pitch_ = 0;  ///< 0 if the taps are not evenly spaced.
+  mutable std::optional<bool> fits_in_bytes_;
 };
 
 }  // namespace qkiln::kernels
