@@ -32,8 +32,6 @@ class Generator {
         kept_(emit.local(most_pixels_ * emit.vector_bytes())),
         list_(emit.variable(emit.argument(&Arguments::pixels))) {
     if (format_.arithmetic == product::Arithmetic::shifted) row_sums_.emplace(emit, format_, most_pixels_);
-    stages_ =
-        !format_.has_long_steps() && (spec.src_type == DataType::s8 || format_.operands() == isa::Operands::words);
   }
 
   void emit_tiles() {
@@ -122,12 +120,12 @@ class Generator {
     const isa::DotProduct dot(emit_, format_.operands());
     std::optional<product::LongSteps> long_steps;
     if (format_.has_long_steps()) long_steps.emplace(emit_, format_.operands(), spec_.src_type);
-    const std::vector<isa::Scoped<Scalar>> sources = load_sources(stages_ ? 0 : sums.pixels());
+    const std::vector<isa::Scoped<Scalar>> sources = load_sources(stages() ? 0 : sums.pixels());
     for_each_tap([&](const Place& place) {
       for_each_stretch_of_steps(place, [&](Index first, Index steps) {
         Sweep sweep{partial, dot, long_steps, place};
         if (row_sums != nullptr) sweep.ones = row_sums->ones(first);
-        if (stages_) {
+        if (stages()) {
           stage_and_sweep(sweep, steps);
         } else {
           emit_sweep(sweep, steps, place.offset, [&](int pixel) { return Address{sources[pixel], place.offset}; });
@@ -150,7 +148,12 @@ class Generator {
     body(whole_steps, 1);
   }
 
-  /// A source that the dot steps cannot read as it is passes through the frame, a vector of each pixel at a time.
+  /// Whether the dot steps cannot read the source as it is. Long ones convert it themselves.
+  [[nodiscard]] bool stages() const {
+    return !format_.has_long_steps() && (spec_.src_type == DataType::s8 || format_.operands() == isa::Operands::words);
+  }
+
+  /// The source passes through the frame, a vector of each pixel at a time.
   void stage_and_sweep(const Sweep& sweep, Index steps) {
     const product::CopySpec form{.type = spec_.src_type, .operands = format_.operands()};
     const auto list = emit_.scalar(list_);
@@ -256,7 +259,6 @@ class Generator {
   Address kept_;   ///< A vector for each pixel: its staged source, or the sums of its long steps.
   Address list_;   ///< Points at the tile's first pixel.
   std::optional<product::RowSums> row_sums_;
-  bool stages_ = false;
 };
 
 }  // namespace
