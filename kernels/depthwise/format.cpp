@@ -22,8 +22,8 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
   const Index size = filter.group_inputs;
   if (size == filter.group_outputs) {
     if (size == 1) return Cells::interleaved;
-    // With a stride, groups of 16 gain too little on other families to carry a tail, whose cells serve fewer vectors.
-    const bool takes_tail = size < isa::segment_bytes || filter.window[2].stride == 1;
+    // Groups of 16 lead the other families by enough to carry a slower tail only if each cell serves three taps.
+    const bool takes_tail = size < isa::segment_bytes || filter.window[2].kernel / filter.window[2].stride >= 3;
     const bool fills_bands =
         takes_tail ? filter.outputs() >= target.vector_bytes : filter.outputs() % target.vector_bytes == 0;
     if (size >= 4 && isa::segment_bytes % size == 0 && fills_bands) return Cells::repeated;
