@@ -61,7 +61,7 @@ constexpr auto table = std::to_array<Backend>({
                 .encoding = Encoding::vex,
                 .tuning = {.cycles = {.word_step = 0.5, .byte_step = 0.5},
                            .direct = {.staging_cycles = 2.5},
-                           .depthwise = {.near_bytes = 8 << 20},
+                           .depthwise = {.least_inside_for_bytes = 0.3, .near_bytes = 8 << 20},
                            .winograd = {.least_group_steps = 20, .products_per_added_byte = 7.5}}}},
     {.isa = Isa::avx512_vnni,
      .needs = avx512_features | feature::avx512_vnni,

@@ -155,6 +155,9 @@ struct DepthwiseTuning {
   int broadcast_columns = 6;
   /// What finding a cell in a list costs each vector of sums.
   double listed_cell_cycles = 0.3;
+  /// With a smaller share of the taps inside the image, cells of bytes hold mostly padding. Words are then faster where
+  /// registers are few.
+  double least_inside_for_bytes = 0;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.

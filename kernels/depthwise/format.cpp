@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "kernels/depthwise/cost.h"
+#include "kernels/regions.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -48,6 +49,13 @@ bool can_broadcast(const Filter& filter, const isa::Target& target) {
   return filter.groups > 1 && filter.group_inputs % dot_depth(Operands::bytes) == 0 &&
          filter.group_inputs <= most_inputs && broadcast_band(filter, target) > 0 && width.kernel > width.stride &&
          (width.stride == 1 || choose_shuffled_cells(filter, target) != Cells::repeated);
+}
+
+/// Whether a cell would mostly have more than the two inputs that words hold.
+bool fills_bytes(const Filter& filter, const isa::Target& target) {
+  if (filter.group_inputs > 1) return filter.group_inputs > 2;
+  return filter.window.taps() > 2 &&
+         Census(filter.window).share_inside >= target.tuning.depthwise.least_inside_for_bytes;
 }
 
 std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
@@ -116,8 +124,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const bool broadcasts = can_broadcast(filter, target);
   if (!can_shuffle && !broadcasts) return best;
   // Words also hold weights less their zero points, for less than the bytes and their row sums would cost.
-  const bool fills_bytes = (filter.group_inputs > 1 ? filter.group_inputs : filter.window.taps()) > 2;
-  const bool takes_bytes = target.dot == isa::Dot::fused && fills_bytes && weights.fits_in_bytes();
+  const bool takes_bytes = target.dot == isa::Dot::fused && fills_bytes(filter, target) && weights.fits_in_bytes();
   const auto consider = [&](Cells cells, Operands operands, const std::array<int, 3>& axes) {
     const Format format = make_format(filter, cells, operands, axes, target);
     const Index batch = weights.expected_batch();

@@ -92,6 +92,9 @@ const std::vector<Row>& rows() {
        {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_bytes",
         "folded_depthwise_bytes"}},
       {depthwise(67, {33, 45}, {3, 3}, {}, {31, 40}), usual,
+       {"cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words",
+        "cropped_depthwise_bytes"}},
+      {depthwise(67, {33, 45}, {3, 3}, {}, {21, 29}), usual,
        {"cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_bytes",
         "cropped_depthwise_bytes"}},
       {depthwise(67, {6, 9}, {3, 3}), usual,
@@ -158,6 +161,7 @@ TEST(KernelChoice, TheRowsReachEveryKernelOfEveryBackend) {
     if (!is_fused)
       all.insert({"cropped_words", "direct_words", "dense_signed", "cropped_signed", "grouped_broadcast_words"});
     if (!is_fused) all.insert("direct_long_words");
+    if (column_isas[column] == Isa::avx_vnni) all.insert("cropped_depthwise_words");
     if (target.vector_bytes > 16)
       all.insert({"grouped_by_segment_words", is_fused ? "folded_direct_long_bytes" : "folded_direct_long_words"});
     if (is_fused)
