@@ -61,6 +61,7 @@ TEST_P(GeneratedCode, OfEveryConvolutionFamilyKeepsTheRules) {
                             : Names{"dense_words",      "dense_listed",  "dense_mirrored", "cropped_listed",
                                     "cropped_mirrored", "cropped_words", "direct_words"};
   expected.insert({"depthwise_words", "grouped_words", "grouped_evenly_words", "winograd_2x2", "winograd_4x4"});
+  expected.insert(is_fused ? "direct_long_bytes" : "direct_long_words");
   EXPECT_TRUE(std::ranges::includes(kinds, expected)) << ::testing::PrintToString(kinds);
   EXPECT_EQ(instruction_sets_.contains("AVX_VNNI") || instruction_sets_.contains("AVX512_VNNI_512"), is_fused);
 }

@@ -128,6 +128,7 @@ const std::vector<Layer>& varied_layers() {
              {3, 2, 2, {1, 1, 1}, 2},
              {3, 22, 19, {1, 3, 3}, 2},
              {1, 99, 35, {1, 3, 3}, 1, 9},
+             {1, 99, 3, {1, 3, 3}, 2},
          }) {
       for (const Spread spread : all_spreads) {
         layer.spread = spread;

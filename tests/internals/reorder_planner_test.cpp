@@ -1,0 +1,192 @@
+// Properties that plans of reorders must have however they are tuned.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+
+#include "plans.h"
+#include "reorder/loops.h"
+#include "reorder/plan.h"
+#include "support/elements.h"
+#include "support/random.h"
+#include "support/targets.h"
+
+namespace qkiln::testing {
+namespace {
+
+using reorder::Stream;
+
+/// The offsets of an element's source and scale, or nothing for padding.
+using Origin = std::optional<std::array<Index, 2>>;
+/// By the destination's offset.
+using Writes = std::multimap<Index, Origin>;
+
+void walk(const reorder::Nest& nest, std::size_t level, reorder::Offsets offsets, Writes& writes) {
+  if (level == nest.loops.size()) {
+    const Origin origin = std::array{offsets[Stream::src], offsets[Stream::dst_scale]};
+    writes.emplace(offsets[Stream::dst], nest.is_padding ? std::nullopt : origin);
+    return;
+  }
+  for (Index iteration = 0; iteration < nest.loops[level].extent; ++iteration) {
+    walk(nest, level + 1, offsets, writes);
+    reorder::advance(offsets, nest.loops[level], 1);
+  }
+}
+
+/// For a destination of bytes.
+Writes expected_writes(const reorder::Problem& problem, int scale_axis) {
+  Writes writes;
+  Dims index(problem.dst.rank());
+  do {
+    writes.emplace(problem.dst.offset_of(index),
+                   std::array{problem.src.offset_of(index) * size_of(problem.src.type()), index[scale_axis] * 4});
+  } while (advance(index, problem.dst.dims()));
+  for (Index offset = 0; !problem.dst.blocks().empty() && offset < product(problem.dst.padded_dims()); ++offset) {
+    if (!writes.contains(offset)) writes.emplace(offset, std::nullopt);
+  }
+  return writes;
+}
+
+MemoryDesc draw_layout(const Dims& dims, DataType type, Random& random) {
+  if (random.one_in(5)) {
+    // With gaps, and backwards along one axis.
+    return MemoryDesc::strided(dims, type, {2, 2 * dims[0] * dims[2] + 1, -2 * dims[0]}, 2 * dims[0] * dims[2]);
+  }
+  return {dims, type,
+          random.one_of({"abc", "acb", "cba", "aBc4b", "aBc8b", "aBc3b", "Abc6a", "ABc4b2a", "ABc2b4a2b", "bCa5c"})};
+}
+
+void expect_normal_form(const reorder::Nest& nest) {
+  for (std::size_t level = 0; level < nest.loops.size(); ++level) {
+    const reorder::Loop& loop = nest.loops[level];
+    EXPECT_GT(loop.extent, 1);
+    EXPECT_GT(loop.pitches[Stream::dst], 0);
+    if (level == 0) continue;
+    reorder::Offsets end{};
+    reorder::advance(end, loop, loop.extent);
+    EXPECT_NE(nest.loops[level - 1].pitches, end);
+    EXPECT_GT(nest.loops[level - 1].pitches[Stream::dst], loop.pitches[Stream::dst]);
+  }
+}
+
+TEST(ReorderNests, WriteEachElementOnceFromItsSource) {
+  Random random(1);
+  for (int round = 0; round < 300; ++round) {
+    const Dims dims{random.between(1, 9), random.between(1, 26), random.between(1, 6)};
+    const int scale_axis = random.int32(0, 2);
+    const reorder::Problem problem{draw_layout(dims, DataType::f32, random),
+                                   draw_layout(dims, DataType::u8, random),
+                                   {.dst_scales = Axes::of({scale_axis})}};
+    SCOPED_TRACE(to_string(problem.src) + " to " + to_string(problem.dst));
+    Writes writes;
+    for (const reorder::Nest& nest : reorder::make_nests(problem)) {
+      expect_normal_form(nest);
+      walk(nest, 0, nest.origin, writes);
+    }
+    ASSERT_TRUE(writes == expected_writes(problem, scale_axis));
+  }
+}
+
+TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const DataType type : {DataType::u8, DataType::f32}) {
+      for (const Index side : {1000, 1024}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{{side, side}, type, "ab"}, {{side, side}, type, "ba"}, {}}, target);
+        EXPECT_EQ(plan.nests.at(0).buffers_boxes, side == 1024) << name;
+      }
+    }
+  }
+}
+
+TileGrid<4>::Tile first_box(const Dims& dims, DataType type, const char* from, const char* to,
+                            const isa::Target& target) {
+  TileGrid<4>::Tile first;
+  const reorder::Plan plan = reorder::make_plan({{dims, type, from}, {dims, type, to}, {}}, target);
+  plan.nests.at(0).boxes.for_each({0, 1}, [&](const TileGrid<4>::Tile& box) { first = box; });
+  return first;
+}
+
+TEST(ReorderPlan, CrowdedPixelsOfFloatsNeedNoBufferIfFewFillALine) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto [outer, images, pixels, channels] = first_box({1, 256, 28, 28}, DataType::f32, "nhwc", "nchw", target);
+    EXPECT_EQ(pixels.size(), 16) << name;
+    EXPECT_EQ(channels.size(), 256) << name;
+    for (const auto& [dims, buffers] : {std::pair(Dims{1, 256, 28, 28}, false),
+                                        {{1, 256, 32, 32}, true},
+                                        {{1, 1024, 28, 28}, true},
+                                        {{1, 256, 150, 150}, true}}) {
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::f32, "nhwc"}, {dims, DataType::f32, "nchw"}, {}}, target);
+      EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << dims[1] << " channels of side " << dims[2];
+    }
+  }
+}
+
+TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index side : {30, 32}) {
+      const Index blocks = first_box({1, 1024, side, side}, DataType::u8, "nChw16c", "nhwc", target).back().size();
+      EXPECT_EQ(blocks <= target.tuning.l1_ways, side == 32) << name << " takes " << blocks;
+    }
+  }
+}
+
+TEST(ReorderPlan, TransposesOfFewChannelsReadLongRunsOfOneImage) {
+  const Dims dims{32, 10, 60, 120};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto [outer, images, channels, pixels] = first_box(dims, DataType::f32, "nchw", "nhwc", target);
+    EXPECT_EQ(images.size(), 1) << name;
+    EXPECT_EQ(channels.size(), 10) << name;
+    EXPECT_GE(pixels.size(), 1024) << name;
+  }
+}
+
+TEST(ReorderPlan, BlockedWeightsTakeFewCalls) {
+  const Dims dims{256, 256, 3, 3};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const char* from : {"oihw", "ohwi", "hwio"}) {
+      for (const char* to : {"OIhw2i8o4i", "OIhw4i16o4i", "OhwI16o4i"}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{dims, DataType::f32, from}, {dims, DataType::s8, to}, {}}, target);
+        EXPECT_GE(product(dims) / plan.nests.at(0).boxes.count(), 2048) << name << ", " << from << " to " << to;
+      }
+    }
+  }
+}
+
+TEST(ReorderPlan, CopiesFourInputsAsOneElement) {
+  const Dims dims{64, 64, 3, 3};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const reorder::Plan plan =
+        reorder::make_plan({{dims, DataType::s8, "ohwi"}, {dims, DataType::s8, "OIhw4i16o4i"}, {}}, target);
+    EXPECT_EQ(name_of(plan.nests.at(0).spec), "reorder_transpose_s32_to_s32") << name;
+  }
+}
+
+TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index batch : {1, 64}) {
+      const Dims dims{batch, 48, 50, 50};
+      for (const std::string layout : {"nchw", "nhwc"}) {
+        const reorder::Plan plan =
+            reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, DataType::u8, layout}, {}}, target);
+        EXPECT_EQ(plan.nests.at(0).spec.fetches_rows, batch > 1 && layout == "nhwc") << name;
+      }
+    }
+  }
+}
+
+TEST(ReorderNests, EqualLayoutsWithoutPaddingAreOneLoop) {
+  for (const char* layout : {"nchw", "nhwc", "nChw8c", "OIhw4i16o4i"}) {
+    const Dims dims{32, 48, 5, 7};
+    const auto nests = reorder::make_nests({{dims, DataType::f32, layout}, {dims, DataType::u8, layout}, {}});
+    ASSERT_EQ(nests.size(), 1) << layout;
+    ASSERT_EQ(nests[0].loops.size(), 1) << layout;
+    EXPECT_EQ(nests[0].loops[0].extent, product(dims));
+  }
+}
+
+}  // namespace
+}  // namespace qkiln::testing
