@@ -155,9 +155,14 @@ void CellMaker::interleave_all(std::span<const Column> columns, Take take) const
   }
 }
 
-isa::Address CellMaker::repeating(int first_input) const {
+isa::Address CellMaker::repeating(int first_input, int channels) const {
   const int bytes = element_bytes(format_.operands);
-  return isa::byte_shuffle(emit_, [&](int byte) { return byte % bytes == 0 ? first_input + byte % 4 / bytes : -1; });
+  std::array<std::int8_t, 4 * isa::segment_bytes> inputs{};
+  for (int byte = 0; byte < std::ssize(inputs); ++byte) {
+    const int group_start = byte / 4 % channels / format_.group_inputs * format_.group_inputs;
+    inputs[byte] = static_cast<std::int8_t>(byte % bytes == 0 ? group_start + first_input + byte % 4 / bytes : -1);
+  }
+  return emit_.constant(inputs);
 }
 
 /// In packed order, each segment of vector `v` holds outputs `4 * v` and on, of the 16 that it has loaded the inputs
@@ -176,19 +181,8 @@ void CellMaker::repeat(std::span<const Column> columns, Take take) const {
 }
 
 void CellMaker::repeat_in_tail(std::span<const Column> columns, Take take) const {
-  const int size = format_.group_inputs;
-  const int bytes = element_bytes(format_.operands);
   // A vector has several groups, or a group several vectors.
-  const int together = std::max(size, emit_.lanes());
-  const auto pattern = [&](int channel_step) {
-    std::array<std::int8_t, 4 * isa::segment_bytes> inputs{};
-    for (int byte = 0; byte < std::ssize(inputs); ++byte) {
-      const int group_start = byte / 4 % together / size * size;
-      inputs[byte] =
-          static_cast<std::int8_t>(byte % bytes == 0 ? group_start + (4 * channel_step + byte % 4) / bytes : -1);
-    }
-    return emit_.constant(inputs);
-  };
+  const int together = std::max(format_.group_inputs, emit_.lanes());
   const isa::Vectors sources = emit_.vectors(static_cast<int>(columns.size()));
   const isa::Vectors cells = emit_.vectors(sources.size());
   for (int first = 0; first < source_.channels; first += together) {
@@ -199,7 +193,8 @@ void CellMaker::repeat_in_tail(std::span<const Column> columns, Take take) const
     }
     const int end = (first + together) / emit_.lanes();
     for (int step = 0; step < format_.channel_steps(); ++step) {
-      for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern(step));
+      const isa::Address pattern = repeating(step * dot_depth(format_.operands), together);
+      for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern);
       for (int v = first / emit_.lanes(); v < end; ++v) take(cells, step, v, v + 1 == end);
     }
   }

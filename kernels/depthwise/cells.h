@@ -59,8 +59,9 @@ class CellMaker {
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
-  /// The shuffle that gives every lane the same cell, from this input of its segment on.
-  [[nodiscard]] isa::Address repeating(int first_input) const;
+  /// The shuffle that gives every lane the same cell, from this input of its segment on. If the lanes are so many
+  /// `channels` of several groups, each takes that of its own group.
+  [[nodiscard]] isa::Address repeating(int first_input, int channels = 1) const;
   void repeat(std::span<const Column> columns, Take take) const;
   /// Likewise for a last band that fills no vector of bytes, and so has its channels in natural order.
   void repeat_in_tail(std::span<const Column> columns, Take take) const;

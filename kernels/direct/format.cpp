@@ -65,11 +65,9 @@ bool suits_long_steps(const Format& format, const Filter& filter, const isa::Tar
 int tile_pixels(const Format& format, const isa::Target& target, int channels, const OutputSpec& output) {
   const int vectors = format.step_vectors(target, channels);
   const int spare = OutputStage::spare_registers(target, output);
-  const int fitting =
-      format.has_long_steps()
-          ? std::min(product::LongSteps::tile_pixels(target, format.operands(), vectors), target.registers - spare)
-          : product::tile_pixels(target, format.operands(), vectors, spare);
-  return std::min(fitting, target.tuning.direct.most_tile_pixels);
+  const int constants = format.has_long_steps() ? product::LongSteps::registers(format.operands()) : 0;
+  return std::min(product::tile_pixels(target, format.operands(), vectors, spare, constants),
+                  target.tuning.direct.most_tile_pixels);
 }
 
 int partial_sums(const isa::Target& target, int sums) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kernels/product/long_steps.h"
+#include "kernels/product/regular_steps.h"
 #include "kernels/product/staging.h"
 
 namespace qkiln::kernels::direct {
@@ -24,7 +25,7 @@ class Generator {
         spec_(spec),
         format_(spec.format),
         channels_(channels),
-        step_pitch_(format_.step_vectors(emit.target(), channels) * emit.vector_bytes()),
+        step_pitch_(product::PanelBytes(format_, emit.target(), channels).step),
         most_pixels_(tile_pixels(format_, emit.target(), channels, spec.output)),
         fetcher_(emit, spec.prefetch,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt),
@@ -252,7 +253,7 @@ class Generator {
   const Spec& spec_;
   const Format& format_;
   int channels_;
-  int step_pitch_;
+  Index step_pitch_;
   int most_pixels_;
   product::WeightFetcher fetcher_;
   Address start_;  ///< What the sums of each pixel start from.

@@ -14,11 +14,11 @@ std::string_view to_string(Arithmetic arithmetic) {
   return name_in(names, arithmetic, "arithmetic");
 }
 
-int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare) {
+int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare, int constants) {
   // Doubled steps keep their sources in the dot product's registers, and need hold only one vector of weights.
   int loaded = vectors + 1;
   if (operands == isa::Operands::doubled_bytes) loaded = 1 + isa::DotProduct::borrowed_for_two(vectors);
-  const int for_step = loaded + isa::DotProduct::registers(target, operands);
+  const int for_step = loaded + constants + isa::DotProduct::registers(target, operands);
   return std::min((target.registers - std::max(for_step, spare)) / vectors, target.tuning.product.most_tile_pixels);
 }
 

@@ -115,8 +115,10 @@ struct StepCount {
 
 [[nodiscard]] std::string_view to_string(Arithmetic arithmetic);
 
-/// The most pixels whose sums fit in registers, beside a step's operands and `spare` for the output stage.
-[[nodiscard]] int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare);
+/// The most pixels whose sums fit in registers, beside a step's operands and `spare` for the output stage. The steps
+/// may hold some `constants` too.
+[[nodiscard]] int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors, int spare,
+                              int constants = 0);
 
 /// The width of panel that needs the fewest loads for this many output channels. If the pixels that meet the weights
 /// together are few, one tile holds them all.

@@ -2,17 +2,12 @@
 
 #include <algorithm>
 
+#include "isa/lanes.h"
 #include "kernels/product/step.h"
 
 namespace qkiln::kernels::product {
 
 using isa::Op;
-
-int LongSteps::tile_pixels(const isa::Target& target, isa::Operands operands, int vectors) {
-  const int constants = operands == isa::Operands::words ? 2 : 1;
-  const int for_step = vectors + 1 + constants + isa::DotProduct::registers(target, operands);
-  return (target.registers - for_step) / vectors;
-}
 
 LongSteps::LongSteps(isa::Emitter& emit, isa::Operands operands, DataType src_type) : emit_(emit) {
   if (src_type == DataType::s8) emit.load(sign_bits_.emplace(emit.vector()), emit.constant(std::uint8_t{0x80}));
@@ -42,7 +37,8 @@ void add_up_segments(isa::Emitter& emit, const Tile& sums) {
     for (int v = 0; v <= last; v += 2)
       halve(Op::interleave_low_32, Op::interleave_high_32, sums(pixel, v), sums(pixel, std::min(v + 1, last)));
     halve(Op::interleave_low_64, Op::interleave_high_64, sums(pixel, 0), sums(pixel, last < 2 ? 0 : 2));
-    emit.permute(sums(pixel, 0), [&](int lane) { return lane % emit.segments() * 4 + lane / emit.segments(); });
+    // Each segment has one lane from every vector, as if they had been packed to bytes.
+    isa::order_packed(emit, sums(pixel, 0), 1);
   }
 }
 

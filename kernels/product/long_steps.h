@@ -21,8 +21,8 @@ namespace qkiln::kernels::product {
 
 class LongSteps {
  public:
-  /// The most pixels whose sums fit in registers, beside a step's operands.
-  [[nodiscard]] static int tile_pixels(const isa::Target& target, isa::Operands operands, int vectors);
+  /// The most that it holds, for any source.
+  [[nodiscard]] static int registers(isa::Operands operands) { return operands == isa::Operands::words ? 2 : 1; }
 
   LongSteps(isa::Emitter& emit, isa::Operands operands, DataType src_type);
 
