@@ -88,7 +88,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const double group_panels = real(ceil_div(filter.group_outputs, whole));
   const double weight_bytes = Census(filter.window).distinct_taps * real(format.steps_per_run()) *
-                              real(round_up(filter.group_outputs, target.lanes()) * product::step_bytes);
+                              real(product::PanelBytes(format, target, filter.group_outputs).step);
   return {.rows = pixels,
           .panels = count_panels(format, filter, target),
           .cycles_each = group_cycles / group_panels / real(pixels),
