@@ -25,7 +25,7 @@ class Generator {
         spec_(spec),
         format_(spec.format),
         channels_(channels),
-        step_pitch_(product::PanelBytes(format_, emit.target(), channels).step),
+        step_pitch_(static_cast<int>(product::PanelBytes(format_, emit.target(), channels).step)),
         most_pixels_(tile_pixels(format_, emit.target(), channels, spec.output)),
         fetcher_(emit, spec.prefetch,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt),
@@ -253,7 +253,7 @@ class Generator {
   const Spec& spec_;
   const Format& format_;
   int channels_;
-  Index step_pitch_;
+  int step_pitch_;
   int most_pixels_;
   product::WeightFetcher fetcher_;
   Address start_;  ///< What the sums of each pixel start from.
