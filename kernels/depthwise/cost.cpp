@@ -61,6 +61,13 @@ int widest_tile(const Format& format, const isa::Target& target, const OutputSpe
   return roomy >= tuning.least_tile_pixels ? roomy : pixels_beside(0, format, target, output);
 }
 
+CompactAxis columns_of(const Format& format, const Window& window, const isa::Target& target,
+                       const OutputSpec& output) {
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const Index repays_halo = std::clamp<Index>(format.taps, tuning.least_tile_pixels, tuning.ample_strand);
+  return {window[format.axes[2]], std::min<Index>(widest_tile(format, target, output), repays_halo)};
+}
+
 LineCost::LineCost(const Format& format, const CompactAxis& columns, const isa::Target& target,
                    const OutputSpec& output) {
   const isa::Cycles& cost = target.tuning.cycles;
@@ -99,7 +106,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index vectors = format.vectors_for(filter.outputs(), target);
   const Index bands = ceil_div(vectors, format.band_vectors);
-  const CompactAxis inner(filter.window[format.axes[2]], widest_tile(format, target, {}));
+  const CompactAxis inner = columns_of(format, filter.window, target, {});
   const LineCost line(format, inner, target, {});
   const double vector = line.schedule == Schedule::tiles
                             ? std::lerp(cycles.output, line.cycles, share_of_sweeps_taken(format, filter.window))

@@ -67,14 +67,16 @@ void plan_walk(Plan& plan, Index most_columns) {
   spec.tile_pixels = 1;
 }
 
-void describe_source(Plan& plan) {
+void describe_source(Plan& plan, const isa::Target& target) {
+  const Format& format = plan.spec.bands.format;
   constexpr Index no_strands = INT64_MAX;
   const Window& window = plan.problem.filter.window;
   const Index pitch = plan.problem.src_pitch;
   const std::array pitches{window[1].input * window[2].input * pitch, window[2].input * pitch, pitch};
   for (std::size_t place = 0; place < plan.axes.size(); ++place) {
-    const int axis = plan.spec.bands.format.axes[place];
-    plan.axes[place] = CompactAxis(window[axis], place == 2 ? plan.spec.bands.tile_pixels : no_strands);
+    const int axis = format.axes[place];
+    plan.axes[place] =
+        place == 2 ? columns_of(format, window, target, plan.problem.output) : CompactAxis(window[axis], no_strands);
     plan.src_pitches[place] = pitches[axis];
   }
   plan.image_pitch = window.input_pixels() * pitch;
@@ -87,7 +89,7 @@ void plan_lines(Plan& plan, const isa::Target& target) {
   const Filter& filter = problem.filter;
   MultiplySpec& spec = plan.spec.bands;
   const Format& format = spec.format;
-  describe_source(plan);
+  describe_source(plan, target);
   const auto& [planes, lines, columns] = plan.axes;
   spec.schedule = LineCost(format, columns, target, problem.output).schedule;
   spec.stride = columns.stride;

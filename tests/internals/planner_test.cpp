@@ -72,6 +72,20 @@ TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   }
 }
 
+TEST(ConvolutionPlan, AtrousDepthwiseFiltersShareCellsAlongShortStrands) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index channels : {16, 192}) {
+      for (const Index strand : {3, 4, 5}) {
+        const Layer layer = on_image({channels, 1, 1, {1, 3, 3}, 1, 4}, 4 * strand);
+        const std::vector<LayerPlan> plans = plans_for(layer, target);
+        const auto chosen = std::ranges::find(plans, true, &LayerPlan::is_chosen);
+        ASSERT_NE(chosen, plans.end());
+        EXPECT_EQ(std::get<kernels::depthwise::Spec>(chosen->spec).bands.stride, 1) << name << ", " << to_string(layer);
+      }
+    }
+  }
+}
+
 bool copies_windows(const Layer& layer, const isa::Target& target) {
   const std::vector<LayerPlan> plans = plans_for(layer, target);
   return std::ranges::any_of(plans, [](const LayerPlan& plan) { return plan.is_chosen && plan.copies_windows; });

@@ -73,6 +73,18 @@ TEST(Depthwise, StridesAndDilations) {
   }
 }
 
+TEST(Depthwise, StrandsOfAFewOutputs) {
+  for (const int taps : {2, 3, 5, 7}) {
+    for (const int dilation : {2, 3}) {
+      for (int width = 3 * dilation - 1; width <= 6 * dilation; ++width) {
+        const int channels = width % 2 == 0 ? 70 : 13;
+        expect_match_once(depthwise(channels, {3, width}, {2, taps}, {}, {1, dilation}));
+        expect_match_once(grouped(5, 16, 16, {2, width}, {1, taps}, {}, {1, dilation}));
+      }
+    }
+  }
+}
+
 TEST(Depthwise, ChannelMultipliers) {
   for (const int multiplier : {2, 3, 4, 5, 8, 16, 17, 64}) {
     for (const int channels : {1, 2, 3, 8, 19, 33}) expect_match(grouped(channels, 1, multiplier, {4, 7}, {3, 3}));
