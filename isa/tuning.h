@@ -141,6 +141,10 @@ struct DepthwiseTuning {
   int registers_per_vector = 8;
   /// Wider tiles share few more cells, and rows of real images seldom fill them.
   int most_tile_pixels = 8;
+  /// A band of one vector of broadcast cells needs more, to have as many sums under way.
+  int most_narrow_tile_pixels = 14;
+  /// With fewer sums, fused dot steps on such cells wait for each other. It counts on some overlap with the next tile.
+  int busy_sums = 7;
   /// Narrower tiles make each cell too often.
   int least_tile_pixels = 3;
   /// Strands of so many outputs share enough cells to repay their calls, however long the filter's rows are.
@@ -151,8 +155,8 @@ struct DepthwiseTuning {
   int most_rolled_steps = 112;
   /// Where loads limit a tile of groups, it keeps the cells of so many columns, which then share each load of weights.
   int batch_columns = 1;
-  /// What a dot step saves by that.
-  double weight_load_cycles = 0.3;
+  /// What a dot step of groups pays for a load of weights that it shares with no other.
+  double weight_load_cycles = 0;
   /// The columns that a tile keeps where cells are broadcast, and take one register each.
   int broadcast_columns = 6;
   /// What finding a cell in a list costs each vector of sums.
@@ -160,6 +164,8 @@ struct DepthwiseTuning {
   /// With a smaller share of the taps inside the image, cells of bytes hold mostly padding. Words are then faster where
   /// registers are few.
   double least_inside_for_bytes = 0;
+  /// Writing an entry of the table.
+  double entry_cycles = 1.2;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.

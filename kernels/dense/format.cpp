@@ -88,7 +88,9 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::DenseTuning& tuning = target.tuning.dense;
   const double vectors = real(filter.group_inputs * element_bytes(format.operands())) / target.vector_bytes;
-  const double moves = (filter.groups > 1 ? std::ceil(vectors) + tuning.strip_fetch_moves : vectors) +
+  // Narrow pixels share their cache lines.
+  const double fetch = tuning.strip_fetch_moves * std::min(real(filter.inputs()) / cache_line, 1.0);
+  const double moves = (filter.groups > 1 ? std::ceil(vectors) + fetch : vectors) +
                        (format.arithmetic == Arithmetic::mirrored ? vectors : 0);
   const Index width = filter.window[2].output;
   const Index tile =

@@ -30,7 +30,11 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
   if (format.cells == Cells::broadcast) {
     return format.channel_steps() * (format.operands == Operands::words ? 2.5 : 0.5) / format.band_vectors;
   }
-  if (format.cells == Cells::repeated) return real(1 + isa::segment_bytes / depth) / format.band_vectors;
+  if (format.cells == Cells::repeated) {
+    // In a tail, no two vectors share a shuffle.
+    const bool is_tail = format.band_channels < target.vector_bytes;
+    return is_tail ? format.channel_steps() : real(1 + isa::segment_bytes / depth) / format.band_vectors;
+  }
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
 }
 
@@ -43,8 +47,23 @@ double share_of_sweeps_taken(const Format& format, Window window) {
 
 /// Whose sums leave so many registers, and those of the output stage.
 int pixels_beside(int spare, const Format& format, const isa::Target& target, const OutputSpec& output) {
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const int free = target.registers - std::max(spare, OutputStage::spare_registers(target, output));
-  return std::min(free / format.band_vectors, target.tuning.depthwise.most_tile_pixels);
+  const bool is_narrow = format.cells == Cells::broadcast && format.band_vectors == 1;
+  return std::min(free / format.band_vectors, is_narrow ? tuning.most_narrow_tile_pixels : tuning.most_tile_pixels);
+}
+
+/// The dot steps of a vector of outputs, while so many pixels take turns. Broadcast cells leave fused steps no other
+/// work in which to hide the wait for their sums.
+double product_cycles(const Format& format, const isa::Target& target, double pixels) {
+  const bool waits = format.cells == Cells::broadcast && target.dot == isa::Dot::fused;
+  const double slowdown = waits ? target.tuning.depthwise.busy_sums / (pixels * format.band_vectors) : 1;
+  return real(format.steps()) * step_cycles(target, format.operands) * std::max(slowdown, 1.0);
+}
+
+/// For so many dot steps that each load their own weights.
+double weight_load_cycles(const Format& format, const isa::Target& target, Index steps) {
+  return format.channel_steps() > 1 ? real(steps) * target.tuning.depthwise.weight_load_cycles : 0;
 }
 
 }  // namespace
@@ -76,16 +95,16 @@ LineCost::LineCost(const Format& format, const CompactAxis& columns, const isa::
   const Index widest = widest_tile(format, target, output);
   const double tile = real(width) / real(ceil_div(width, widest));
   const Index live = ceil_div(format.taps, columns.stride);
-  const double steps = real(format.steps()) * step_cycles(target, format.operands);
+  const bool tiles_share = shares_weights(format, target) || format.cells == Cells::broadcast;
+  // A rolling loop holds a step's weights for each set of sums that it has fewer.
+  const Index unheld_steps = std::max<Index>(format.steps() - (widest + 1 - live), 0);
 
-  cycles = steps + cost.output;
-  double rolling = cycles;
+  cycles = product_cycles(format, target, tile) + cost.output +
+           weight_load_cycles(format, target, tiles_share ? 0 : format.steps());
+  double rolling =
+      product_cycles(format, target, real(live)) + cost.output + weight_load_cycles(format, target, unheld_steps);
   const std::optional<Walk> walk = walk_along(format, columns);
   const Index constant_columns = walk && walk->margins_are_padding ? walk->before + walk->after : 0;
-  if (shares_weights(format, target) && format.channel_steps() > 1) {
-    // A rolling loop holds a step's weights for each set of sums that it has fewer.
-    rolling += real(std::max<Index>(format.steps() - (widest + 1 - live), 0)) * tuning.weight_load_cycles;
-  }
   for (const Sweep& sweep : format.sweeps) {
     const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
     const double entries = (tile - 1) * real(columns.stride) + real(format.taps);
@@ -108,13 +127,21 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index bands = ceil_div(vectors, format.band_vectors);
   const CompactAxis inner = columns_of(format, filter.window, target, {});
   const LineCost line(format, inner, target, {});
+  double all_sweeps = line.cycles;
+  Format tail = format;
+  tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
+  if (format.cells == Cells::repeated && tail.band_channels > 0) {
+    const double share = real(ceil_div(tail.band_channels, target.lanes())) / real(vectors);
+    all_sweeps = std::lerp(all_sweeps, LineCost(tail, inner, target, {}).cycles, share);
+  }
   const double vector = line.schedule == Schedule::tiles
-                            ? std::lerp(cycles.output, line.cycles, share_of_sweeps_taken(format, filter.window))
-                            : line.cycles;
+                            ? std::lerp(cycles.output, all_sweeps, share_of_sweeps_taken(format, filter.window))
+                            : all_sweeps;
   const WindowAxis& lines = filter.window[format.axes[1]];
   const Index new_rows = filter.window[format.axes[0]].kernel * std::min(lines.kernel, lines.stride);
   const Index entries = line.schedule == Schedule::tiles ? new_rows * inner.stride : 0;
-  const double driver = cycles.call / real(inner.longest_strand()) + real(entries) * cycles.move;
+  const double driver =
+      cycles.call / real(inner.longest_strand()) + real(entries) * target.tuning.depthwise.entry_cycles;
   return {.rows = batch * filter.window.output_pixels(),
           .panels = bands,
           .cycles_each = vector * real(vectors) / real(bands),
@@ -133,6 +160,7 @@ std::optional<Work> estimate_cropped(const Format& format, const Filter& filter,
   // A cell counts if any of its pixels lies inside the image. Neighbours mostly do so together, as two would by chance.
   const double cells = all_cells * (1 - std::pow(1 - census.share_inside, format.cell_pixels() > 1 ? 2 : 1));
   const double cell = format.channel_steps() * step_cycles(target, format.operands) +
+                      weight_load_cycles(format, target, format.channel_steps()) +
                       operations_per_column(format, format.sweeps[0], target) * cycles.shuffle +
                       tuning.listed_cell_cycles;
   const double region_pixels = real(by_lines.rows) / census.regions;

@@ -23,8 +23,9 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
   const Index size = filter.group_inputs;
   if (size == filter.group_outputs) {
     if (size == 1) return Cells::interleaved;
-    // Groups of 16 lead the other families by enough to carry a slower tail only if each cell serves three taps.
-    const bool takes_tail = size < isa::segment_bytes || filter.window[2].kernel / filter.window[2].stride >= 3;
+    // Beside paired bytes, groups of 16 can carry a slower tail only if each cell serves three taps.
+    const bool takes_tail = size < isa::segment_bytes || target.dot == isa::Dot::fused ||
+                            filter.window[2].kernel / filter.window[2].stride >= 3;
     const bool fills_bands =
         takes_tail ? filter.outputs() >= target.vector_bytes : filter.outputs() % target.vector_bytes == 0;
     if (size >= 4 && isa::segment_bytes % size == 0 && fills_bands) return Cells::repeated;
@@ -34,21 +35,21 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
 
 /// Few enough vectors that several pixels share each load of their weights; 0 if no such band divides a group.
 int broadcast_band(const Filter& filter, const isa::Target& target) {
+  // Widening a cell takes a shuffle, which a single vector does not repay.
+  const int too_few = target.dot == isa::Dot::fused ? target.lanes() / 2 : target.lanes();
   for (const int vectors : {2, 3}) {
     const Index channels = std::min<Index>(filter.group_outputs, vectors * target.lanes());
-    if (channels > target.lanes() && filter.group_outputs % channels == 0) return static_cast<int>(channels);
+    if (channels > too_few && filter.group_outputs % channels == 0) return static_cast<int>(channels);
   }
   return 0;
 }
 
-/// Each cell costs two loads, so it must serve several taps. With a stride it serves so few that repeated cells are
-/// cheaper. Larger groups have so many steps that staging is cheap.
+/// Each cell costs two loads, so it must serve several taps. Larger groups have so many steps that staging is cheap.
 bool can_broadcast(const Filter& filter, const isa::Target& target) {
   constexpr Index most_inputs = 32;
   const WindowAxis& width = filter.window[2];
   return filter.groups > 1 && filter.group_inputs % dot_depth(Operands::bytes) == 0 &&
-         filter.group_inputs <= most_inputs && broadcast_band(filter, target) > 0 && width.kernel > width.stride &&
-         (width.stride == 1 || choose_shuffled_cells(filter, target) != Cells::repeated);
+         filter.group_inputs <= most_inputs && broadcast_band(filter, target) > 0 && width.kernel > width.stride;
 }
 
 /// Whether a cell would mostly have more than the two inputs that words hold.

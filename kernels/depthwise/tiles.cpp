@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "kernels/depthwise/band.h"
@@ -137,7 +138,11 @@ class TileGenerator {
   [[nodiscard]] std::vector<Batch> batches_of(const Cursor& cursor, int pixels, Index steps, Index taps, int size,
                                               Scalar pointer) const {
     const Sweep& sweep = cursor.sweep;
-    std::map<Index, std::map<Index, int>> pixels_by_column_and_weights;
+    // Columns that lie a stride apart meet the same weights, so they go together.
+    const auto in_order = [period = size > 1 ? spec_.stride : 1](Index a, Index b) {
+      return std::pair(a % period, a) < std::pair(b % period, b);
+    };
+    std::map<Index, std::map<Index, int>, decltype(in_order)> pixels_by_column_and_weights(in_order);
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const Index start = pixel * spec_.stride;
       for (Index step = 0; step < steps; ++step) {

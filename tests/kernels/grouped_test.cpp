@@ -45,6 +45,12 @@ TEST(Grouped, EvenGroupsThatFillWholeVectors) {
   }
 }
 
+NamedTarget avoiding_broadcasts(NamedTarget target) {
+  target.name += " avoiding broadcasts";
+  target.target.tuning.depthwise.busy_sums = INT32_MAX;
+  return target;
+}
+
 TEST(Grouped, EvenGroupsWithEveryTail) {
   for (const int size : {4, 8, 16}) {
     for (int channels = 64 + size; channels < 128; channels += size) {
@@ -52,9 +58,13 @@ TEST(Grouped, EvenGroupsWithEveryTail) {
       expect_match_with_hint(shape);
       expect_match_once(grouped(channels / size, size, size, {3, 2, 17}, {2, 2, 2}, {1, 2, 2}));
       const ConvolutionCase problem(shape, {.with_hint = true});
-      EXPECT_EQ(problem.plan(engine_for(target_of(Isa::avx512_vnni))).convolution.kernel_name(),
+      EXPECT_EQ(problem.plan(engine_for(avoiding_broadcasts(target_of(Isa::avx512_vnni)))).convolution.kernel_name(),
                 "avx512_vnni:grouped_evenly_bytes")
           << problem.description;
+      for (const NamedTarget& target : tested_instruction_sets()) {
+        EXPECT_TRUE(problem.writes(problem.expected(), engine_for(avoiding_broadcasts(target)), all_placements))
+            << target.name << ": " << problem.description;
+      }
     }
   }
 }
@@ -69,23 +79,42 @@ TEST(Grouped, GroupsThatFillWholeBands) {
   expect_match_with_hint(batched(grouped(2, 8, 32, {2, 2}, {3, 3}), 20));
 }
 
+/// For groups of over 16 inputs, whose cells no shuffle can make.
+void expect_broadcast_match(const NamedTarget& named, const ConvolutionShape& shape, ConvolutionData data) {
+  // Copying is so dear that every group which can is read in place.
+  NamedTarget target = avoiding_direct({named.name + " with dear copies", named.isa, named.target});
+  target.target.tuning.cycles.move = 100;
+  data.with_hint = true;
+  const ConvolutionCase problem(shape, data);
+  const Engine& engine = engine_for(target);
+  EXPECT_NE(problem.plan(engine).convolution.kernel_name().find("grouped_broadcast"), std::string::npos)
+      << target.name << ": " << problem.description;
+  EXPECT_TRUE(problem.writes(problem.expected(), engine, all_placements)) << target.name << ": " << problem.description;
+}
+
 TEST(Grouped, BandsThatAreAGroupAndFillNoWholeVector) {
-  for (const NamedTarget& named : tested_instruction_sets()) {
-    // Copying is so dear that every group which can is read in place.
-    NamedTarget target = avoiding_direct({named.name + " with dear copies", named.isa, named.target});
-    target.target.tuning.cycles.move = 100;
+  for (const NamedTarget& target : tested_instruction_sets()) {
     const int lanes = target.target.lanes();
     for (const int outputs : {lanes + 1, 2 * lanes - 1, 2 * lanes + 3, 3 * lanes, 9 * lanes}) {
-      for (ConvolutionData data : usual_data()) {
-        data.with_hint = true;
-        const int stride = 1 + outputs % 2;
-        const ConvolutionCase problem(grouped(3, 28, outputs, {4, 23}, {3, 3}, {stride, stride}), data);
-        const Engine& engine = engine_for(target);
-        EXPECT_NE(problem.plan(engine).convolution.kernel_name().find("grouped_broadcast"), std::string::npos)
-            << target.name << ": " << problem.description;
-        EXPECT_TRUE(problem.writes(problem.expected(), engine, all_placements))
-            << target.name << ": " << problem.description;
+      const int stride = 1 + outputs % 2;
+      for (const ConvolutionData& data : usual_data()) {
+        expect_broadcast_match(target, grouped(3, 28, outputs, {4, 23}, {3, 3}, {stride, stride}), data);
       }
+    }
+  }
+}
+
+TEST(Grouped, FusedProductsTakeBandsOfOneVector) {
+  for (const NamedTarget& target : tested_instruction_sets()) {
+    if (target.target.dot != isa::Dot::fused) continue;
+    const int lanes = target.target.lanes();
+    for (int width = 8; width <= 45; ++width) {
+      const int stride = 1 + width % 3 / 2;
+      const ConvolutionShape shape = grouped(5, 20, lanes - width % (lanes / 2), {3, width}, {3, 3}, {stride, stride});
+      expect_broadcast_match(target, shape, usual_data()[width % usual_data().size()]);
+    }
+    for (const Stage& stage : all_stages()) {
+      expect_broadcast_match(target, grouped(5, 20, lanes, {2, 28}, {2, 3}), {.stage = stage});
     }
   }
 }

@@ -263,6 +263,22 @@ TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
   }
 }
 
+TEST(KernelChoice, FusedProductsBroadcastToGroupsOfOneVector) {
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    const NamedTarget& target = target_of(isa);
+    const int size = target.target.lanes();
+    for (const int stride : {1, 2}) {
+      const ConvolutionCase problem(grouped(3, size, size, {56, 56}, {3, 3}, {stride, stride}), usual);
+      EXPECT_EQ(kernel_of(problem, target), "grouped_broadcast_bytes") << target.name << ": " << problem.description;
+    }
+  }
+}
+
+TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
+  const ConvolutionCase problem(grouped(2, 16, 16, {112, 112}, {3, 3}, {2, 2}), usual);
+  EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "dense_mirrored") << problem.description;
+}
+
 TEST(KernelChoice, FusedProductsCopyNoWindowsThatCrampABox) {
   for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
     NamedTarget target = target_of(isa);
