@@ -149,6 +149,8 @@ struct DepthwiseTuning {
   int least_tile_pixels = 3;
   /// Strands of so many outputs share enough cells to repay their calls, however long the filter's rows are.
   int ample_strand = 4;
+  /// A filter with up to so many taps shares too few cells to repay strands that crowd the caches.
+  int most_taps_without_strands = 4;
   /// More dot steps than this for each sum become a loop, so that the code stays in the cache of decoded instructions.
   int most_unrolled_steps = 16;
   /// Likewise for all the sums of a rolling loop together, whose ends are written out.

@@ -80,11 +80,15 @@ int widest_tile(const Format& format, const isa::Target& target, const OutputSpe
   return roomy >= tuning.least_tile_pixels ? roomy : pixels_beside(0, format, target, output);
 }
 
-CompactAxis columns_of(const Format& format, const Window& window, const isa::Target& target,
+CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Target& target,
                        const OutputSpec& output) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const WindowAxis& axis = filter.window[format.axes[2]];
+  // A strand whose pixels lie whole pages apart falls into one set of each cache.
+  const bool is_crowded = axis.dilation % page_bytes * filter.inputs() % page_bytes == 0;
+  if (is_crowded && filter.window.taps() <= tuning.most_taps_without_strands) return {axis, CompactAxis::no_strands};
   const Index repays_halo = std::clamp<Index>(format.taps, tuning.least_tile_pixels, tuning.ample_strand);
-  return {window[format.axes[2]], std::min<Index>(widest_tile(format, target, output), repays_halo)};
+  return {axis, std::min<Index>(widest_tile(format, target, output), repays_halo)};
 }
 
 LineCost::LineCost(const Format& format, const CompactAxis& columns, const isa::Target& target,
@@ -125,7 +129,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index vectors = format.vectors_for(filter.outputs(), target);
   const Index bands = ceil_div(vectors, format.band_vectors);
-  const CompactAxis inner = columns_of(format, filter.window, target, {});
+  const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, inner, target, {});
   double all_sweeps = line.cycles;
   Format tail = format;

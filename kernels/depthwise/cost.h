@@ -9,8 +9,8 @@ namespace qkiln::kernels::depthwise {
 /// The most pixels whose sums fit in registers.
 [[nodiscard]] int widest_tile(const Format& format, const isa::Target& target, const OutputSpec& output);
 
-/// The inner axis. It has strands if they fill a tile, or are about as long as a row of the filter.
-[[nodiscard]] CompactAxis columns_of(const Format& format, const Window& window, const isa::Target& target,
+/// The inner axis. It can have strands if they fill a tile, or are about as long as a row of the filter.
+[[nodiscard]] CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Target& target,
                                      const OutputSpec& output);
 
 /// See band.h.

@@ -154,8 +154,10 @@ struct TapPlace {
 ///     output   0 1 2 3 4 5 6 7 8
 ///     strand   0 1 0 1 0 1 0 1 0
 ///
-/// Where strands would be short, there are none, and each output has entries of its own for all its taps.
+/// Where strands would be slower, there are none, and each output has entries of its own for all its taps.
 struct CompactAxis {
+  static constexpr Index no_strands = INT64_MAX;
+
   CompactAxis() = default;
   CompactAxis(const WindowAxis& axis, Index least_strand);
 

@@ -69,14 +69,14 @@ void plan_walk(Plan& plan, Index most_columns) {
 
 void describe_source(Plan& plan, const isa::Target& target) {
   const Format& format = plan.spec.bands.format;
-  constexpr Index no_strands = INT64_MAX;
-  const Window& window = plan.problem.filter.window;
+  const Filter& filter = plan.problem.filter;
+  const Window& window = filter.window;
   const Index pitch = plan.problem.src_pitch;
   const std::array pitches{window[1].input * window[2].input * pitch, window[2].input * pitch, pitch};
   for (std::size_t place = 0; place < plan.axes.size(); ++place) {
     const int axis = format.axes[place];
-    plan.axes[place] =
-        place == 2 ? columns_of(format, window, target, plan.problem.output) : CompactAxis(window[axis], no_strands);
+    plan.axes[place] = place == 2 ? columns_of(format, filter, target, plan.problem.output)
+                                  : CompactAxis(window[axis], CompactAxis::no_strands);
     plan.src_pitches[place] = pitches[axis];
   }
   plan.image_pitch = window.input_pixels() * pitch;

@@ -50,6 +50,13 @@ TEST(ConvolutionPlan, DirectFiltersOfOtherSizesShareTheirCode) {
   }
 }
 
+/// Throws if another family is chosen.
+kernels::depthwise::MultiplySpec chosen_bands(const Layer& layer, const isa::Target& target) {
+  const std::vector<LayerPlan> plans = plans_for(layer, target);
+  const auto chosen = std::ranges::find(plans, true, &LayerPlan::is_chosen);
+  return std::get<kernels::depthwise::Spec>(plans.at(chosen - plans.begin()).spec).bands;
+}
+
 TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     std::vector<Layer> layers{{192, 1, 1, {1, 3, 3}},
@@ -61,15 +68,17 @@ TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
     for (Layer& layer : layers) {
       for (const Index side : {14, 33, 300}) {
         layer.image = {layer.kernel[0] > 1 ? 16 : 1, side, side};
-        const std::vector<LayerPlan> plans = plans_for(layer, target);
-        const auto chosen = std::ranges::find(plans, true, &LayerPlan::is_chosen);
-        ASSERT_NE(chosen, plans.end());
-        EXPECT_EQ(std::get<kernels::depthwise::Spec>(chosen->spec).bands.schedule,
-                  kernels::depthwise::Schedule::rolling)
+        EXPECT_EQ(chosen_bands(layer, target).schedule, kernels::depthwise::Schedule::rolling)
             << name << ", " << to_string(layer);
       }
     }
   }
+}
+
+/// For a dilated layer with stride 1.
+bool takes_strands(const Layer& layer, const isa::Target& target) {
+  const kernels::depthwise::MultiplySpec bands = chosen_bands(layer, target);
+  return bands.schedule != kernels::depthwise::Schedule::cropped && bands.stride == 1;
 }
 
 TEST(ConvolutionPlan, AtrousDepthwiseFiltersShareCellsAlongShortStrands) {
@@ -77,11 +86,18 @@ TEST(ConvolutionPlan, AtrousDepthwiseFiltersShareCellsAlongShortStrands) {
     for (const Index channels : {16, 192}) {
       for (const Index strand : {3, 4, 5}) {
         const Layer layer = on_image({channels, 1, 1, {1, 3, 3}, 1, 4}, 4 * strand);
-        const std::vector<LayerPlan> plans = plans_for(layer, target);
-        const auto chosen = std::ranges::find(plans, true, &LayerPlan::is_chosen);
-        ASSERT_NE(chosen, plans.end());
-        EXPECT_EQ(std::get<kernels::depthwise::Spec>(chosen->spec).bands.stride, 1) << name << ", " << to_string(layer);
+        EXPECT_TRUE(takes_strands(layer, target)) << name << ", " << to_string(layer);
       }
+    }
+  }
+}
+
+TEST(ConvolutionPlan, ShortDepthwiseFiltersTakeNoStrandsThatLiePagesApart) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index channels : {448, 512}) {
+      Layer layer{channels, 1, 1, {1, 1, 3}, 1, 8};
+      layer.image = {1, 1, 3000};
+      EXPECT_EQ(takes_strands(layer, target), channels == 448) << name << ", " << to_string(layer);
     }
   }
 }

@@ -85,6 +85,10 @@ TEST(Depthwise, StrandsOfAFewOutputs) {
   }
 }
 
+TEST(Depthwise, TapsThatLiePagesApart) {
+  for (int taps = 2; taps <= 5; ++taps) expect_match_once(depthwise(512, {67 + taps}, {taps}, {1 + taps / 4}, {8}));
+}
+
 TEST(Depthwise, ChannelMultipliers) {
   for (const int multiplier : {2, 3, 4, 5, 8, 16, 17, 64}) {
     for (const int channels : {1, 2, 3, 8, 19, 33}) expect_match(grouped(channels, 1, multiplier, {4, 7}, {3, 3}));
