@@ -13,7 +13,7 @@ constexpr Features avx2_features = sse_features | feature::ymm_state | feature::
 constexpr Features avx512_features = avx2_features | feature::zmm_state | feature::avx512;
 
 // The cycles of sse41 and avx2 were fitted on a Zen 3, and those of avx512_vnni on an Ice Lake. The others follow from
-// the number of ports that multiply. What the VNNI backends set for single families was fitted on a Zen 5.
+// the number of ports that multiply. What backends set for single families was fitted on a Zen 5.
 constexpr auto table = std::to_array<Backend>({
     {.isa = Isa::portable, .target = {.name = "portable"}},
     {.isa = Isa::sse41,
@@ -37,7 +37,8 @@ constexpr auto table = std::to_array<Backend>({
                 .tuning = {.cycles = {.word_step = 0.65,
                                       .byte_step = 1.1,
                                       .signed_byte_step = 1.6,
-                                      .doubled_byte_step = 0.97}}}},
+                                      .doubled_byte_step = 0.97},
+                           .depthwise = {.crowded_channel_cycles = 0.2}}}},
     {.isa = Isa::avx512,
      .needs = avx512_features,
      .target = {.name = "avx512",
@@ -63,6 +64,7 @@ constexpr auto table = std::to_array<Backend>({
                            .direct = {.staging_cycles = 2.5},
                            .depthwise = {.weight_load_cycles = 0.15,
                                          .least_inside_for_bytes = 0.3,
+                                         .crowded_channel_cycles = 0.2,
                                          .entry_cycles = 0.8,
                                          .near_bytes = 8 << 20},
                            .winograd = {.least_group_steps = 20, .products_per_added_byte = 7.5}}}},
@@ -78,6 +80,7 @@ constexpr auto table = std::to_array<Backend>({
                            .direct = {.load_cycles = 0.65},
                            .depthwise = {.batch_columns = 4,
                                          .weight_load_cycles = 0.3,
+                                         .crowded_channel_cycles = 0.2,
                                          .entry_cycles = 0.8,
                                          .near_bytes = 8 << 20},
                            .winograd = {.least_group_steps = 26, .products_per_added_byte = 7.5}}},

@@ -83,8 +83,8 @@ struct DenseTuning {
   Index most_deep_run_bytes = 4096;
   /// More rows of outputs share few further rows of a strip, and take scratch.
   int most_strip_rows = 16;
-  /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2 into a strip.
-  double strip_fetch_moves = 5;
+  /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2.
+  double group_fetch_moves = 5;
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.
   double strip_row_calls = 2;
 };
@@ -166,6 +166,8 @@ struct DepthwiseTuning {
   /// With a smaller share of the taps inside the image, cells of bytes hold mostly padding. Words are then faster where
   /// registers are few.
   double least_inside_for_bytes = 0;
+  /// What each output pays where the pixels of a line evict each other. Slow products hide it.
+  double crowded_channel_cycles = 0;
   /// Writing an entry of the table.
   double entry_cycles = 1.2;
   /// Starting a sweep of a tile.

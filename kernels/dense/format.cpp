@@ -35,7 +35,11 @@ double sheet_cycles(const Format& format, const Filter& filter, const isa::Targe
   if (can_lie_down(format, window)) std::swap(window[1], window[2]);
   const isa::Cycles& cycles = target.tuning.cycles;
   const bool needs_copy = format.arithmetic == Arithmetic::words || format.arithmetic == Arithmetic::mirrored;
-  if (window.is_pointwise() && !needs_copy) return 0;
+  if (window.is_pointwise() && !needs_copy) {
+    // Crowded pixels have left L1 when the next group comes for the same lines.
+    const bool fetches_again = filter.groups > 1 && product::crowds_cache(target, filter.inputs());
+    return fetches_again ? target.tuning.dense.group_fetch_moves * cycles.move : 0;
+  }
 
   const Index sheets =
       window[0].kernel * (format.shares_sheets() ? std::min(window[1].stride, window[1].kernel) : window[1].kernel);
@@ -89,7 +93,7 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const isa::DenseTuning& tuning = target.tuning.dense;
   const double vectors = real(filter.group_inputs * element_bytes(format.operands())) / target.vector_bytes;
   // Narrow pixels share their cache lines.
-  const double fetch = tuning.strip_fetch_moves * std::min(real(filter.inputs()) / cache_line, 1.0);
+  const double fetch = tuning.group_fetch_moves * std::min(real(filter.inputs()) / cache_line, 1.0);
   const double moves = (filter.groups > 1 ? std::ceil(vectors) + fetch : vectors) +
                        (format.arithmetic == Arithmetic::mirrored ? vectors : 0);
   const Index width = filter.window[2].output;

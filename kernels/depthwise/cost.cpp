@@ -61,6 +61,14 @@ double product_cycles(const Format& format, const isa::Target& target, double pi
   return real(format.steps()) * step_cycles(target, format.operands) * std::max(slowdown, 1.0);
 }
 
+/// For one pixel of one band. A line across the image's rows may have its pixels whole pages apart, in one set of L1.
+double crowding_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
+  const int axis = format.axes[2];
+  const Index pitch = filter.outputs() * filter.window[2].output * (axis == 0 ? filter.window[1].output : 1);
+  const bool is_crowded = axis != 2 && pitch % page_bytes == 0 && filter.window[axis].output > target.tuning.l1_ways;
+  return is_crowded ? format.band_channels * target.tuning.depthwise.crowded_channel_cycles : 0;
+}
+
 /// For so many dot steps that each load their own weights.
 double weight_load_cycles(const Format& format, const isa::Target& target, Index steps) {
   return format.channel_steps() > 1 ? real(steps) * target.tuning.depthwise.weight_load_cycles : 0;
@@ -148,7 +156,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
       cycles.call / real(inner.longest_strand()) + real(entries) * target.tuning.depthwise.entry_cycles;
   return {.rows = batch * filter.window.output_pixels(),
           .panels = bands,
-          .cycles_each = vector * real(vectors) / real(bands),
+          .cycles_each = vector * real(vectors) / real(bands) + crowding_cycles(format, filter, target),
           .cycles_per_row = pixel_traffic(filter, target) + driver,
           .cycles_per_panel = real(format.band_size() * format.band_vectors * target.vector_bytes) * cycles.cold_byte};
 }

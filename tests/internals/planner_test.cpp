@@ -102,6 +102,16 @@ TEST(ConvolutionPlan, ShortDepthwiseFiltersTakeNoStrandsThatLiePagesApart) {
   }
 }
 
+TEST(ConvolutionPlan, ShortUprightFiltersWalkAlongRowsThatLiePagesApart) {
+  for (const Isa isa : {Isa::avx2, Isa::avx_vnni, Isa::avx512_vnni}) {
+    const NamedTarget& target = target_of(isa);
+    for (const Index side : {60, 64}) {
+      const Layer layer = on_image({256, 1, 1, {1, 3, 1}}, side);
+      EXPECT_EQ(chosen_bands(layer, target.target).format.axes[2], side == 64 ? 2 : 1) << target.name << ", " << side;
+    }
+  }
+}
+
 bool copies_windows(const Layer& layer, const isa::Target& target) {
   const std::vector<LayerPlan> plans = plans_for(layer, target);
   return std::ranges::any_of(plans, [](const LayerPlan& plan) { return plan.is_chosen && plan.copies_windows; });

@@ -87,6 +87,7 @@ TEST(Depthwise, StrandsOfAFewOutputs) {
 
 TEST(Depthwise, TapsThatLiePagesApart) {
   for (int taps = 2; taps <= 5; ++taps) expect_match_once(depthwise(512, {67 + taps}, {taps}, {1 + taps / 4}, {8}));
+  for (const int taps : {3, 7}) expect_match_with_hint(depthwise(256, {19, 16}, {taps, 1}));
 }
 
 TEST(Depthwise, ChannelMultipliers) {

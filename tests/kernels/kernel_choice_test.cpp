@@ -279,6 +279,14 @@ TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
   EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "dense_mirrored") << problem.description;
 }
 
+TEST(KernelChoice, SmallPointwiseGroupsOfCrowdedPixelsReadWholeVectors) {
+  const ConvolutionCase problem(grouped(128, 8, 8, {32, 32}, {1, 1}), usual);
+  for (const Isa isa : {Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni}) {
+    const std::string kernel = kernel_of(problem, target_of(isa));
+    EXPECT_TRUE(kernel.starts_with("grouped_evenly")) << target_of(isa).name << " takes " << kernel;
+  }
+}
+
 TEST(KernelChoice, FusedProductsCopyNoWindowsThatCrampABox) {
   for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
     NamedTarget target = target_of(isa);
