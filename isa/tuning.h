@@ -169,7 +169,7 @@ struct DepthwiseTuning {
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
   /// Writing an entry of the table.
-  double entry_cycles = 1.2;
+  double entry_moves = 1;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.

@@ -153,7 +153,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index new_rows = filter.window[format.axes[0]].kernel * std::min(lines.kernel, lines.stride);
   const Index entries = line.schedule == Schedule::tiles ? new_rows * inner.stride : 0;
   const double driver =
-      cycles.call / real(inner.longest_strand()) + real(entries) * target.tuning.depthwise.entry_cycles;
+      cycles.call / real(inner.longest_strand()) + real(entries) * target.tuning.depthwise.entry_moves * cycles.move;
   return {.rows = batch * filter.window.output_pixels(),
           .panels = bands,
           .cycles_each = vector * real(vectors) / real(bands) + crowding_cycles(format, filter, target),
