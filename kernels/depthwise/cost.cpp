@@ -69,6 +69,15 @@ double crowding_cycles(const Format& format, const Filter& filter, const isa::Ta
   return is_crowded ? format.band_channels * target.tuning.depthwise.crowded_channel_cycles : 0;
 }
 
+/// What a pixel's last band takes beyond as many vectors of the others.
+double tail_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target) {
+  Format tail = format;
+  tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
+  if (format.cells != Cells::repeated || tail.band_channels == 0) return 0;
+  return ceil_div(tail.band_channels, target.lanes()) *
+         (LineCost(tail, columns, target, {}).cycles - LineCost(format, columns, target, {}).cycles);
+}
+
 /// For so many dot steps that each load their own weights.
 double weight_load_cycles(const Format& format, const isa::Target& target, Index steps) {
   return format.channel_steps() > 1 ? real(steps) * target.tuning.depthwise.weight_load_cycles : 0;
@@ -139,13 +148,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index bands = ceil_div(vectors, format.band_vectors);
   const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, inner, target, {});
-  double all_sweeps = line.cycles;
-  Format tail = format;
-  tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
-  if (format.cells == Cells::repeated && tail.band_channels > 0) {
-    const double share = real(ceil_div(tail.band_channels, target.lanes())) / real(vectors);
-    all_sweeps = std::lerp(all_sweeps, LineCost(tail, inner, target, {}).cycles, share);
-  }
+  const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, target) / real(vectors);
   const double vector = line.schedule == Schedule::tiles
                             ? std::lerp(cycles.output, all_sweeps, share_of_sweeps_taken(format, filter.window))
                             : all_sweeps;

@@ -84,6 +84,8 @@ TEST(Rolling, EveryOutputStageWithLittleRoomLeft) {
     expect_rolled_match(depthwise(101, {3, 4, 13}, {2, 2, 3}, {1, 1, 2}), {.stage = stage});
     expect_rolled_match(grouped(21, 3, 1, {3, 4, 9}, {2, 2, 2}), {.stage = stage});
     expect_rolled_match(grouped(31, 4, 4, {2, 3, 19}, {2, 2, 3}), {.stage = stage});
+    expect_rolled_match(grouped(3, 4, 16, {2, 33}, {1, 10}), {.stage = stage});
+    expect_rolled_match(grouped(3, 8, 8, {2, 29}, {1, 7}), {.stage = stage});
   }
 }
 
