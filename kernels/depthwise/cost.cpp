@@ -94,6 +94,9 @@ int widest_tile(const Format& format, const isa::Target& target, const OutputSpe
           : std::max(format.cell_pixels() + 1, shares_weights(format, target) ? 2 * tuning.batch_columns + 1 : 0);
   const int roomy =
       pixels_beside(for_cells + isa::DotProduct::registers(target, format.operands), format, target, output);
+  // The registers of one pixel let the others share each load of the weights.
+  const bool is_deep = format.cells == Cells::repeated && format.channel_steps() >= tuning.deep_channel_steps;
+  if (is_deep && roomy == tuning.least_tile_pixels) return roomy - 1;
   return roomy >= tuning.least_tile_pixels ? roomy : pixels_beside(0, format, target, output);
 }
 
@@ -104,8 +107,8 @@ CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Ta
   // A strand whose pixels lie whole pages apart falls into one set of each cache.
   const bool is_crowded = axis.dilation % page_bytes * filter.inputs() % page_bytes == 0;
   if (is_crowded && filter.window.taps() <= tuning.most_taps_without_strands) return {axis, CompactAxis::no_strands};
-  const Index repays_halo = std::clamp<Index>(format.taps, tuning.least_tile_pixels, tuning.ample_strand);
-  return {axis, std::min<Index>(widest_tile(format, target, output), repays_halo)};
+  const Index wanted = std::min<Index>(widest_tile(format, target, output), format.taps);
+  return {axis, std::clamp<Index>(wanted, tuning.least_tile_pixels, tuning.ample_strand)};
 }
 
 LineCost::LineCost(const Format& format, const CompactAxis& columns, const isa::Target& target,
