@@ -64,18 +64,18 @@ double product_cycles(const Format& format, const isa::Target& target, double pi
 /// For one pixel of one band. A line across the image's rows may have its pixels whole pages apart, in one set of L1.
 double crowding_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   const int axis = format.axes[2];
-  const Index pitch = filter.outputs() * filter.window[2].output * (axis == 0 ? filter.window[1].output : 1);
+  const Index pitch = filter.outputs() * filter.window.adjacent_outputs()[axis + 1];
   const bool is_crowded = axis != 2 && pitch % page_bytes == 0 && filter.window[axis].output > target.tuning.l1_ways;
   return is_crowded ? format.band_channels * target.tuning.depthwise.crowded_channel_cycles : 0;
 }
 
-/// What a pixel's last band takes beyond as many vectors of the others.
-double tail_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target) {
+/// What a pixel's last band takes beyond as many vectors of the `whole` ones.
+double tail_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, const LineCost& whole,
+                   const isa::Target& target) {
   Format tail = format;
   tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
   if (format.cells != Cells::repeated || tail.band_channels == 0) return 0;
-  return ceil_div(tail.band_channels, target.lanes()) *
-         (LineCost(tail, columns, target, {}).cycles - LineCost(format, columns, target, {}).cycles);
+  return ceil_div(tail.band_channels, target.lanes()) * (LineCost(tail, columns, target, {}).cycles - whole.cycles);
 }
 
 /// For so many dot steps that each load their own weights.
@@ -151,7 +151,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index bands = ceil_div(vectors, format.band_vectors);
   const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, inner, target, {});
-  const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, target) / real(vectors);
+  const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, line, target) / real(vectors);
   const double vector = line.schedule == Schedule::tiles
                             ? std::lerp(cycles.output, all_sweeps, share_of_sweeps_taken(format, filter.window))
                             : all_sweeps;
@@ -167,12 +167,11 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
           .cycles_per_panel = real(format.band_size() * format.band_vectors * target.vector_bytes) * cycles.cold_byte};
 }
 
-std::optional<Work> estimate_cropped(const Format& format, const Filter& filter, Index batch,
+std::optional<Work> estimate_cropped(const Format& format, const Filter& filter, Index batch, const Work& by_lines,
                                      const isa::Target& target) {
   if (filter.window.taps() > most_cropped_taps) return std::nullopt;
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
-  const Work by_lines = estimate(format, filter, batch, target);
   const Census census(filter.window);
   const double all_cells = real(format.cell_count());
   // A cell counts if any of its pixels lies inside the image. Neighbours mostly do so together, as two would by chance.

@@ -129,8 +129,8 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const auto consider = [&](Cells cells, Operands operands, const std::array<int, 3>& axes) {
     const Format format = make_format(filter, cells, operands, axes, target);
     const Index batch = weights.expected_batch();
-    best.consider(format,
-                  estimate_cropped(format, filter, batch, target).value_or(estimate(format, filter, batch, target)));
+    const Work by_lines = estimate(format, filter, batch, target);
+    best.consider(format, estimate_cropped(format, filter, batch, by_lines, target).value_or(by_lines));
   };
   if (broadcasts) consider(Cells::broadcast, takes_bytes ? Operands::bytes : Operands::words, {0, 1, 2});
   if (!can_shuffle) return best;

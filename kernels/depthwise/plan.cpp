@@ -83,7 +83,7 @@ void describe_source(Plan& plan, const isa::Target& target) {
 }
 
 /// Takes the spec's tile as the widest that fits.
-void plan_lines(Plan& plan, const isa::Target& target) {
+void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const ConvolutionProblem& problem = plan.problem;
   const Filter& filter = problem.filter;
@@ -112,7 +112,7 @@ void plan_lines(Plan& plan, const isa::Target& target) {
   }
   plan.boxes = TileGrid<4>({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
                            {1, even_block(lines.window.output, most_lines), box_along_strand, 1});
-  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.count());
+  plan.work = work.in_rows(plan.boxes.count());
 
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
   const double image_bytes =
@@ -135,13 +135,14 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                                .tile_pixels = widest_tile(format, target, problem.output)},
                      .tail_channels = static_cast<int>(filter.outputs() % band)},
             .problem = problem};
-  if (const std::optional<Work> work = estimate_cropped(format, filter, problem.batch, target)) {
+  const Work by_lines = estimate(format, filter, problem.batch, target);
+  if (const std::optional<Work> work = estimate_cropped(format, filter, problem.batch, by_lines, target)) {
     plan.spec.bands.schedule = Schedule::cropped;
     plan.work = *work;
     plan.regions = regions_of(filter.window, problem.batch);
     plan.scratch_bytes = format.cell_count() * Index{sizeof(ListedCell)};
   } else {
-    plan_lines(plan, target);
+    plan_lines(plan, by_lines, target);
   }
   return plan;
 }

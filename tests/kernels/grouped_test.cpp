@@ -61,8 +61,9 @@ TEST(Grouped, EvenGroupsWithEveryTail) {
       EXPECT_EQ(problem.plan(engine_for(avoiding_broadcasts(target_of(Isa::avx512_vnni)))).convolution.kernel_name(),
                 "avx512_vnni:grouped_evenly_bytes")
           << problem.description;
+      const Bytes expected = problem.expected();
       for (const NamedTarget& target : tested_instruction_sets()) {
-        EXPECT_TRUE(problem.writes(problem.expected(), engine_for(avoiding_broadcasts(target)), all_placements))
+        EXPECT_TRUE(problem.writes(expected, engine_for(avoiding_broadcasts(target)), all_placements))
             << target.name << ": " << problem.description;
       }
     }
