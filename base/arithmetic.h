@@ -29,8 +29,8 @@ constexpr double real(Index count) { return static_cast<double>(count); }
 
 /// The size, a multiple of `unit`, that cuts `total` into as few blocks as `most` would, but of nearly equal size.
 constexpr Index even_block(Index total, Index most, Index unit = 1) {
-  const Index blocks = ceil_div(total, std::max(most / unit * unit, unit));
-  return round_up(ceil_div(total, blocks), unit);
+  const Index largest = std::max(most / unit * unit, unit);
+  return round_up(total <= largest ? total : ceil_div(total, ceil_div(total, largest)), unit);
 }
 
 /// Products of the caller's sizes. It refuses what no address space could hold, which leaves planners room to add and

@@ -1,5 +1,4 @@
 qkiln_add_layer(engine USES kernels reorder SOURCES
-  convolution.cpp
   dynamic_quantizer.cpp
   elementwise.cpp
   engine.cpp
@@ -8,8 +7,6 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   jit/code_report.cpp
   jit/factory.cpp
   jit/packed_weights.cpp
-  layer.cpp
-  matmul.cpp
   normalization.cpp
   padding.cpp
   pooling.cpp
@@ -24,7 +21,10 @@ qkiln_add_layer(engine USES kernels reorder SOURCES
   validation/output_stage.cpp
   validation/reorder.cpp
 HOT
+  convolution.cpp
   large_average.cpp
+  layer.cpp
+  matmul.cpp
   portable/convolution.cpp
   portable/dynamic_quantizer.cpp
   portable/elements.cpp
@@ -35,6 +35,7 @@ HOT
   portable/reorder.cpp
   portable/resize.cpp
   sharing.cpp
+  validation/tensors.cpp
 )
 add_subdirectory(c)
 add_subdirectory(threads)

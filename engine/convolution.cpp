@@ -10,8 +10,8 @@ namespace qkiln {
 using detail::Access;
 
 struct PackedWeights::State : engine::OwnedWeights {
-  State(WeightsDesc weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction, Engine owner,
-        Executor* executor)
+  [[gnu::cold]] State(WeightsDesc weights_desc, ConstBuffer data, const InputHint& hint, kernels::Direction direction,
+                      Engine owner, Executor* executor)
       : OwnedWeights{std::move(owner)}, desc(std::move(weights_desc)) {
     kernels::WeightsView view = engine::validate(desc, data, hint, direction);
     view.executor = executor;
@@ -54,7 +54,7 @@ struct Convolution::State {
     std::optional<Affine> src{};
   };
 
-  State(const PackedWeights& weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
+  [[gnu::cold]] State(const PackedWeights& weights, const ConvolutionDesc& desc, const engine::ConvolutionForm& form)
       : valid(engine::validate(desc, form, Access::state(weights).filter, weights.desc().kernel.size())),
         output_shape(engine::output_shape(desc.batch, valid.problem.filter.window, weights.desc().kernel.size(),
                                           valid.problem.filter.outputs())),

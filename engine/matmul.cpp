@@ -19,7 +19,8 @@ Engine engine_for(const MatrixDesc& desc, const Engine& engine) {
 
 struct MatrixWeights : engine::OwnedWeights {
   /// Without data, they come with each call.
-  MatrixWeights(MatrixDesc matrix, std::optional<ConstBuffer> data, const Engine& owner, Executor* executor)
+  [[gnu::cold]] MatrixWeights(MatrixDesc matrix, std::optional<ConstBuffer> data, const Engine& owner,
+                              Executor* executor)
       : OwnedWeights{engine_for(matrix, owner)}, desc(std::move(matrix)), is_packed(data.has_value()) {
     kernels::WeightsView view = engine::validate(desc);
     const engine::KernelFactory& factory = *Access::state(engine).factory;
@@ -55,7 +56,7 @@ const MatrixDesc& PackedMatrix::desc() const { return Access::state(*this).desc;
 std::size_t PackedMatrix::size_bytes() const { return Access::state(*this).weights->size_bytes(); }
 
 struct MatMul::State {
-  State(const std::shared_ptr<const MatrixWeights>& weights, const MatMulDesc& desc)
+  [[gnu::cold]] State(const std::shared_ptr<const MatrixWeights>& weights, const MatMulDesc& desc)
       : is_packed(Access::checked(weights).is_packed),
         valid(engine::validate(desc, weights->desc, is_packed)),
         layer(engine::matmul_subject, weights, valid.problem, [&] { return engine::describe(weights->desc, desc); }),

@@ -40,7 +40,7 @@ class Operation {
 
 /// The state of a public class, made inside the library's boundary.
 template <class State, class... Arguments>
-[[nodiscard]] std::shared_ptr<const State> make_state(const Arguments&... arguments) {
+[[nodiscard, gnu::cold]] std::shared_ptr<const State> make_state(const Arguments&... arguments) {
   return at_boundary([&] { return std::make_shared<const State>(arguments...); });
 }
 

@@ -1,5 +1,8 @@
 #include "engine/sharing.h"
 
+#include "base/float_mode.h"
+#include "base/text.h"
+
 namespace qkiln::engine {
 namespace {
 
@@ -11,6 +14,10 @@ constexpr double least_cut_share_cycles = 4 * least_share_cycles;
 constexpr double most_cutting_overhead = 0.2;
 
 }  // namespace
+
+void require_part(Part part) {
+  require(part.index >= 0 && part.index < part.count, {"part: index ", part.index, " is not one of ", part.count});
+}
 
 int useful_tasks(const Work& work) {
   return in_standard_float_mode([&] {
@@ -64,6 +71,27 @@ Share Leftovers::between_cuts(int owner, std::size_t first) const {
   const auto cut = [&](std::size_t number) { return whole.begin + whole.size() * cuts[number] / cuts.back(); };
   share.*side_ = {cut(first), cut(first + 1)};
   return share;
+}
+
+void share_out(const Work& work, const Workers& workers, FunctionRef<void(int, const Share&)> body) {
+  const auto run = [&](int task, const Share& share) {
+    if (!share.is_empty()) in_standard_float_mode([&] { body(task, share); });
+  };
+  require_part(workers.part);
+  const int tasks = workers.concurrency > 1 ? std::min(workers.concurrency, useful_tasks(work)) : workers.part.count;
+  if (tasks == 1) {
+    run(0, {.rows = {0, work.rows}, .panels = {0, work.panels}});
+    return;
+  }
+  // Costs are floats too. The executor alone runs in the caller's mode.
+  const Division division = in_standard_float_mode([&] { return Division(work, tasks); });
+  if (workers.executor == nullptr || division.tasks() == 1) {
+    run(0, division.share(workers.part.index));
+    return;
+  }
+  Leftovers leftovers = in_standard_float_mode([&] { return Leftovers(work, division); });
+  workers.executor->parallel_for(
+      division.tasks(), [&](int task) { leftovers.work(task, [&](const Share& share) { run(task, share); }); });
 }
 
 }  // namespace qkiln::engine

@@ -7,9 +7,8 @@
 #include <atomic>
 
 #include "base/aligned.h"
-#include "base/float_mode.h"
+#include "base/function_ref.h"
 #include "base/kernel.h"
-#include "base/text.h"
 #include "qkiln/executor.h"
 
 namespace qkiln::engine {
@@ -22,9 +21,7 @@ struct Workers {
   int concurrency = executor != nullptr ? std::max(executor->concurrency(), 1) : 1;
 };
 
-inline void require_part(Part part) {
-  require(part.index >= 0 && part.index < part.count, {"part: index ", part.index, " is not one of ", part.count});
-}
+void require_part(Part part);
 
 /// The most tasks that a job is worth, at least 1.
 [[nodiscard]] int useful_tasks(const Work& work);
@@ -87,22 +84,6 @@ class Leftovers {
 
 /// Calls `body(task, share)` so that the calls cover the workers' part of the work once. A task may get several calls,
 /// one after another. Tasks are numbered below the workers' concurrency and below `useful_tasks`.
-template <class Body>
-void share_out(const Work& work, const Workers& workers, const Body& body) {
-  const auto run = [&](int task, const Share& share) {
-    if (!share.is_empty()) in_standard_float_mode([&] { body(task, share); });
-  };
-  require_part(workers.part);
-  const int tasks = workers.concurrency > 1 ? std::min(workers.concurrency, useful_tasks(work)) : workers.part.count;
-  // Costs are floats too. The executor alone runs in the caller's mode.
-  const Division division = in_standard_float_mode([&] { return Division(work, tasks); });
-  if (workers.executor == nullptr || division.tasks() == 1) {
-    run(0, division.share(workers.part.index));
-    return;
-  }
-  Leftovers leftovers = in_standard_float_mode([&] { return Leftovers(work, division); });
-  workers.executor->parallel_for(
-      division.tasks(), [&](int task) { leftovers.work(task, [&](const Share& share) { run(task, share); }); });
-}
+void share_out(const Work& work, const Workers& workers, FunctionRef<void(int, const Share&)> body);
 
 }  // namespace qkiln::engine

@@ -68,12 +68,6 @@ void require_rescale(const char* subject, Affine src, DataType src_type, Affine 
   require_zero_point(subject, "dst.zero_point", dst.zero_point, dst_type);
 }
 
-void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed) {
-  require(buffer.bytes >= static_cast<std::size_t>(needed),
-          {subject, name, " has ", buffer.bytes, " bytes, but needs ", needed});
-  require(buffer.data != nullptr || needed == 0, {subject, name, " is null"});
-}
-
 bool is_per_row(const char* subject, Granularity granularity) {
   require(granularity == Granularity::per_tensor || granularity == Granularity::per_row,
           {subject, "granularity ", static_cast<int>(granularity), " is not one of per_tensor, per_row"});
@@ -178,37 +172,6 @@ Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, 
   for (std::size_t axis = window.size() - rank; axis < window.size(); ++axis) shape.push_back(window[axis].output);
   shape.push_back(channels);
   return shape;
-}
-
-Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
-                Index pixel_stride, DataType type) {
-  if (pixel_stride == 0) pixel_stride = channels;
-  require(pixel_stride >= channels,
-          {subject, stride_name, " is ", pixel_stride, ", less than the ", channels, " channels"});
-  Checked(subject, "the size that batch, input, channels and ", stride_name, " give")
-      .limit({std::max<Index>(batch, 1), std::max<Index>(pixels, 1), pixel_stride, size_of(type)});
-  return {.count = batch * pixels, .length = channels * size_of(type), .pitch = pixel_stride * size_of(type)};
-}
-
-void require_apart(const char* subject, const Tensor& a, const Tensor& b) {
-  if (a.rows.bytes() == 0 || b.rows.bytes() == 0) return;
-  const auto distance = static_cast<Index>(reinterpret_cast<std::uintptr_t>(b.buffer.data) -
-                                           reinterpret_cast<std::uintptr_t>(a.buffer.data));
-  if (distance >= a.rows.bytes() || -distance >= b.rows.bytes()) return;
-  const Index pitch = a.rows.pitch;
-  const Index phase = (distance % pitch + pitch) % pitch;
-  require(b.rows.pitch == pitch && phase >= a.rows.length && phase + b.rows.length <= pitch,
-          {subject, a.name, " and ", b.name, " overlap"});
-}
-
-void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output) {
-  for (const Tensor& input : inputs) require_buffer(subject, input.name, input.buffer, input.rows.bytes());
-  require_buffer(subject, output.name, output.buffer, output.rows.bytes());
-  for (const Tensor& input : inputs) {
-    const bool is_output = input.buffer.data == output.buffer.data && input.rows.count == output.rows.count &&
-                           input.rows.bytes() == output.rows.bytes() && input.rows.length == output.rows.length;
-    if (!is_output || input.in_place == InPlace::refused) require_apart(subject, input, output);
-  }
 }
 
 }  // namespace qkiln::engine

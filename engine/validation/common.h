@@ -3,10 +3,10 @@
 // Checks that several operations share. `subject` starts each message, as in "convolution: ".
 
 #include <cstdint>
-#include <initializer_list>
 #include <limits>
 #include <span>
 
+#include "engine/validation/tensors.h"
 #include "kernels/window.h"
 #include "qkiln/dynamic_quantizer.h"
 #include "qkiln/padding.h"
@@ -25,7 +25,6 @@ void require_divisor(const char* subject, const char* name, float value);
 /// Only 0 will do for a floating-point type.
 void require_zero_point(const char* subject, const char* name, std::int32_t value, DataType type);
 void require_rescale(const char* subject, Affine src, DataType src_type, Affine dst, DataType dst_type);
-void require_buffer(const char* subject, const char* name, ConstBuffer buffer, Index needed);
 [[nodiscard]] bool is_per_row(const char* subject, Granularity granularity);
 
 enum class Need { unused, optional, required };
@@ -50,37 +49,5 @@ void place_window(const char* subject, kernels::Window& window, std::size_t rank
 void place_transposed_window(const char* subject, kernels::Window& window, std::size_t rank, const Dims& input,
                              const Padding& padding, const Dims& output_padding);
 [[nodiscard]] Dims output_shape(Index batch, const kernels::Window& window, std::size_t rank, Index channels);
-
-/// Rows of bytes at a constant distance: the pixels of a tensor that is channels last.
-struct Rows {
-  Index count = 0;
-  Index length = 0;
-  Index pitch = 0;
-
-  [[nodiscard]] static Rows single(Index bytes) {
-    return {.count = bytes > 0 ? 1 : 0, .length = bytes, .pitch = bytes};
-  }
-  [[nodiscard]] Index bytes() const { return count == 0 ? 0 : (count - 1) * pitch + length; }
-  bool operator==(const Rows&) const = default;
-};
-
-/// `stride_name` is that of the pixel stride, where 0 means the channel count.
-[[nodiscard]] Rows pixel_rows(const char* subject, const char* stride_name, Index batch, Index pixels, Index channels,
-                              Index pixel_stride, DataType type);
-
-enum class InPlace { refused, allowed };
-
-/// A caller's buffer, and what the operation makes of it.
-struct Tensor {
-  const char* name;
-  ConstBuffer buffer;
-  Rows rows;
-  InPlace in_place = InPlace::refused;  ///< Whether an input may be exactly the output.
-};
-
-/// Accepts tensors that lie apart, and those with one pitch that use different bytes of it.
-void require_apart(const char* subject, const Tensor& a, const Tensor& b);
-/// Each buffer must be large enough, and no input may overlap the output.
-void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output);
 
 }  // namespace qkiln::engine

@@ -20,6 +20,7 @@ class Driver final : public ConvolutionKernel {
         filter_(plan_.problem.filter),
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
+        work_per_row_(ceil_div(filter_.window[2].output, plan_.work_row_pixels)),
         is_one_call_(!plan_.calls_each_row()),
         passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
@@ -52,16 +53,15 @@ class Driver final : public ConvolutionKernel {
   void for_each_box(Range work_rows, const Body& body) const {
     const Index height = filter_.window[1].output;
     const Index width = filter_.window[2].output;
-    const Index per_row = ceil_div(width, plan_.work_row_pixels);
     for (Index next = work_rows.begin; next < work_rows.end;) {
       const Index left = work_rows.end - next;
-      const Index slice = next / per_row / height;
-      const Index row = next / per_row % height;
+      const Index slice = next / work_per_row_ / height;
+      const Index row = next / work_per_row_ % height;
       Box box{.slices = {slice, slice + 1}, .rows = {row, row + 1}, .columns = {0, width}};
-      if (per_row > 1) {
-        const Index first = next % per_row;
+      if (work_per_row_ > 1) {
+        const Index first = next % work_per_row_;
         const Index count =
-            even_block(std::min(left, per_row - first), ceil_div(plan_.box.columns, plan_.work_row_pixels));
+            even_block(std::min(left, work_per_row_ - first), ceil_div(plan_.box.columns, plan_.work_row_pixels));
         box.columns = {first * plan_.work_row_pixels, std::min((first + count) * plan_.work_row_pixels, width)};
         next += count;
       } else {
@@ -127,8 +127,9 @@ class Driver final : public ConvolutionKernel {
   isa::SharedCode code_;
   const Filter& filter_;
   const product::Format& format_;
-  Index pitch_;       ///< Of the pixels that the product reads.
-  bool is_one_call_;  ///< For each box and pass.
+  Index pitch_;         ///< Of the pixels that the product reads.
+  Index work_per_row_;  ///< The rows of the work in a row of the output.
+  bool is_one_call_;    ///< For each box and pass.
   product::Passes passes_;
 };
 
