@@ -241,6 +241,17 @@ struct Slice {
   Dims steps{};
 };
 
+/// One index of an axis, without that axis. Either may count from the end.
+struct Pick {
+  std::int64_t axis = 0;
+  std::int64_t index = 0;
+};
+
+/// Repeats elements as if the tensor met one of this shape.
+struct Expand {
+  Dims shape{};
+};
+
 /// Moves square blocks of pixels to or from the channels.
 struct MoveBlocks {
   enum class Rule : std::uint8_t { to_depth, to_space_depth_first, to_space_channels_first };
@@ -286,10 +297,10 @@ struct Origin {
 };
 
 struct Operation {
-  using Kind =
-      std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool, op::Average,
-                   op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad, op::Slice, op::MoveBlocks,
-                   op::Concat, op::Split, op::Transpose, op::Reshape, op::QuantizeDynamically>;
+  using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
+                            op::Average, op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
+                            op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split, op::Transpose,
+                            op::Reshape, op::QuantizeDynamically>;
 
   Kind kind{};
   std::vector<TensorId> inputs{};

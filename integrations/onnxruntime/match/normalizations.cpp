@@ -32,6 +32,12 @@ op::Normalize describe_softmax(const Node& node, std::int64_t version) {
   return {.axis = integer(node, "axis", is_old && node.op == "Softmax" ? 1 : -1), .takes_later_axes = is_old};
 }
 
+op::Normalize describe_layer_norm(const Node& node, std::int64_t axis) {
+  const float epsilon = attribute(node, "epsilon", 1e-5F);
+  require(std::isfinite(epsilon) && epsilon >= 0, "its epsilon is negative or not finite");
+  return {.kind = NormalizationKind::layer_norm, .axis = axis, .takes_later_axes = true, .epsilon = epsilon};
+}
+
 /// One number, or one for each element of the axes that are normalized.
 std::vector<float> take_list(Pattern& pattern, std::size_t input, std::int64_t axis) {
   if (pattern.node().input(input) == no_tensor) return {};
@@ -64,14 +70,22 @@ void match_layer_normalization(Pattern& pattern) {
   const Node& node = pattern.node();
   require(std::ranges::count(node.outputs, no_tensor) + 1 == std::ssize(node.outputs), "it also gives its statistics");
   require(pattern.is_dequantized(node.input(0)), "its input does not come from a DequantizeLinear");
-  op::Normalize normalize{.kind = NormalizationKind::layer_norm,
-                          .axis = integer(node, "axis", -1),
-                          .takes_later_axes = true,
-                          .epsilon = attribute(node, "epsilon", 1e-5F)};
-  require(std::isfinite(normalize.epsilon) && normalize.epsilon >= 0, "its epsilon is negative or not finite");
+  op::Normalize normalize = describe_layer_norm(node, integer(node, "axis", -1));
   normalize.gains = take_list(pattern, 1, normalize.axis);
   normalize.biases = take_list(pattern, 2, normalize.axis);
   normalize_in_floats(pattern, normalize);
+}
+
+/// Without gains and biases it is a layer normalization of the spatial axes. PyTorch exports GroupNorm so, between two
+/// Reshapes.
+void match_instance_normalization(Pattern& pattern) {
+  const Node& node = pattern.node();
+  const auto is_all = [&](std::size_t input, float number) {
+    const std::vector<float> list = pattern.take_constant(node.input(input)).values;
+    return std::ranges::count(list, number) == std::ssize(list);
+  };
+  require(is_all(1, 1) && is_all(2, 0), "its gains are not all 1, or its biases not all 0");
+  normalize_in_floats(pattern, describe_layer_norm(node, 2));
 }
 
 }  // namespace qkiln::ort

@@ -58,6 +58,7 @@ void match_reduce_mean(Pattern& pattern);
 void match_softmax(Pattern& pattern);
 void match_qlinear_softmax(Pattern& pattern);
 void match_layer_normalization(Pattern& pattern);
+void match_instance_normalization(Pattern& pattern);
 
 // resize.cpp
 void match_resize(Pattern& pattern);
@@ -66,6 +67,8 @@ void match_resize(Pattern& pattern);
 // node in f32 can work on the stored values.
 void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs);
 void match_slice(Pattern& pattern);
+void match_gather(Pattern& pattern);
+void match_expand(Pattern& pattern);
 void match_move_blocks(Pattern& pattern);
 void match_max_pool(Pattern& pattern);
 void match_pad(Pattern& pattern);

@@ -104,6 +104,28 @@ void match_slice(Pattern& pattern) {
   match_selection(pattern, slice, pattern.node().outputs);
 }
 
+void match_gather(Pattern& pattern) {
+  const Node& node = pattern.node();
+  const Dims indices = pattern.indices(1, "indices");
+  require(pattern.value(node.input(1)).shape == Dims{}, "its indices are not a scalar");
+  match_selection(pattern, op::Pick{.axis = integer(node, "axis", 0), .index = indices.at(0)}, node.outputs);
+}
+
+void match_expand(Pattern& pattern) {
+  const Node& node = pattern.node();
+  const op::Expand expand{pattern.indices(1, "shape")};
+  require(all_in_range(expand.shape, 0), "its shape is negative or huge");
+  if (!pattern.in_floats()) {
+    match_selection(pattern, expand, node.outputs);
+    return;
+  }
+  // Requantizing comes first, while the elements are few.
+  const Quantized src = pattern.take_dequantize(node.input(0));
+  const Ending ending = pattern.take_ending(node.outputs.at(0));
+  pattern.finish(pattern.compute(expand, {pattern.requantize(src, ending.dst)}, pattern.type_8_bit(ending.dst.data)),
+                 ending);
+}
+
 void match_move_blocks(Pattern& pattern) {
   using enum op::MoveBlocks::Rule;
   const Node& node = pattern.node();

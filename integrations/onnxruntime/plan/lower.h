@@ -39,6 +39,8 @@ void lower(Planner& planner, const op::QuantizeDynamically& quantize, const Oper
 
 // lower_movement.cpp
 void lower(Planner& planner, const op::Slice& slice, const Operation& operation);
+void lower(Planner& planner, const op::Pick& pick, const Operation& operation);
+void lower(Planner& planner, const op::Expand& expand, const Operation& operation);
 void lower(Planner& planner, const op::MoveBlocks& move, const Operation& operation);
 void lower(Planner& planner, const op::Concat& concat, const Operation& operation);
 void lower(Planner& planner, const op::Split& split, const Operation& operation);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "graph/combine.h"
@@ -17,6 +18,24 @@ bool is_scalar_in_rows(const Dims& a, const Dims& b) {
   return false;
 }
 
+/// Whether it has an element of its own for each of the result's.
+bool is_full(Planner& planner, TensorId id, const Dims& dims) {
+  const View& view = planner.tensor(id).view;
+  return view.dims == dims && !view.repeats_elements();
+}
+
+/// Row-major operands stay so, unless `b` has a value for each channel of an image. In rows, that would be copied out.
+Layout choose_layout(Planner& planner, TensorId a, TensorId b, const Dims& dims) {
+  const Dims strides = planner.tensor(b).view.broadcast(dims).strides;
+  if (dims.size() > 3 && dims[1] > 1 && strides[1] != 0 &&
+      std::all_of(strides.begin() + 2, strides.end(), std::logical_not()))
+    return Layout::channels_last;
+  const auto is_row_major = [&](TensorId id) {
+    return !is_full(planner, id, dims) || planner.tensor(id).view.nearest_layout() == Layout::row_major;
+  };
+  return is_row_major(a) && is_row_major(b) ? Layout::row_major : Layout::channels_last;
+}
+
 struct SecondOperand {
   View view;
   OperandShape shape = OperandShape::tensor;
@@ -31,7 +50,7 @@ View whole_operand(Planner& planner, TensorId id, const Dims& dims, Layout layou
 
 /// The kernel repeats values that are the same for each pixel of an image. Any other broadcast is copied out.
 SecondOperand second_operand(Planner& planner, TensorId id, const Dims& dims, Layout layout) {
-  if (planner.tensor(id).view.dims != dims && !dims.empty()) {
+  if (!is_full(planner, id, dims) && !dims.empty()) {
     View view = planner.converted(id).broadcast(dims);
     const std::size_t channel_axis = layout == Layout::channels_last && dims.size() > 2 ? 1 : dims.size() - 1;
     const auto repeats = [&](std::size_t axis) { return view.strides[axis] == 0 || dims[axis] == 1; };
@@ -102,13 +121,11 @@ void lower(Planner& planner, const op::Combine& combine, const Operation& operat
   const Dims dims = broadcast_dims(dims_of(a), dims_of(b));
   if (is_scalar_in_rows(dims_of(a), dims_of(b))) exchange();
   // The kernel broadcasts only `b`.
-  if (dims_of(a) != dims && dims_of(b) == dims && facts.is_commutative(planner.tensor(a).type())) exchange();
+  if (!is_full(planner, a, dims) && is_full(planner, b, dims) && facts.is_commutative(planner.tensor(a).type()))
+    exchange();
   const op::Combine ordered = is_exchanged ? exchanged(combine) : combine;
 
-  const auto is_row_major = [&](TensorId id) {
-    return dims_of(id) != dims || planner.tensor(id).view.nearest_layout() == Layout::row_major;
-  };
-  const Layout layout = is_row_major(a) && is_row_major(b) ? Layout::row_major : Layout::channels_last;
+  const Layout layout = choose_layout(planner, a, b, dims);
   const View first = whole_operand(planner, a, dims, layout);
   const View dst = planner.place_result(operation.outputs[0], combine.dst_type, dims, layout);
   if (dst.is_empty()) return;

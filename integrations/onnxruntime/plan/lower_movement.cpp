@@ -41,6 +41,22 @@ void lower(Planner& planner, const op::Slice& slice, const Operation& operation)
   planner.define(operation.outputs[0], src);
 }
 
+void lower(Planner& planner, const op::Pick& pick, const Operation& operation) {
+  Tensor src = planner.rearrangeable(operation.inputs[0]);
+  const std::size_t axis = resolve_axis(pick.axis, src.view.dims);
+  const std::int64_t size = src.view.dims[axis];
+  expect_shape(pick.index >= -size && pick.index < size, src.view.dims,
+               "it has no index " + std::to_string(pick.index) + " on axis " + std::to_string(axis));
+  src.view = src.view.at(axis, pick.index < 0 ? pick.index + size : pick.index);
+  planner.define(operation.outputs[0], src);
+}
+
+/// A conversion does not wait here, since there would be more elements to convert.
+void lower(Planner& planner, const op::Expand& expand, const Operation& operation) {
+  const View src = planner.converted(operation.inputs[0]);
+  planner.define(operation.outputs[0], {src.broadcast(broadcast_dims(src.dims, expand.shape))});
+}
+
 /// Splitting axes and reordering them are views, so joining them again is the one copy.
 void lower(Planner& planner, const op::MoveBlocks& move, const Operation& operation) {
   using Rule = op::MoveBlocks::Rule;

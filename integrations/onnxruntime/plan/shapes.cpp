@@ -153,7 +153,10 @@ Dims broadcast_dims(const Dims& a, const Dims& b) {
   const Dims& shorter = a.size() >= b.size() ? b : a;
   const std::span aligned = std::span(result).last(shorter.size());
   for (std::size_t axis = 0; axis < shorter.size(); ++axis) {
-    if (shorter[axis] != 1) aligned[axis] = shorter[axis];
+    if (shorter[axis] == 1) continue;
+    expect_shape(aligned[axis] == 1 || aligned[axis] == shorter[axis], shorter,
+                 "it does not broadcast to the other operand");
+    aligned[axis] = shorter[axis];
   }
   return result;
 }

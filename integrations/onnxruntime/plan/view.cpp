@@ -35,6 +35,13 @@ View View::dense(StorageId storage, DataType type, const Dims& dims, Layout layo
 
 bool View::is_empty() const { return product_of(dims) == 0; }
 
+bool View::repeats_elements() const {
+  for (std::size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] > 1 && strides[axis] == 0) return true;
+  }
+  return false;
+}
+
 std::int64_t View::lowest_offset() const {
   std::int64_t lowest = offset;
   for (std::size_t axis = 0; axis < dims.size(); ++axis)
@@ -88,9 +95,9 @@ View View::transposed(const Dims& order) const {
 }
 
 View View::broadcast(const Dims& new_dims) const {
-  View result = *this;
-  result.dims = new_dims;
-  result.strides.assign(new_dims.size(), 0);
+  View result = dense(storage, type, new_dims, Layout::row_major);
+  result.offset = offset;
+  std::ranges::fill(result.strides, 0);
   const std::size_t added = new_dims.size() - dims.size();
   for (std::size_t axis = 0; axis < dims.size(); ++axis) {
     const bool is_kept = dims[axis] == new_dims[axis + added];

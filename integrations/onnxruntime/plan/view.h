@@ -34,6 +34,7 @@ struct View {
   [[nodiscard]] static View dense(StorageId storage, DataType type, const Dims& dims, Layout layout);
 
   [[nodiscard]] bool is_empty() const;
+  [[nodiscard]] bool repeats_elements() const;
   /// The offset of the element that comes first in memory. Strides may be negative.
   [[nodiscard]] std::int64_t lowest_offset() const;
   /// From there to the end of the last.

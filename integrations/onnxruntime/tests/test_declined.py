@@ -26,6 +26,11 @@ def unary(op, *inputs, **attributes):
     return lambda model: model.in_floats(op, model.input(SHAPE), *inputs, **attributes)
 
 
+def instance_normalization(model, gain, bias):
+    lists = model.constant([1, 1, gain, 1], F32), model.constant([0, bias, 0, 0], F32)
+    return model.in_floats("InstanceNormalization", model.input(SHAPE), *lists)
+
+
 CASES = [
     ("Conv", "none of its inputs is quantized", lambda m: m.node("Conv", *[m.raw_input(SHAPE, F32)] * 2)),
     (
@@ -47,6 +52,9 @@ CASES = [
     ("Resize", "batch or the channels", unary("Resize", "", "", [2, 4, 9, 9])),
     ("Tanh", "is needed in f32", lambda m: m.node("Tanh", m.dequantize(m.input(SHAPE)))),
     ("Div", "not constant", lambda m: m.quantize(m.node("Div", *(m.dequantize(m.input(SHAPE)) for _ in range(2))))),
+    ("InstanceNormalization", "gains are not all 1", lambda m: instance_normalization(m, gain=2, bias=0)),
+    ("InstanceNormalization", "biases not all 0", lambda m: instance_normalization(m, gain=1, bias=1)),
+    ("Gather", "not a scalar", unary("Gather", [1], axis=1)),
     ("Hardmax", "no such operator", unary("Hardmax")),
     ("Pad", "negative", unary("Pad", [0, 0, -1, 0, 0, 0, 1, 1])),
     ("Min", "one per channel", lambda m: m.node("Min", m.input(SHAPE).name, m.constant(range(0, 240, 40), U8))),

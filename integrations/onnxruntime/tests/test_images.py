@@ -143,3 +143,25 @@ def test_layer_normalization(harness, dtype, axis, to_floats):
     biases = model.constant(model.values(SHAPE[axis:], F32) / 8, F32)
     y = model.node("LayerNormalization", model.dequantize(channels_last(model, dtype)), gains, biases, axis=axis)
     harness.check_near(model.output(y if to_floats else quantize(model, y, dtype, 0.03)))
+
+
+@TYPES
+@pytest.mark.parametrize("shape", [SHAPE, [2, 8, 700], [1, 2, 3, 40, 90]], ids=str)
+@pytest.mark.parametrize("to_floats", [False, True])
+def test_instance_normalization(harness, dtype, shape, to_floats):
+    model = Model()
+    ones = model.dequantize(Tensor(model.constant([127] * shape[1], S8), S8, 1 / 127, 0))
+    x = model.dequantize(channels_last(model, dtype, shape))
+    y = model.node("InstanceNormalization", x, ones, model.constant([0] * shape[1], F32), epsilon=0.5)
+    harness.check_near(model.output(y if to_floats else quantize(model, y, dtype, 0.03)))
+
+
+@TYPES
+def test_group_normalization_as_pytorch_exports_it(harness, dtype):
+    model = Model()
+    groups = model.in_floats("Reshape", channels_last(model, dtype), [0, 2, -1])
+    constants = model.constant([1, 1], F32), model.constant([0, 0], F32)
+    normal = quantize(model, model.node("InstanceNormalization", model.dequantize(groups), *constants), dtype, 0.03)
+    gains = model.dequantize(model.weights((8, 1, 1), dtype, scale=0.007))
+    y = model.node("Mul", model.dequantize(model.in_floats("Reshape", normal, SHAPE)), gains)
+    harness.check_near(model.output(quantize(model, y, dtype, 0.03)))

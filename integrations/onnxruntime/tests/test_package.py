@@ -129,7 +129,7 @@ def test_model_without_quantization_and_with_integer_inputs(command):
     found = report(command, model.output(model.node("Gather", table, model.raw_input(["n", "t"], np.int64))))
     assert found["inputs"] == {"input0": [1, 64]}
     assert found["placement"]["partitions"] == 0
-    assert [left["reason"] for left in found["placement"]["left"]] == ["qkiln has no such operator"]
+    assert [left["reason"] for left in found["placement"]["left"]] == ["none of its inputs is quantized"]
 
 
 def test_inputs_in_any_order_of_bytes_and_axes_give_one_result(command):
