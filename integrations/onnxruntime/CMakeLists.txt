@@ -22,11 +22,13 @@ add_library(qkiln_onnxruntime MODULE
   match/layers.cpp
   match/match.cpp
   match/normalizations.cpp
+  match/pad.cpp
   match/partitions.cpp
   match/pattern.cpp
   match/rescaling.cpp
   match/resize.cpp
   match/selections.cpp
+  match/sizes.cpp
   match/windows.cpp
   plan/conversion.cpp
   plan/layer_values.cpp
@@ -39,6 +41,8 @@ add_library(qkiln_onnxruntime MODULE
   plan/lower_pad.cpp
   plan/lower_pooling.cpp
   plan/lower_product.cpp
+  plan/lower_resize.cpp
+  plan/lower_sizes.cpp
   plan/partition.cpp
   plan/plan.cpp
   plan/planner.cpp

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "graph/concatenations.h"
@@ -86,16 +87,19 @@ void append_clamp(std::optional<op::Clamp>& first, DataType type, const op::Clam
 }
 
 /// A convolution pads with its source's zero point, and only the spatial axes.
-bool prepend_pad(const Graph& graph, const op::Pad& pad, Operation& operation) {
+bool prepend_pad(const Graph& graph, const Operation& padded, Operation& operation) {
+  const auto& pad = std::get<op::Pad>(padded.kind);
+  const std::optional<Dims>& pads = graph.values[padded.inputs[1]].indices;
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
   if (convolve == nullptr || !convolve->window || convolve->window->same || convolve->spread ||
-      pad.mode != op::Pad::Mode::constant)
+      pad.mode != op::Pad::Mode::constant || !pads)
     return false;
   const TensorId zero_point = operation.inputs[op::Convolve::src_zero_point];
   if (zero_point != no_tensor && !graph.values[zero_point].constant) return false;
   if (pad.value != (zero_point == no_tensor ? 0 : numbers_of<std::int32_t>(graph, zero_point).at(0))) return false;
 
-  const auto& [begin, end] = pad.padding;
+  const std::span begin = std::span(*pads).first(pads->size() / 2);
+  const std::span end = std::span(*pads).last(begin.size());
   Padding& padding = convolve->window->padding;
   if (begin.size() != padding.begin.size() + 2 || begin[0] + begin[1] + end[0] + end[1] != 0) return false;
   for (std::size_t axis = 0; axis < padding.begin.size(); ++axis) {
@@ -119,9 +123,10 @@ class Merger {
   void run() {
     for (Operation& operation : operations_) {
       if (operation.outputs.empty()) continue;
-      if (const auto* pad = std::get_if<op::Pad>(&operation.kind)) {
+      if (std::holds_alternative<op::Pad>(operation.kind)) {
         Operation* next = only_reader_of(operation);
-        if (next == nullptr || next->inputs[0] != operation.outputs[0] || !prepend_pad(graph_, *pad, *next)) continue;
+        if (next == nullptr || next->inputs[0] != operation.outputs[0] || !prepend_pad(graph_, operation, *next))
+          continue;
         next->inputs[0] = operation.inputs[0];
         operation.outputs.clear();
         continue;

@@ -24,14 +24,16 @@ inline constexpr TensorId no_tensor = std::numeric_limits<TensorId>::max();
 /// What is known about a tensor before the model runs.
 struct Value {
   std::string name{};
-  std::optional<DataType> type{};         ///< Only f32, s32, s8 and u8 are told apart from the rest.
+  std::optional<DataType> type{};         ///< Only for f32, s32, s8 and u8.
   std::optional<Dims> shape{};            ///< A size that varies is -1.
   std::optional<ConstBuffer> constant{};  ///< Borrowed from ONNX Runtime, for as long as it lends the graph.
   std::optional<Dims> indices{};          ///< The contents of a constant of 64-bit integers.
   std::optional<NodeId> producer{};
   std::vector<NodeId> consumers{};
+  bool is_int64 = false;
   bool is_output = false;
-  bool stays_real = false;  ///< An f32 result of qkiln's, whose readers ONNX Runtime may want to fuse.
+  bool follows_shapes = false;  ///< Whether its values depend only on shapes and constants.
+  bool stays_real = false;      ///< An f32 result of qkiln's, whose readers ONNX Runtime may want to fuse.
 };
 
 /// `monostate` is an attribute of any other type.

@@ -17,6 +17,7 @@
 #include "qkiln/resize.h"
 
 /// What a partition is made of. Operations work on stored integers and in ONNX's order of axes, for any input size.
+/// *Sizes* are scalars and lists of 64-bit integers, which each plan works out.
 namespace qkiln::ort::op {
 
 /// How a kernel slides over the spatial axes. Every list has an entry per axis.
@@ -213,32 +214,26 @@ struct Normalize {
   std::vector<float> biases{};
 };
 
-/// Resizes all axes but the first and that of the channels.
+/// Its second input holds sizes. They, or else the scales, have an entry for each axis. A size of -1 keeps the axis.
 struct Resize {
   ResizeMode mode = ResizeMode::linear;
   Coordinates coordinates = Coordinates::half_pixel;
-  bool channels_last = false;
-  /// One of these has an entry for each axis of the tensor. A size of -1 keeps the axis as it is.
   std::vector<float> scales{};
-  Dims sizes{};
   Affine src{};
   Affine dst{};
 };
 
+/// Its second input holds the pads before every axis, and then those after. A negative one cuts.
 struct Pad {
   enum class Mode : std::uint8_t { constant, reflect, edge, wrap };
 
-  Padding padding{};  ///< On every axis.
   Mode mode = Mode::constant;
   std::int32_t value = 0;
 };
 
-/// ONNX's lists, with an entry for each axis that is cut.
 struct Slice {
-  Dims starts{};
-  Dims ends{};
-  Dims axes{};
-  Dims steps{};
+  /// All but the first are sizes, with an entry for each axis that is cut. Empty axes and steps are ONNX's defaults.
+  enum Input : std::uint8_t { src, starts, ends, axes, steps };
 };
 
 /// One index of an axis, without that axis. Either may count from the end.
@@ -247,10 +242,8 @@ struct Pick {
   std::int64_t index = 0;
 };
 
-/// Repeats elements as if the tensor met one of this shape.
-struct Expand {
-  Dims shape{};
-};
+/// Repeats elements, as if the tensor met one of the shape that its second input holds.
+struct Expand {};
 
 /// Moves square blocks of pixels to or from the channels.
 struct MoveBlocks {
@@ -265,9 +258,9 @@ struct Concat {
   Dims channels{};  ///< Of each input, if images are joined by channel and those counts are fixed.
 };
 
+/// Its second input holds the sizes of the parts, or none for equal parts, of which the last may be smaller.
 struct Split {
   std::int64_t axis = 0;
-  Dims sizes{};  ///< Empty for equal parts, of which the last may be smaller.
 };
 
 struct Transpose {
@@ -277,11 +270,25 @@ struct Transpose {
   Dims order{};
 };
 
+/// Its second input holds the shape, the axis or the axes that ONNX's operator of that name takes.
 struct Reshape {
   enum class Rule : std::uint8_t { reshape, reshape_allowing_zero, flatten, squeeze, unsqueeze };
 
   Rule rule = Rule::reshape;
-  Dims argument{};  ///< The shape, the axis or the axes that ONNX's operator of that name takes.
+};
+
+/// The sizes of a tensor's axes from `start` to before `end`. Either may count from the end.
+struct Shape {
+  std::int64_t start = 0;
+  std::int64_t end = 0;
+};
+
+/// Makes sizes of sizes. A `slice` has the inputs of a `Slice`.
+struct Sizes {
+  enum class Rule : std::uint8_t { join, gather, slice, add, subtract, multiply, divide };
+
+  Rule rule = Rule::join;
+  bool gives_scalar = false;
 };
 
 }  // namespace qkiln::ort::op
@@ -300,7 +307,7 @@ struct Operation {
   using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
                             op::Average, op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
                             op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split, op::Transpose,
-                            op::Reshape, op::QuantizeDynamically>;
+                            op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically>;
 
   Kind kind{};
   std::vector<TensorId> inputs{};

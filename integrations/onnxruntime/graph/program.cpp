@@ -21,8 +21,10 @@ void pack_constant_weights(const Graph& graph, Operation& operation, WeightStore
 }
 
 void keep_if_constant(const Graph& graph, TensorId id, Program& program) {
-  if (id == no_tensor || !graph.values[id].constant || program.constants.contains(id)) return;
+  if (id == no_tensor) return;
   const Value& value = graph.values[id];
+  if (value.indices) program.constant_sizes.emplace(id, *value.indices);
+  if (!value.constant || program.constants.contains(id)) return;
   const auto* bytes = static_cast<const std::byte*>(value.constant->data);
   program.constants.emplace(
       id, Constant{.type = *value.type, .dims = *value.shape, .bytes = {bytes, bytes + value.constant->bytes}});
@@ -37,7 +39,11 @@ Program make_program(const Graph& graph, std::vector<Operation> operations, cons
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Value& value = graph.values[inputs[index]];
     if (value.constant || value.indices) continue;
-    program.inputs.push_back({.id = inputs[index], .type = value.type.value(), .index = index});
+    if (value.is_int64) {
+      program.size_inputs.emplace(inputs[index], index);
+    } else {
+      program.inputs.push_back({.id = inputs[index], .type = value.type.value(), .index = index});
+    }
   }
   for (Operation& operation : program.operations) {
     pack_constant_weights(graph, operation, store, executor);

@@ -27,9 +27,11 @@ struct Program {
 
   Engine engine;
   std::vector<Input> inputs{};
+  std::map<TensorId, std::size_t> size_inputs{};  ///< The index of each, likewise.
   std::vector<TensorId> outputs{};
   std::vector<Operation> operations{};  ///< In the order in which they run.
   std::map<TensorId, Constant> constants{};
+  std::map<TensorId, Dims> constant_sizes{};
   std::map<TensorId, std::size_t> assumed_ranks{};  ///< Which every plan must check.
 };
 

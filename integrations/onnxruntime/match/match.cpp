@@ -57,6 +57,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"Relu", match_clamp},
     {"Reshape", match_reshape},
     {"Resize", match_resize},
+    {"Shape", match_shape},
     {"Slice", match_slice},
     {"Softmax", match_softmax},
     {"SpaceToDepth", match_move_blocks},
@@ -107,6 +108,7 @@ Group match_group(Graph& graph, NodeId anchor) {
   std::ranges::copy_if(operators, std::back_inserter(forms),
                        [&](const Operator& each) { return each.name == node.op; });
   if (is_function(node.op)) forms.push_back({node.op, match_chain});
+  if (node.op != "Shape" && graph.values[node.outputs[0]].is_int64) forms = {{node.op, match_sizes}};
   std::optional<std::string> first_reason;
   for (const Operator& form : forms) {
     try {
@@ -139,6 +141,7 @@ bool is_integer_product(const Graph& graph, const Node& node) {
 
 Matches match(Graph& graph) {
   for (Node& node : graph.nodes) node.is_taken = false;
+  mark_what_follows_shapes(graph);
   Matches matches;
   for (NodeId anchor = 0; anchor < graph.nodes.size(); ++anchor) {
     if (graph.nodes[anchor].is_taken) continue;

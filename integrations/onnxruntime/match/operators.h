@@ -60,22 +60,33 @@ void match_qlinear_softmax(Pattern& pattern);
 void match_layer_normalization(Pattern& pattern);
 void match_instance_normalization(Pattern& pattern);
 
+// pad.cpp
+void match_pad(Pattern& pattern);
+
 // resize.cpp
 void match_resize(Pattern& pattern);
 
 // selections.cpp: operators whose results are elements of their inputs. Selecting commutes with requantizing, so such a
 // node in f32 can work on the stored values.
-void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs);
+void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs,
+                     const std::vector<TensorId>& sizes = {});
+/// A Slice's operands after the first.
+[[nodiscard]] std::vector<TensorId> slice_sizes(Pattern& pattern);
 void match_slice(Pattern& pattern);
 void match_gather(Pattern& pattern);
 void match_expand(Pattern& pattern);
 void match_move_blocks(Pattern& pattern);
 void match_max_pool(Pattern& pattern);
-void match_pad(Pattern& pattern);
 void match_concat(Pattern& pattern);
 void match_qlinear_concat(Pattern& pattern);
 void match_split(Pattern& pattern);
 void match_transpose(Pattern& pattern);
 void match_reshape(Pattern& pattern);
+
+// sizes.cpp
+void mark_what_follows_shapes(Graph& graph);
+void match_shape(Pattern& pattern);
+/// For any other operator whose result is of 64-bit integers.
+void match_sizes(Pattern& pattern);
 
 }  // namespace qkiln::ort

@@ -27,8 +27,9 @@ bool is_one_of(const Operation& operation) {
 
 bool computes(const Group& group) {
   return !std::ranges::all_of(
-      group.operations, is_one_of<op::Convert, op::Clamp, op::Pad, op::Slice, op::Pick, op::Expand, op::MoveBlocks,
-                                  op::Concat, op::Split, op::Transpose, op::Reshape, op::QuantizeDynamically>);
+      group.operations,
+      is_one_of<op::Convert, op::Clamp, op::Pad, op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split,
+                op::Transpose, op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically>);
 }
 
 }  // namespace

@@ -108,6 +108,15 @@ Dims Pattern::indices(std::size_t input, std::string_view name) const {
   return *value(id).indices;
 }
 
+TensorId Pattern::sizes(std::size_t input, std::string_view name) {
+  const TensorId id = node().input(input);
+  if (id == no_tensor || value(id).constant) return constant_sizes(indices(input, name));
+  // Each new list needs a plan, so one that changes with the data is better left.
+  require(value(id).is_int64 && (value(id).indices || value(id).follows_shapes || graph_.is_partition), "its input '",
+          name, "' is neither constant nor 64-bit integers that follow from shapes");
+  return id;
+}
+
 Quantized Pattern::operands_of(const Node& conversion) const {
   const bool quantizes = conversion.op == "QuantizeLinear";
   const TensorId real = quantizes ? conversion.input(0) : conversion.outputs.at(0);
@@ -233,6 +242,11 @@ TensorId Pattern::constant(DataType type, ConstBuffer numbers) {
   const ConstBuffer kept = graph_.made_constants.emplace_back(bytes, bytes + numbers.bytes);
   graph_.values.push_back(
       {.type = type, .shape = Dims{static_cast<std::int64_t>(kept.bytes) / size_of(type)}, .constant = kept});
+  return graph_.values.size() - 1;
+}
+
+TensorId Pattern::constant_sizes(Dims list) {
+  graph_.values.push_back({.indices = std::move(list), .is_int64 = true});
   return graph_.values.size() - 1;
 }
 

@@ -110,6 +110,8 @@ class Pattern {
   Affine affine(const Quantized& tensor) const;
   /// A list that older operator sets give as an attribute, and newer ones as a constant input. Empty if left out.
   [[nodiscard]] Dims indices(std::size_t input, std::string_view name) const;
+  /// Likewise as an operation's input, which may also be computed from shapes.
+  [[nodiscard]] TensorId sizes(std::size_t input, std::string_view name);
 
   /// The operands of a QuantizeLinear or DequantizeLinear node, with `data` on its integer side.
   [[nodiscard]] Quantized operands_of(const Node& conversion) const;
@@ -143,6 +145,7 @@ class Pattern {
   [[nodiscard]] TensorId temporary(DataType type, std::optional<Dims> shape = {});
   /// Adds a list of f32 or s32 to the graph.
   [[nodiscard]] TensorId constant(DataType type, ConstBuffer numbers);
+  [[nodiscard]] TensorId constant_sizes(Dims list);
   void emit(Operation::Kind kind, std::vector<TensorId> inputs, std::vector<TensorId> outputs);
   /// Emits an operation whose one result is a new temporary.
   [[nodiscard]] TensorId compute(Operation::Kind kind, std::vector<TensorId> inputs, DataType type);

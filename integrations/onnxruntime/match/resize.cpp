@@ -41,7 +41,19 @@ std::vector<Number> on_all_axes(const Pattern& pattern, const std::vector<Number
   return all;
 }
 
-op::Resize describe_resize(Pattern& pattern) {
+/// Sizes that are computed are checked by each plan.
+TensorId read_sizes(Pattern& pattern) {
+  const TensorId id = pattern.sizes(3, "sizes");
+  const std::optional<Dims>& sizes = pattern.value(id).indices;
+  if (!sizes) {
+    require(!pattern.node().attributes.contains("axes"), "it has both computed sizes and axes");
+    return id;
+  }
+  require(all_in_range(*sizes, 1), "its sizes are out of range");
+  return pattern.constant_sizes(on_all_axes<std::int64_t>(pattern, *sizes, -1));
+}
+
+op::Resize describe_resize(Pattern& pattern, const Value& sizes) {
   constexpr int has_modes_since = 11;
   const Node& node = pattern.node();
   require(node.version >= has_modes_since, "it is of operator set 10");
@@ -49,31 +61,34 @@ op::Resize describe_resize(Pattern& pattern) {
   require(attribute<std::string>(node, "keep_aspect_ratio_policy", "stretch") == "stretch",
           "it keeps the aspect ratio");
   op::Resize resize{.mode = read_mode(node), .coordinates = read_coordinates(node)};
-  const Dims sizes = pattern.indices(3, "sizes");
-  require(all_in_range(sizes, 1), "its sizes are out of range");
-  resize.sizes = on_all_axes<std::int64_t>(pattern, sizes, -1);
-  if (sizes.empty()) resize.scales = on_all_axes(pattern, pattern.take_constant(node.input(2)).values, 1.0F);
+  if (sizes.indices == Dims{}) resize.scales = on_all_axes(pattern, pattern.take_constant(node.input(2)).values, 1.0F);
   require(std::ranges::all_of(resize.scales, [](float scale) { return scale >= 0x1p-20F && scale <= 0x1p20F; }),
           "its scales are out of range");
+  return resize;
+}
 
-  const std::size_t rank = std::max(resize.scales.size(), resize.sizes.size());
-  const Dims shape = pattern.value(node.input(0)).shape.value_or(Dims(rank, -1));
+void check_axes(const Pattern& pattern, const std::vector<float>& scales, const Value& sizes) {
+  const std::optional<Dims>& declared = pattern.value(pattern.node().input(0)).shape;
+  const std::size_t rank =
+      sizes.indices ? std::max(scales.size(), sizes.indices->size()) : declared.value_or(Dims{}).size();
+  const Dims shape = declared.value_or(Dims(rank, -1));
   require(rank >= 3 && rank <= 5 && shape.size() == rank, "it does not have 1 to 3 spatial axes");
+  if (!sizes.indices) return;
   const auto keeps = [&](std::size_t axis) {
-    return sizes.empty() ? resize.scales[axis] == 1 : resize.sizes[axis] == -1 || resize.sizes[axis] == shape[axis];
+    return !scales.empty() ? scales[axis] == 1 : (*sizes.indices)[axis] == -1 || (*sizes.indices)[axis] == shape[axis];
   };
   require(keeps(0) && (keeps(1) || keeps(rank - 1)), "it may resize the batch or the channels");
-  resize.channels_last = !keeps(1);
-  return resize;
 }
 
 }  // namespace
 
 void match_resize(Pattern& pattern) {
-  op::Resize resize = describe_resize(pattern);
+  const TensorId sizes = read_sizes(pattern);
+  op::Resize resize = describe_resize(pattern, pattern.value(sizes));
+  check_axes(pattern, resize.scales, pattern.value(sizes));
   const Node& node = pattern.node();
   if (resize.mode != ResizeMode::linear || !pattern.in_floats()) {
-    match_selection(pattern, resize, node.outputs);
+    match_selection(pattern, resize, node.outputs, {sizes});
     return;
   }
   const Quantized src = pattern.take_dequantize(node.input(0));
@@ -83,7 +98,7 @@ void match_resize(Pattern& pattern) {
   resize.dst = pattern.affine(ending.dst);
   check_ratio(resize.src.scale / resize.dst.scale);
   const TensorId data = pattern.stored_as(type, src.data, resize.src);
-  pattern.finish(pattern.compute(resize, {data}, type), ending);
+  pattern.finish(pattern.compute(resize, {data, sizes}, type), ending);
 }
 
 }  // namespace qkiln::ort

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cmath>
-#include <numeric>
 
 #include "match/operators.h"
 
@@ -30,49 +28,27 @@ void emit_concat(Pattern& pattern, const std::vector<Quantized>& parts, const En
                  ending);
 }
 
-Padding read_pads(const Pattern& pattern) {
-  const Dims pads = pattern.indices(1, "pads");
-  require(!pads.empty() && pads.size() % 2 == 0 && all_in_range(pads, 0), "its pads are missing, negative or huge");
-  const auto middle = pads.begin() + (std::ssize(pads) / 2);
-  if (pattern.node().input(3) == no_tensor) return {.begin = {pads.begin(), middle}, .end = {middle, pads.end()}};
-
-  const Dims axes = pattern.indices(3, "axes");
-  const std::optional<Dims>& shape = pattern.value(pattern.node().input(0)).shape;
-  require(shape && 2 * axes.size() == pads.size(), "its axes do not fit its pads, or its input's rank is unknown");
-  const auto rank = std::ssize(*shape);
-  Padding padding{.begin = Dims(rank, 0), .end = Dims(rank, 0)};
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    require(axes[i] >= -rank && axes[i] < rank, "one of its axes is out of range");
-    padding.begin[(axes[i] + rank) % rank] = pads[i];
-    padding.end[(axes[i] + rank) % rank] = pads[i + axes.size()];
-  }
-  return padding;
-}
-
-float read_pad_value(Pattern& pattern) {
-  const TensorId id = pattern.node().input(2);
-  if (id == no_tensor) return attribute(pattern.node(), "value", 0.0F);
-  require(pattern.is_constant(id), "the value that it pads with is not constant");
-  const std::vector<float> numbers = pattern.take_constant(id).values;
-  require(numbers.size() == 1 && !std::isnan(numbers[0]), "the value that it pads with is not one number");
-  return numbers[0];
-}
-
 }  // namespace
 
-void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs) {
+void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs,
+                     const std::vector<TensorId>& sizes) {
   const TensorId input = pattern.node().input(0);
+  const auto select = [&](TensorId from, const std::vector<TensorId>& to) {
+    std::vector inputs{from};
+    inputs.insert(inputs.end(), sizes.begin(), sizes.end());
+    pattern.emit(std::move(kind), inputs, to);
+  };
   // ONNX Runtime puts a Reshape behind the Gemm that it makes of a MatMul, and that result may be needed in f32.
   const bool only_views = std::holds_alternative<op::Reshape>(kind) || std::holds_alternative<op::Transpose>(kind);
   if (!pattern.in_floats() || (only_views && pattern.is_computed_here(input))) {
     if (!pattern.in_floats()) pattern.type_8_bit(input);
-    pattern.emit(std::move(kind), {input}, outputs);
+    select(input, outputs);
     return;
   }
   const Quantized src = pattern.take_dequantize(input);
   std::vector<TensorId> selected(outputs.size());
   std::ranges::generate(selected, [&] { return pattern.temporary(pattern.type_8_bit(src.data)); });
-  pattern.emit(std::move(kind), {src.data}, selected);
+  select(src.data, selected);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Ending ending = pattern.take_ending(outputs[i]);
     pattern.finish(
@@ -87,21 +63,14 @@ void match_max_pool(Pattern& pattern) {
   match_selection(pattern, op::MaxPool{read_pool_window(node)}, {node.outputs[0]});
 }
 
+std::vector<TensorId> slice_sizes(Pattern& pattern) {
+  using enum op::Slice::Input;
+  return {pattern.sizes(starts, "starts"), pattern.sizes(ends, "ends"), pattern.sizes(axes, "axes"),
+          pattern.sizes(steps, "steps")};
+}
+
 void match_slice(Pattern& pattern) {
-  op::Slice slice{.starts = pattern.indices(1, "starts"),
-                  .ends = pattern.indices(2, "ends"),
-                  .axes = pattern.indices(3, "axes"),
-                  .steps = pattern.indices(4, "steps")};
-  const std::size_t count = slice.starts.size();
-  if (slice.axes.empty()) {
-    slice.axes.resize(count);
-    std::iota(slice.axes.begin(), slice.axes.end(), 0);
-  }
-  if (slice.steps.empty()) slice.steps.assign(count, 1);
-  require(slice.ends.size() == count && slice.axes.size() == count && slice.steps.size() == count &&
-              std::ranges::count(slice.steps, 0) == 0,
-          "its lists differ in length, or a step is 0");
-  match_selection(pattern, slice, pattern.node().outputs);
+  match_selection(pattern, op::Slice{}, pattern.node().outputs, slice_sizes(pattern));
 }
 
 void match_gather(Pattern& pattern) {
@@ -113,17 +82,17 @@ void match_gather(Pattern& pattern) {
 
 void match_expand(Pattern& pattern) {
   const Node& node = pattern.node();
-  const op::Expand expand{pattern.indices(1, "shape")};
-  require(all_in_range(expand.shape, 0), "its shape is negative or huge");
+  const TensorId shape = pattern.sizes(1, "shape");
   if (!pattern.in_floats()) {
-    match_selection(pattern, expand, node.outputs);
+    match_selection(pattern, op::Expand{}, node.outputs, {shape});
     return;
   }
   // Requantizing comes first, while the elements are few.
   const Quantized src = pattern.take_dequantize(node.input(0));
   const Ending ending = pattern.take_ending(node.outputs.at(0));
-  pattern.finish(pattern.compute(expand, {pattern.requantize(src, ending.dst)}, pattern.type_8_bit(ending.dst.data)),
-                 ending);
+  pattern.finish(
+      pattern.compute(op::Expand{}, {pattern.requantize(src, ending.dst), shape}, pattern.type_8_bit(ending.dst.data)),
+      ending);
 }
 
 void match_move_blocks(Pattern& pattern) {
@@ -136,31 +105,6 @@ void match_move_blocks(Pattern& pattern) {
                   : choice<op::MoveBlocks::Rule>(node, "mode",
                                                  {{"DCR", to_space_depth_first}, {"CRD", to_space_channels_first}});
   match_selection(pattern, move, node.outputs);
-}
-
-void match_pad(Pattern& pattern) {
-  using enum op::Pad::Mode;
-  const Node& node = pattern.node();
-  const op::Pad pad{.padding = read_pads(pattern),
-                    .mode = choice<op::Pad::Mode>(
-                        node, "mode", {{"constant", constant}, {"reflect", reflect}, {"edge", edge}, {"wrap", wrap}})};
-  if (pad.mode != constant) {
-    match_selection(pattern, pad, node.outputs);
-    return;
-  }
-  const auto pad_with = [&](float stored) {
-    return op::Pad{.padding = pad.padding, .value = static_cast<int>(stored)};
-  };
-  if (!pattern.in_floats()) {
-    pattern.type_8_bit(node.input(0));
-    pattern.emit(pad_with(read_pad_value(pattern)), {node.input(0)}, node.outputs);
-    return;
-  }
-  const Quantized src = pattern.take_dequantize(node.input(0));
-  const Ending ending = pattern.take_ending(node.outputs.at(0));
-  const DataType type = pattern.type_8_bit(ending.dst.data);
-  const float stored = quantize(read_pad_value(pattern), pattern.affine(ending.dst), type);
-  pattern.finish(pattern.compute(pad_with(stored), {pattern.requantize(src, ending.dst)}, type), ending);
 }
 
 void match_concat(Pattern& pattern) {
@@ -189,8 +133,7 @@ void match_qlinear_concat(Pattern& pattern) {
 void match_split(Pattern& pattern) {
   const Node& node = pattern.node();
   require(std::ranges::count(node.outputs, no_tensor) == 0, "one of its outputs is left out");
-  match_selection(pattern, op::Split{.axis = integer(node, "axis", 0), .sizes = pattern.indices(1, "split")},
-                  node.outputs);
+  match_selection(pattern, op::Split{.axis = integer(node, "axis", 0)}, node.outputs, {pattern.sizes(1, "split")});
 }
 
 void match_transpose(Pattern& pattern) {
@@ -202,16 +145,17 @@ void match_transpose(Pattern& pattern) {
 void match_reshape(Pattern& pattern) {
   using Rule = op::Reshape::Rule;
   const Node& node = pattern.node();
-  op::Reshape reshape;
+  const auto match_with = [&](Rule rule, TensorId argument) {
+    match_selection(pattern, op::Reshape{rule}, node.outputs, {argument});
+  };
   if (node.op == "Reshape") {
-    reshape = {.rule = integer(node, "allowzero", 0) != 0 ? Rule::reshape_allowing_zero : Rule::reshape,
-               .argument = pattern.indices(1, "shape")};
+    match_with(integer(node, "allowzero", 0) != 0 ? Rule::reshape_allowing_zero : Rule::reshape,
+               pattern.sizes(1, "shape"));
   } else if (node.op == "Flatten") {
-    reshape = {.rule = Rule::flatten, .argument = {integer(node, "axis", 1)}};
+    match_with(Rule::flatten, pattern.constant_sizes({integer(node, "axis", 1)}));
   } else {
-    reshape = {.rule = node.op == "Squeeze" ? Rule::squeeze : Rule::unsqueeze, .argument = pattern.indices(1, "axes")};
+    match_with(node.op == "Squeeze" ? Rule::squeeze : Rule::unsqueeze, pattern.sizes(1, "axes"));
   }
-  match_selection(pattern, reshape, node.outputs);
 }
 
 }  // namespace qkiln::ort

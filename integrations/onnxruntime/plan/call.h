@@ -4,6 +4,7 @@
 #include <memory>
 #include <span>
 
+#include "graph/numbers.h"
 #include "qkiln/executor.h"
 #include "qkiln/types.h"
 
@@ -14,6 +15,10 @@ class Call : public Executor {
  public:
   [[nodiscard]] virtual std::span<const std::int64_t> input_dims(std::size_t index) const = 0;
   [[nodiscard]] virtual const void* input(std::size_t index) const = 0;
+  /// The elements of an input of 64-bit integers.
+  [[nodiscard]] std::span<const std::int64_t> input_sizes(std::size_t index) const {
+    return {static_cast<const std::int64_t*>(input(index)), static_cast<std::size_t>(product_of(input_dims(index)))};
+  }
   /// Makes the output, row-major.
   [[nodiscard]] virtual void* output(std::size_t index, const Dims& dims) = 0;
 

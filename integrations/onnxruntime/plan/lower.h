@@ -2,6 +2,7 @@
 
 #include "graph/operations.h"
 #include "plan/planner.h"
+#include "plan/shapes.h"
 
 /// A function per kind of operation, which defines its results and adds the steps, if any, that compute them.
 namespace qkiln::ort {
@@ -25,6 +26,8 @@ void lower(Planner& planner, const op::Combine& combine, const Operation& operat
 void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation);
 void lower(Planner& planner, const op::Average& average, const Operation& operation);
 void lower(Planner& planner, const op::Mean& mean, const Operation& operation);
+
+// lower_resize.cpp
 void lower(Planner& planner, const op::Resize& resize, const Operation& operation);
 
 // lower_normalization.cpp
@@ -38,6 +41,8 @@ void lower(Planner& planner, const op::Convert& convert, const Operation& operat
 void lower(Planner& planner, const op::QuantizeDynamically& quantize, const Operation& operation);
 
 // lower_movement.cpp
+/// What a Slice, or the same on sizes, keeps of these dims.
+[[nodiscard]] std::vector<Cut> cuts_of(const Planner& planner, const Operation& slice, Dims dims);
 void lower(Planner& planner, const op::Slice& slice, const Operation& operation);
 void lower(Planner& planner, const op::Pick& pick, const Operation& operation);
 void lower(Planner& planner, const op::Expand& expand, const Operation& operation);
@@ -46,5 +51,9 @@ void lower(Planner& planner, const op::Concat& concat, const Operation& operatio
 void lower(Planner& planner, const op::Split& split, const Operation& operation);
 void lower(Planner& planner, const op::Transpose& transpose, const Operation& operation);
 void lower(Planner& planner, const op::Reshape& reshape, const Operation& operation);
+
+// lower_sizes.cpp
+void lower(Planner& planner, const op::Shape& shape, const Operation& operation);
+void lower(Planner& planner, const op::Sizes& sizes, const Operation& operation);
 
 }  // namespace qkiln::ort

@@ -21,40 +21,45 @@ void define_reshaped(Planner& planner, TensorId id, const Tensor& src, const Dim
 
 }  // namespace
 
-void lower(Planner& planner, const op::Slice& slice, const Operation& operation) {
-  Tensor src = planner.rearrangeable(operation.inputs[0]);
-  for (std::size_t i = 0; i < slice.axes.size(); ++i) {
-    const std::size_t axis = resolve_axis(slice.axes[i], src.view.dims);
-    const std::int64_t size = src.view.dims[axis];
-    if (size == 0) continue;
-    const std::int64_t step = std::clamp(slice.steps[i], -size, size);
-    const auto from_start = [&](std::int64_t index) { return index < 0 ? index + size : index; };
-    const std::int64_t highest = step > 0 ? size : size - 1;
-    const std::int64_t start = std::clamp<std::int64_t>(from_start(slice.starts[i]), 0, highest);
-    // ONNX Runtime reads the largest integer as "to the end", in either direction.
-    const bool is_open = step < 0 && (slice.ends[i] == INT32_MAX || slice.ends[i] == INT64_MAX);
-    const std::int64_t end =
-        is_open ? -1 : std::clamp<std::int64_t>(from_start(slice.ends[i]), step > 0 ? 0 : -1, highest);
-    const std::int64_t count = std::max<std::int64_t>((end - start + step + (step > 0 ? -1 : 1)) / step, 0);
-    src.view = src.view.slice(axis, count > 0 ? start : 0, count, step);
+std::vector<Cut> cuts_of(const Planner& planner, const Operation& slice, Dims dims) {
+  const Dims& starts = planner.sizes(slice.inputs[op::Slice::starts]);
+  const Dims& ends = planner.sizes(slice.inputs[op::Slice::ends]);
+  const Dims& axes = planner.sizes(slice.inputs[op::Slice::axes]);
+  const Dims& steps = planner.sizes(slice.inputs[op::Slice::steps]);
+  const auto fits = [&](const Dims& list) { return list.empty() || list.size() == starts.size(); };
+  expect_shape(ends.size() == starts.size() && fits(axes) && fits(steps) && std::ranges::count(steps, 0) == 0, dims,
+               "the lists of a Slice differ in length, or a step is 0");
+  std::vector<Cut> cuts;
+  for (std::int64_t i = 0; i < std::ssize(starts); ++i) {
+    const std::size_t axis = resolve_axis(axes.empty() ? i : axes[i], dims);
+    cuts.push_back(cut(dims[axis], starts[i], ends[i], steps.empty() ? 1 : steps[i]));
+    cuts.back().axis = axis;
+    dims[axis] = cuts.back().count;
   }
+  return cuts;
+}
+
+void lower(Planner& planner, const op::Slice& /*slice*/, const Operation& operation) {
+  Tensor src = planner.rearrangeable(operation.inputs[0]);
+  for (const Cut& each : cuts_of(planner, operation, src.view.dims))
+    src.view = src.view.slice(each.axis, each.first, each.count, each.step);
   planner.define(operation.outputs[0], src);
 }
 
 void lower(Planner& planner, const op::Pick& pick, const Operation& operation) {
   Tensor src = planner.rearrangeable(operation.inputs[0]);
   const std::size_t axis = resolve_axis(pick.axis, src.view.dims);
-  const std::int64_t size = src.view.dims[axis];
-  expect_shape(pick.index >= -size && pick.index < size, src.view.dims,
-               "it has no index " + std::to_string(pick.index) + " on axis " + std::to_string(axis));
-  src.view = src.view.at(axis, pick.index < 0 ? pick.index + size : pick.index);
+  src.view = src.view.at(axis, resolve_index(pick.index, src.view.dims, axis));
   planner.define(operation.outputs[0], src);
 }
 
 /// A conversion does not wait here, since there would be more elements to convert.
-void lower(Planner& planner, const op::Expand& expand, const Operation& operation) {
+void lower(Planner& planner, const op::Expand& /*expand*/, const Operation& operation) {
+  const Dims& shape = planner.sizes(operation.inputs[1]);
+  expect_shape(std::ranges::all_of(shape, [](std::int64_t size) { return size >= 0; }), shape,
+               "no Expand can give that");
   const View src = planner.converted(operation.inputs[0]);
-  planner.define(operation.outputs[0], {src.broadcast(broadcast_dims(src.dims, expand.shape))});
+  planner.define(operation.outputs[0], {src.broadcast(broadcast_dims(src.dims, shape))});
 }
 
 /// Splitting axes and reordering them are views, so joining them again is the one copy.
@@ -114,7 +119,7 @@ void lower(Planner& planner, const op::Concat& concat, const Operation& operatio
 void lower(Planner& planner, const op::Split& split, const Operation& operation) {
   const Tensor src = planner.rearrangeable(operation.inputs[0]);
   const std::size_t axis = resolve_axis(split.axis, src.view.dims);
-  const Dims sizes = split_sizes(split, src.view.dims, operation.outputs.size());
+  const Dims sizes = split_sizes(split, planner.sizes(operation.inputs[1]), src.view.dims, operation.outputs.size());
   std::int64_t begin = 0;
   for (std::size_t i = 0; i < sizes.size(); begin += sizes[i++]) {
     planner.define(operation.outputs[i], {.view = src.view.slice(axis, begin, sizes[i]), .pending = src.pending});
@@ -130,7 +135,8 @@ void lower(Planner& planner, const op::Transpose& transpose, const Operation& op
 /// In a channel shuffle the first Reshape and the Transpose are views, and the second Reshape is the one copy.
 void lower(Planner& planner, const op::Reshape& reshape, const Operation& operation) {
   const Tensor src = planner.rearrangeable(operation.inputs[0]);
-  define_reshaped(planner, operation.outputs[0], src, reshaped_dims(reshape, src.view.dims));
+  define_reshaped(planner, operation.outputs[0], src,
+                  reshaped_dims(reshape, planner.sizes(operation.inputs[1]), src.view.dims));
 }
 
 }  // namespace qkiln::ort

@@ -1,5 +1,3 @@
-// Operations that change the size of images.
-
 #include <algorithm>
 #include <numeric>
 
@@ -83,41 +81,6 @@ void lower(Planner& planner, const op::Mean& mean, const Operation& operation) {
                          .input = {sizes[pixels]},
                          .src_pixel_stride = src->pixels(Layout::row_major)->stride};
   planner.add_kernel(*src, dst, Pooling(desc, planner.engine()), PoolingValues{.src = mean.src, .dst = mean.dst});
-}
-
-void lower(Planner& planner, const op::Resize& resize, const Operation& operation) {
-  const Layout layout = resize.channels_last ? Layout::row_major : Layout::channels_last;
-  const View src = planner.in_pixels(operation.inputs[0], layout);
-  const std::size_t rank = src.dims.size();
-  expect_shape(rank == std::max(resize.scales.size(), resize.sizes.size()), src.dims,
-               "a Resize is for another number of axes");
-  const std::size_t channel_axis = resize.channels_last ? rank - 1 : 1;
-  ResizeDesc desc{.mode = resize.mode,
-                  .coordinates = resize.coordinates,
-                  .type = src.type,
-                  .batch = src.dims[0],
-                  .channels = src.dims[channel_axis]};
-  Dims dims = src.dims;
-  for (std::size_t axis = 0; axis < rank; ++axis) {
-    if (!resize.scales.empty())
-      dims[axis] = static_cast<std::int64_t>(static_cast<float>(dims[axis]) * resize.scales[axis]);
-    if (!resize.sizes.empty() && resize.sizes[axis] >= 0) dims[axis] = resize.sizes[axis];
-    if (axis == 0 || axis == channel_axis) {
-      expect_shape(dims[axis] == src.dims[axis], src.dims,
-                   "its batch or channels are not those that the model declares");
-      continue;
-    }
-    desc.input.push_back(src.dims[axis]);
-    desc.output.push_back(dims[axis]);
-    if (!resize.scales.empty()) desc.scales.push_back(resize.scales[axis]);
-  }
-  // ONNX Runtime copies a tensor that keeps its shape, whatever the scales.
-  if (dims == src.dims) desc.scales.clear();
-  const View dst = planner.place_result(operation.outputs[0], src.type, dims, layout);
-  if (dst.is_empty()) return;
-  desc.src_pixel_stride = src.pixels(layout)->stride;
-  desc.dst_pixel_stride = dst.pixels(layout)->stride;
-  planner.add_kernel(src, dst, Resize(desc, planner.engine()), ResizeValues{.src = resize.src, .dst = resize.dst});
 }
 
 }  // namespace qkiln::ort

@@ -36,11 +36,12 @@ void Partition::run(Call& call, Profile* profile) {
 Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
   auto& [memos, plans, shapes] = workspace;
   shapes.clear();
-  for (const Program::Input& input : program_.inputs) {
-    const std::span<const std::int64_t> dims = call.input_dims(input.index);
-    shapes.push_back(std::ssize(dims));
-    shapes.insert(shapes.end(), dims.begin(), dims.end());
-  }
+  const auto append = [&shapes = workspace.shapes](std::span<const std::int64_t> list) {
+    shapes.push_back(std::ssize(list));
+    shapes.insert(shapes.end(), list.begin(), list.end());
+  };
+  for (const Program::Input& input : program_.inputs) append(call.input_dims(input.index));
+  for (const auto& [id, index] : program_.size_inputs) append(call.input_sizes(index));
   if (const auto found = std::ranges::find(plans, shapes, &std::pair<Dims, Plan>::first); found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {

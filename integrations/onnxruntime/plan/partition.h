@@ -22,8 +22,8 @@ class Partition {
  private:
   struct Workspace {
     Memos memos;
-    std::list<std::pair<Dims, Plan>> plans;  ///< By their inputs' shapes. The most recently used first.
-    Dims shapes;                             ///< Those of the current call, each after its rank.
+    std::list<std::pair<Dims, Plan>> plans;  ///< By their inputs' shapes and sizes. The most recently used first.
+    Dims shapes;                             ///< Those of the current call, each after its length.
   };
 
   [[nodiscard]] Plan& plan_for(const Call& call, Workspace& workspace) const;

@@ -14,7 +14,14 @@ void Plan::run(Call& call, Profile* profile) {
     if (storage.arena_offset) storage.data = base + *storage.arena_offset;
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) storages[i].data = call.input(inputs[i]);
-  for (std::size_t i = 0; i < outputs.size(); ++i) storages[outputs[i].storage].data = call.output(i, outputs[i].dims);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (const auto* view = std::get_if<View>(&outputs[i])) {
+      storages[view->storage].data = call.output(i, view->dims);
+      continue;
+    }
+    const auto& [list, is_scalar] = std::get<Sizes>(outputs[i]);
+    std::ranges::copy(list, static_cast<std::int64_t*>(call.output(i, is_scalar ? Dims{} : Dims{std::ssize(list)})));
+  }
 
   for (Entry& entry : entries) {
     for (std::size_t i = 0; i < entry.views.size(); ++i) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <variant>
 #include <vector>
 
 #include "plan/call.h"
@@ -13,7 +14,12 @@
 
 namespace qkiln::ort {
 
-/// A program, laid out for inputs of one set of shapes. One caller uses it at a time.
+struct Sizes {
+  Dims list;
+  bool is_scalar = false;
+};
+
+/// A program, laid out for inputs of one set of shapes and sizes. One caller uses it at a time.
 struct Plan {
   /// The first storages are the inputs.
   struct Storage {
@@ -30,7 +36,7 @@ struct Plan {
   };
 
   std::vector<std::size_t> inputs;  ///< The index of each among the call's.
-  std::vector<View> outputs;
+  std::vector<std::variant<View, Sizes>> outputs;
   std::vector<Storage> storages;
   std::vector<Entry> entries;
   std::size_t arena_bytes = 0;

@@ -30,6 +30,10 @@ Planner::Planner(const Program& program, const Call& call, Memos& memos) : progr
     plan_.inputs.push_back(input.index);
     define(input.id, {add_storage(input.type, {dims.begin(), dims.end()}, Layout::row_major)});
   }
+  for (const auto& [id, index] : program.size_inputs) {
+    const std::span<const std::int64_t> list = call.input_sizes(index);
+    define_sizes(id, {.list = {list.begin(), list.end()}});
+  }
   for (const Operation& operation : program.operations) {
     const auto* concat = std::get_if<op::Concat>(&operation.kind);
     if (concat == nullptr) continue;
@@ -58,6 +62,11 @@ void Planner::define(TensorId id, Tensor tensor) {
   expect_shape(assumed == program_.assumed_ranks.end() || assumed->second == tensor.view.dims.size(), tensor.view.dims,
                "the model declares another number of axes for it");
   tensors_.insert_or_assign(id, std::move(tensor));
+}
+
+const Dims& Planner::sizes(TensorId id) const {
+  const auto found = sizes_.find(id);
+  return found != sizes_.end() ? found->second.list : program_.constant_sizes.at(id);
 }
 
 View Planner::converted(TensorId id) {
@@ -215,15 +224,20 @@ Plan Planner::finish() && {
     for (const TensorId id : operation.outputs) origins[id] = &operation.origin;
   }
   for (const TensorId id : program_.outputs) {
+    if (const auto found = sizes_.find(id); found != sizes_.end()) {
+      plan_.outputs.emplace_back(found->second);
+      continue;
+    }
     const Tensor& result = tensor(id);
     if (!result.pending && can_be_output(result.view)) {
       plan_.storages[result.view.storage].arena_offset.reset();
-      plan_.outputs.push_back(result.view);
+      plan_.outputs.emplace_back(result.view);
       continue;
     }
     origin_ = origins.try_emplace(id, &of_constant).first->second;
-    plan_.outputs.push_back(add_storage(result.type(), result.view.dims, Layout::row_major));
-    copy(result, plan_.outputs.back());
+    const View output = add_storage(result.type(), result.view.dims, Layout::row_major);
+    plan_.outputs.emplace_back(output);
+    copy(result, output);
   }
   plan_.place_intermediates();
   return std::move(plan_);

@@ -52,6 +52,8 @@ class Planner {
 
   [[nodiscard]] const Tensor& tensor(TensorId id);
   void define(TensorId id, Tensor tensor);
+  [[nodiscard]] const Dims& sizes(TensorId id) const;
+  void define_sizes(TensorId id, Sizes sizes) { sizes_.insert_or_assign(id, std::move(sizes)); }
   /// The tensor with no conversion pending.
   View converted(TensorId id);
   /// The same, in a form that has `pixels(layout)`.
@@ -115,6 +117,7 @@ class Planner {
   const Origin* origin_ = nullptr;
   Plan plan_;
   std::map<TensorId, Tensor> tensors_;
+  std::map<TensorId, Sizes> sizes_;
   std::map<TensorId, Slot> slots_;
   std::map<TensorId, View> concatenations_;
 };

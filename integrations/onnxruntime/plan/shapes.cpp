@@ -108,17 +108,17 @@ SpreadSweep sweep(const op::Window& window, const op::Spread& spread, const Dims
   return sweep;
 }
 
-Dims reshaped_dims(const op::Reshape& reshape, const Dims& dims) {
+Dims reshaped_dims(const op::Reshape& reshape, const Dims& argument, const Dims& dims) {
   using Rule = op::Reshape::Rule;
   switch (reshape.rule) {
     case Rule::flatten:
-      return flatten(reshape.argument[0], dims);
+      return flatten(argument[0], dims);
     case Rule::squeeze:
-      return squeeze(reshape.argument, dims);
+      return squeeze(argument, dims);
     case Rule::unsqueeze:
-      return unsqueeze(reshape.argument, dims);
+      return unsqueeze(argument, dims);
     default:
-      return apply_shape(reshape.argument, dims, reshape.rule == Rule::reshape);
+      return apply_shape(argument, dims, reshape.rule == Rule::reshape);
   }
 }
 
@@ -134,9 +134,8 @@ Dims transposed_order(const op::Transpose& transpose, const Dims& dims) {
   return order;
 }
 
-Dims split_sizes(const op::Split& split, const Dims& dims, std::size_t parts) {
+Dims split_sizes(const op::Split& split, Dims sizes, const Dims& dims, std::size_t parts) {
   const std::int64_t total = dims[resolve_axis(split.axis, dims)];
-  Dims sizes = split.sizes;
   if (sizes.empty()) {
     const auto count = static_cast<std::int64_t>(parts);
     sizes.assign(parts, (total + count - 1) / count);
@@ -159,6 +158,26 @@ Dims broadcast_dims(const Dims& a, const Dims& b) {
     aligned[axis] = shorter[axis];
   }
   return result;
+}
+
+Cut cut(std::int64_t size, std::int64_t start, std::int64_t end, std::int64_t step) {
+  if (size == 0) return {};
+  step = std::clamp(step, -size, size);
+  const auto from_start = [&](std::int64_t index) { return index < 0 ? index + size : index; };
+  const std::int64_t highest = step > 0 ? size : size - 1;
+  start = std::clamp<std::int64_t>(from_start(start), 0, highest);
+  // ONNX Runtime reads the largest integer as "to the end", in either direction.
+  const bool is_open = step < 0 && (end == INT32_MAX || end == INT64_MAX);
+  end = is_open ? -1 : std::clamp<std::int64_t>(from_start(end), step > 0 ? 0 : -1, highest);
+  const std::int64_t count = (end - start + step + (step > 0 ? -1 : 1)) / step;
+  return count > 0 ? Cut{.first = start, .count = count, .step = step} : Cut{};
+}
+
+std::int64_t resolve_index(std::int64_t index, const Dims& dims, std::size_t axis) {
+  const std::int64_t size = dims[axis];
+  if (index < -size || index >= size)
+    expect_shape(false, dims, "it has no index " + std::to_string(index) + " on axis " + std::to_string(axis));
+  return index < 0 ? index + size : index;
 }
 
 }  // namespace qkiln::ort

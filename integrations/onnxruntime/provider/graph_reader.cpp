@@ -28,9 +28,9 @@ Value read_value(const Ort::ConstValueInfo& info) {
   const Ort::ConstTensorTypeAndShapeInfo tensor = Ort::ConstTypeInfo(type_info).GetTensorTypeAndShapeInfo();
   value.type = data_type_of(tensor.GetElementType());
   if (tensor.HasShape()) value.shape = tensor.GetShape();
+  value.is_int64 = tensor.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
 
-  const bool is_indices = tensor.GetElementType() == ONNX_TENSOR_ELEMENT_DATA_TYPE_INT64;
-  if (!info.IsConstantInitializer() || (!value.type && !is_indices)) return value;
+  if (!info.IsConstantInitializer() || (!value.type && !value.is_int64)) return value;
   Ort::ConstValue constant;
   Ort::ThrowOnError(info.GetInitializer(constant));
   read_constant(constant, value);
