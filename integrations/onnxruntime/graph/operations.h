@@ -283,11 +283,12 @@ struct Shape {
   std::int64_t end = 0;
 };
 
-/// Makes sizes of sizes. A `slice` has the inputs of a `Slice`.
-struct Sizes {
-  enum class Rule : std::uint8_t { join, gather, slice, add, subtract, multiply, divide };
+/// A `slice` has the inputs of a `Slice`.
+enum class SizeRule : std::uint8_t { join, gather, slice, add, subtract, multiply, divide };
 
-  Rule rule = Rule::join;
+/// Makes sizes of sizes.
+struct Sizes {
+  SizeRule rule = SizeRule::join;
   bool gives_scalar = false;
 };
 

@@ -13,26 +13,26 @@
 namespace qkiln::ort {
 namespace {
 
-using Rule = op::Sizes::Rule;
+using op::SizeRule;
 
 struct Form {
   std::string_view op;
-  Rule rule;
+  SizeRule rule;
   bool has_one_operand = false;  ///< Its other inputs only say how to take or shape that.
 };
 
 /// A scalar is held as a list of one. An operator that only changes the axes is then a join of a single list.
 constexpr auto forms = std::to_array<Form>({
-    {"Add", Rule::add},
-    {"Concat", Rule::join},
-    {"Div", Rule::divide},
-    {"Gather", Rule::gather},
-    {"Mul", Rule::multiply},
-    {"Reshape", Rule::join, true},
-    {"Slice", Rule::slice, true},
-    {"Squeeze", Rule::join, true},
-    {"Sub", Rule::subtract},
-    {"Unsqueeze", Rule::join, true},
+    {"Add", SizeRule::add},
+    {"Concat", SizeRule::join},
+    {"Div", SizeRule::divide},
+    {"Gather", SizeRule::gather},
+    {"Mul", SizeRule::multiply},
+    {"Reshape", SizeRule::join, true},
+    {"Slice", SizeRule::slice, true},
+    {"Squeeze", SizeRule::join, true},
+    {"Sub", SizeRule::subtract},
+    {"Unsqueeze", SizeRule::join, true},
 });
 
 bool has_at_most_one_axis(const Value& value) { return value.shape && value.shape->size() <= 1; }
@@ -81,7 +81,7 @@ void match_sizes(Pattern& pattern) {
   }
   std::vector<TensorId> operands = node.inputs;
   if (form->has_one_operand) operands.resize(1);
-  if (form->rule == Rule::slice) std::ranges::copy(slice_sizes(pattern), std::back_inserter(operands));
+  if (form->rule == SizeRule::slice) std::ranges::copy(slice_sizes(pattern), std::back_inserter(operands));
   pattern.emit(op::Sizes{.rule = form->rule, .gives_scalar = result.shape->empty()}, operands, node.outputs);
 }
 

@@ -9,7 +9,7 @@
 namespace qkiln::ort {
 namespace {
 
-using Rule = op::Sizes::Rule;
+using op::SizeRule;
 
 Dims elements_of(const Dims& list, const Cut& cut) {
   Dims result;
@@ -34,32 +34,31 @@ Dims slice(const Planner& planner, const Operation& operation) {
   return list;
 }
 
-/// Nothing if there is no such 64-bit integer.
-std::optional<std::int64_t> apply(Rule rule, std::int64_t a, std::int64_t b) {
-  if (rule == Rule::divide) return b == 0 || (a == INT64_MIN && b == -1) ? std::nullopt : std::optional(a / b);
-  std::int64_t result = 0;
-  const bool overflows = rule == Rule::add        ? __builtin_add_overflow(a, b, &result)
-                         : rule == Rule::subtract ? __builtin_sub_overflow(a, b, &result)
-                                                  : __builtin_mul_overflow(a, b, &result);
-  return overflows ? std::nullopt : std::optional(result);
+/// Returns whether there is no such 64-bit integer.
+bool overflows(SizeRule rule, std::int64_t a, std::int64_t b, std::int64_t& result) {
+  if (rule == SizeRule::add) return __builtin_add_overflow(a, b, &result);
+  if (rule == SizeRule::subtract) return __builtin_sub_overflow(a, b, &result);
+  if (rule == SizeRule::multiply) return __builtin_mul_overflow(a, b, &result);
+  if (b == 0 || (a == INT64_MIN && b == -1)) return true;
+  result = a / b;
+  return false;
 }
 
-Dims combine(Rule rule, const Dims& a, const Dims& b) {
+Dims combine(SizeRule rule, const Dims& a, const Dims& b) {
   Dims result(broadcast_dims({std::ssize(a)}, {std::ssize(b)})[0]);
   for (std::size_t i = 0; i < result.size(); ++i) {
-    const std::optional<std::int64_t> size = apply(rule, for_channel(a, i), for_channel(b, i));
-    if (!size) throw Error(Status::invalid_argument, "the model's arithmetic on a shape overflows, or divides by 0");
-    result[i] = *size;
+    if (overflows(rule, for_channel(a, i), for_channel(b, i), result[i]))
+      throw Error(Status::invalid_argument, "the model's arithmetic on a shape overflows, or divides by 0");
   }
   return result;
 }
 
-Dims compute(const Planner& planner, Rule rule, const Operation& operation) {
-  if (rule == Rule::join) return join(planner, operation);
-  if (rule == Rule::slice) return slice(planner, operation);
+Dims compute(const Planner& planner, SizeRule rule, const Operation& operation) {
+  if (rule == SizeRule::join) return join(planner, operation);
+  if (rule == SizeRule::slice) return slice(planner, operation);
   const Dims& a = planner.sizes(operation.inputs.at(0));
   const Dims& b = planner.sizes(operation.inputs.at(1));
-  return rule == Rule::gather ? gather(a, b) : combine(rule, a, b);
+  return rule == SizeRule::gather ? gather(a, b) : combine(rule, a, b);
 }
 
 }  // namespace

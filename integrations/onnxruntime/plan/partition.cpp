@@ -34,9 +34,10 @@ void Partition::run(Call& call, Profile* profile) {
 }
 
 Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
-  auto& [memos, plans, shapes] = workspace;
+  auto& plans = workspace.plans;
+  Dims& shapes = workspace.shapes;
   shapes.clear();
-  const auto append = [&shapes = workspace.shapes](std::span<const std::int64_t> list) {
+  const auto append = [&](std::span<const std::int64_t> list) {
     shapes.push_back(std::ssize(list));
     shapes.insert(shapes.end(), list.begin(), list.end());
   };
@@ -45,7 +46,7 @@ Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
   if (const auto found = std::ranges::find(plans, shapes, &std::pair<Dims, Plan>::first); found != plans.end()) {
     plans.splice(plans.begin(), plans, found);
   } else {
-    plans.emplace_front(shapes, make_plan(program_, call, memos));
+    plans.emplace_front(shapes, make_plan(program_, call, workspace.memos));
     const std::size_t room = most_steps / std::max<std::size_t>(program_.operations.size(), 1);
     if (plans.size() > std::clamp(room, least_plans, most_plans)) plans.pop_back();
   }
