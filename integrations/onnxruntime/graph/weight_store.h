@@ -17,6 +17,9 @@ class WeightStore {
   explicit WeightStore(Engine engine) : engine_(std::move(engine)) {}
 
   [[nodiscard]] const Engine& engine() const { return engine_; }
+  /// Two nested graphs may read one constant of an outer graph, or give one name to two of their own. Once there are
+  /// any, constants are told apart by their contents too. Call it before any run.
+  void expect_nested_graphs() { names_are_unique_ = false; }
   /// Any thread may call it.
   [[nodiscard]] PackedWeights packed(const op::Convolve& convolve, const Value& weights,
                                      std::vector<std::int32_t> zero_points, Executor* executor);
@@ -27,9 +30,12 @@ class WeightStore {
     PackedWeights weights;
   };
 
+  [[nodiscard]] std::string key_of(const Value& weights) const;
+
   Engine engine_;
+  bool names_are_unique_ = true;
   std::mutex mutex_;
-  std::multimap<std::string, Entry> entries_;  ///< By the constant's name.
+  std::multimap<std::string, Entry> entries_;
 };
 
 }  // namespace qkiln::ort

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <sstream>
 
 #include "provider/ort_api.h"
 #include "provider/provider.h"
@@ -9,6 +10,17 @@
 
 namespace qkiln::ort {
 namespace {
+
+struct Factory : OrtEpFactory {
+  Release release{};
+};
+
+Release release_of(const OrtApiBase& base) {
+  Release release{};
+  char dot = 0;
+  std::istringstream(base.GetVersionString()) >> release[0] >> dot >> release[1] >> dot >> release[2];
+  return release;
+}
 
 /// The provider works in ordinary memory and has no streams, but ONNX Runtime calls these callbacks all the same.
 void offer_no_devices_of_its_own(OrtEpFactory& factory) {
@@ -43,17 +55,19 @@ OrtStatus* choose_the_processor(OrtEpFactory* factory, const OrtHardwareDevice* 
   });
 }
 
-std::unique_ptr<OrtEpFactory> make_factory() {
-  auto factory = std::make_unique<OrtEpFactory>();
+std::unique_ptr<Factory> make_factory(const OrtApiBase& base) {
+  auto factory = std::make_unique<Factory>();
+  factory->release = release_of(base);
   factory->ort_version_supported = ORT_API_VERSION;
   factory->GetName = [](const OrtEpFactory*) noexcept { return provider_name; };
   factory->GetVendor = [](const OrtEpFactory*) noexcept { return "qkiln"; };
   factory->GetVendorId = [](const OrtEpFactory*) noexcept { return std::uint32_t{0}; };
   factory->GetVersion = [](const OrtEpFactory*) noexcept { return version().data(); };
   factory->GetSupportedDevices = choose_the_processor;
-  factory->CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*, std::size_t,
-                         const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
-    return guarded([&] { *ep = std::make_unique<Provider>(options, logger).release(); });
+  factory->CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
+                         std::size_t, const OrtSessionOptions* options, const OrtLogger* logger, OrtEp** ep) noexcept {
+    return guarded(
+        [&] { *ep = std::make_unique<Provider>(options, logger, static_cast<Factory*>(self)->release).release(); });
   };
   factory->ReleaseEp = [](OrtEpFactory*, OrtEp* ep) noexcept { delete static_cast<Provider*>(ep); };
   offer_no_devices_of_its_own(*factory);
@@ -75,12 +89,12 @@ extern "C" [[gnu::visibility("default")]] OrtStatus* CreateEpFactories(const cha
   Ort::InitApi(api);
   return qkiln::ort::guarded([&] {
     if (room == 0) throw Ort::Exception("qkiln's plug-in needs room for one factory", ORT_INVALID_ARGUMENT);
-    factories[0] = qkiln::ort::make_factory().release();
+    factories[0] = qkiln::ort::make_factory(*base).release();
     *count = 1;
   });
 }
 
 extern "C" [[gnu::visibility("default")]] OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) noexcept {
-  delete factory;
+  delete static_cast<qkiln::ort::Factory*>(factory);
   return nullptr;
 }

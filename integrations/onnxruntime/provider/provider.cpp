@@ -1,6 +1,7 @@
 #include "provider/provider.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -23,10 +24,22 @@ std::string describe_loss(const Graph& graph, const Matches& matches, const std:
          matches.declined.at(products[0]);
 }
 
+/// Why no node of a graph can be taken, if that is so.
+std::optional<std::string> obstacle_around(const Ort::ConstGraph& graph, Release release) {
+  const Ort::ConstNode parent = graph.GetParentNode();
+  if (parent == nullptr) return std::nullopt;
+  const std::string op = parent.GetOperatorType();
+  // Operators such as BeamSearch run their graphs in ways of their own.
+  if (op != "If" && op != "Loop" && op != "Scan") return "it is inside a " + op;
+  // Earlier ones give a plug-in's partitions the same names in every graph of a model, and then refuse them.
+  if (release < Release{1, 24, 4}) return "it is inside an If, Loop or Scan, which needs ONNX Runtime 1.24.4 or later";
+  return std::nullopt;
+}
+
 }  // namespace
 
-Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
-    : OrtEp{}, session_(std::make_shared<Session>(read_options(options), logger)) {
+Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger, Release release)
+    : OrtEp{}, session_(std::make_shared<Session>(read_options(options), logger)), release_(release) {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp*) noexcept { return provider_name; };
   GetCapability = [](OrtEp* ep, const OrtGraph* graph, OrtEpGraphSupportInfo* support) noexcept {
@@ -61,9 +74,9 @@ void Provider::claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* suppo
     if (const std::string owner = reader.owner(id); !owner.empty()) node.forbidden = owner + " has taken that node";
   }
   Matches matches = match(graph);
-  // ONNX Runtime 1.24 gives a plug-in's partitions the same names in every graph of a model, and then refuses them.
-  if (source.GetParentNode() != nullptr) decline_all(matches, "it is inside an If, Loop or Scan");
+  if (const std::optional<std::string> reason = obstacle_around(source, release_)) decline_all(matches, *reason);
   std::vector<std::vector<NodeId>> partitions = form_partitions(graph, matches);
+  if (source.GetParentNode() != nullptr && !partitions.empty()) session_->weights.expect_nested_graphs();
   // ONNX Runtime asks again after it has expanded functions, and the graph then holds the earlier partitions.
   std::erase_if(matches.declined, [&](const auto& entry) { return reader.owner(entry.first) == provider_name; });
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
@@ -9,10 +10,13 @@
 
 namespace qkiln::ort {
 
+/// Of ONNX Runtime: major, minor and patch.
+using Release = std::array<int, 3>;
+
 /// The execution provider of one session.
 class Provider : public OrtEp {
  public:
-  Provider(const OrtSessionOptions* options, const OrtLogger* logger);
+  Provider(const OrtSessionOptions* options, const OrtLogger* logger, Release release);
 
  private:
   void claim(const Ort::ConstGraph& source, OrtEpGraphSupportInfo* support);
@@ -20,6 +24,7 @@ class Provider : public OrtEp {
   std::vector<NodeId> report(const Graph& graph, const Matches& matches) const;
 
   std::shared_ptr<Session> session_;
+  Release release_;
   std::string refusal_;  ///< Why the strict mode refuses the model, if it does.
   bool has_warned_ = false;
 };

@@ -4,7 +4,6 @@ import random
 from dataclasses import replace
 
 import pytest
-from onnx import TensorProto, helper
 
 from models import F32, U8, Model
 
@@ -116,21 +115,3 @@ def test_random_graph_with_declined_nodes(harness, seed):
     outcome = harness.run(model.proto(), feeds)
     assert set(outcome.others) == {"BitwiseXor"}
     harness.assert_exact(model, feeds, outcome.outputs)
-
-
-def test_subgraph_is_left_and_reads_from_a_partition(harness):
-    model = Model()
-    x = model.conv(model.input(SHAPE), WEIGHTS)
-    branches = {}
-    for name in ("then_branch", "else_branch"):
-        y = model.conv(x, WEIGHTS, weights=model.weights(WEIGHTS, U8))
-        result = helper.make_tensor_value_info(y.name, TensorProto.UINT8, None)
-        branches[name] = helper.make_graph([model.nodes.pop()], name, [], [result])
-        model.node("Identity", x.name)  # Keeps the names of the two results apart.
-    condition = model.node("Cast", model.raw_input([], F32), to=TensorProto.BOOL)
-    model.output(model.node("If", condition, **branches), model.in_floats("Relu", x))
-    feeds = model.feeds()
-    outcome = harness.run(model.proto(), feeds)
-    harness.assert_exact(model, feeds, outcome.outputs)
-    assert (outcome.partitions, outcome.others.count("QLinearConv")) == (1, 1)
-    assert "inside an If" in outcome.log
