@@ -7,17 +7,19 @@
 namespace qkiln::ort {
 namespace {
 
-void pack_constant_weights(const Graph& graph, Operation& operation, WeightStore& store, Executor* executor) {
+/// Returns their packed size.
+std::size_t pack_constant_weights(const Graph& graph, Operation& operation, WeightStore& store, Executor* executor) {
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
-  if (convolve == nullptr || convolve->is_batched) return;
+  if (convolve == nullptr || convolve->is_batched) return 0;
   TensorId& weights = operation.inputs[op::Convolve::weights];
   TensorId& zero_points = operation.inputs[op::Convolve::weight_zero_points];
-  if (!graph.values[weights].constant || (zero_points != no_tensor && !graph.values[zero_points].constant)) return;
+  if (!graph.values[weights].constant || (zero_points != no_tensor && !graph.values[zero_points].constant)) return 0;
 
   convolve->packed =
       store.packed(*convolve, graph.values[weights], numbers_of<std::int32_t>(graph, zero_points), executor);
   weights = no_tensor;
   zero_points = no_tensor;
+  return convolve->packed->size_bytes();
 }
 
 void keep_if_constant(const Graph& graph, TensorId id, Program& program) {
@@ -46,7 +48,7 @@ Program make_program(const Graph& graph, std::vector<Operation> operations, cons
     }
   }
   for (Operation& operation : program.operations) {
-    pack_constant_weights(graph, operation, store, executor);
+    program.packed_bytes += pack_constant_weights(graph, operation, store, executor);
     for (const TensorId id : operation.inputs) keep_if_constant(graph, id, program);
     const std::optional<Dims>& declared = graph.values[operation.outputs[0]].shape;
     if (graph.relies_on_ranks && declared) program.assumed_ranks[operation.outputs[0]] = declared->size();

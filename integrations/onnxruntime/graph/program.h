@@ -32,6 +32,7 @@ struct Program {
   std::vector<Operation> operations{};  ///< In the order in which they run.
   std::map<TensorId, Constant> constants{};
   std::map<TensorId, Dims> constant_sizes{};
+  std::size_t packed_bytes = 0;                     ///< Of the weights.
   std::map<TensorId, std::size_t> assumed_ranks{};  ///< Which every plan must check.
 };
 

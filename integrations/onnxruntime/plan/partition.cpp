@@ -8,10 +8,15 @@
 namespace qkiln::ort {
 namespace {
 
-constexpr std::size_t most_plans = 128;
-/// A step takes about two kilobytes, so large networks keep fewer plans.
-constexpr std::size_t most_steps = 4096;
-constexpr std::size_t least_plans = 16;
+/// Plans may take a fixed amount of memory, or half as much as the weights do.
+std::size_t plans_to_keep(const Program& program, const Plan& plan) {
+  constexpr std::size_t step_bytes = 2 << 10;
+  constexpr std::size_t least_room = 8 << 20;
+  constexpr std::size_t least_plans = 16;
+  constexpr std::size_t most_plans = 128;
+  const std::size_t room = std::max(least_room, program.packed_bytes / 2);
+  return std::clamp(room / step_bytes / std::max<std::size_t>(plan.entries.size(), 1), least_plans, most_plans);
+}
 
 Plan make_plan(const Program& program, const Call& call, Memos& memos) {
   Planner planner(program, call, memos);
@@ -47,8 +52,7 @@ Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
     plans.splice(plans.begin(), plans, found);
   } else {
     plans.emplace_front(shapes, make_plan(program_, call, workspace.memos));
-    const std::size_t room = most_steps / std::max<std::size_t>(program_.operations.size(), 1);
-    if (plans.size() > std::clamp(room, least_plans, most_plans)) plans.pop_back();
+    if (plans.size() > plans_to_keep(program_, plans.front().second)) plans.pop_back();
   }
   return plans.front().second;
 }

@@ -36,6 +36,24 @@ def test_each_size_is_planned_once(harness, monkeypatch, capfd):
     assert plans == [True, True, False, False]
 
 
+@pytest.mark.parametrize(("columns", "keeps_all"), [(16, False), (6144, True)])
+def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, columns, keeps_all):
+    """8 MiB hold 20 plans of 200 steps."""
+    monkeypatch.setenv("QKILN_VERBOSE", "1")
+    model = Model()
+    x = model.input([1, 4, "w"])
+    for _ in range(200):
+        x = model.conv(x, (4, 4, 1))
+    row, weights = model.input([1, 4096]), model.weights((4096, columns))
+    product = model.node("QLinearMatMul", *model.operands(row), *model.operands(weights), *model.affine(row))
+    session = harness.open(model.output(x, product))
+    for width in range(2, 28):
+        session.run(None, model.feeds(w=width))
+    capfd.readouterr()
+    session.run(None, model.feeds(w=2))
+    assert (capfd.readouterr().err == "") == keeps_all
+
+
 def test_weights_scales_and_zero_points_change_between_runs(harness):
     model = Model()
     scale, zero_point, weight_zero_point = model.raw_input([], F32), model.raw_input([], U8), model.raw_input([], U8)
