@@ -14,15 +14,10 @@ TensorId read_pads(Pattern& pattern) {
 
   require(pads.has_value(), "it has both computed pads and axes");
   const Dims axes = pattern.indices(3, "axes");
-  const std::optional<Dims>& shape = pattern.value(pattern.node().input(0)).shape;
-  require(shape && 2 * axes.size() == pads->size(), "its axes do not fit its pads, or its input's rank is unknown");
-  const auto rank = std::ssize(*shape);
-  Dims all(2 * rank, 0);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    require(axes[i] >= -rank && axes[i] < rank, "one of its axes is out of range");
-    all[(axes[i] + rank) % rank] = (*pads)[i];
-    all[(axes[i] + rank) % rank + rank] = (*pads)[i + axes.size()];
-  }
+  require(2 * axes.size() == pads->size(), "its axes do not fit its pads");
+  Dims all = on_all_axes<std::int64_t>(pattern, axes, std::span(*pads).first(axes.size()), 0);
+  const Dims ends = on_all_axes<std::int64_t>(pattern, axes, std::span(*pads).last(axes.size()), 0);
+  all.insert(all.end(), ends.begin(), ends.end());
   return pattern.constant_sizes(all);
 }
 

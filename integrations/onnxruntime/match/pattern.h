@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -173,6 +174,19 @@ class Pattern {
   Graph& graph_;
   Group group_;
 };
+
+/// Spreads a list, which has an entry for each of `axes`, over all axes of the node's first input.
+template <class Number>
+[[nodiscard]] std::vector<Number> on_all_axes(const Pattern& pattern, const Dims& axes, std::span<const Number> list,
+                                              Number otherwise) {
+  const auto rank = std::ssize(pattern.value(pattern.node().input(0)).shape.value_or(Dims{}));
+  std::vector<Number> all(rank, otherwise);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    require(axes[i] >= -rank && axes[i] < rank, "one of its axes is out of range, or its input's rank is unknown");
+    all[(axes[i] + rank) % rank] = list[i];
+  }
+  return all;
+}
 
 [[nodiscard]] bool is_clamp(const Node& node);
 /// ONNX Runtime's optimizer leaves such nodes in the models that it saves.

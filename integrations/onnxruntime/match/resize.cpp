@@ -26,19 +26,14 @@ Coordinates read_coordinates(const Node& node) {
                               {"tf_half_pixel_for_nn", tf_half_pixel_for_nn}});
 }
 
-/// Gives a list that is only for the node's `axes` an entry for every axis.
+/// The list may be only for the node's `axes`.
 template <class Number>
-std::vector<Number> on_all_axes(const Pattern& pattern, const std::vector<Number>& list, Number otherwise) {
+std::vector<Number> with_entry_for_each_axis(const Pattern& pattern, const std::vector<Number>& list,
+                                             Number otherwise) {
   const Dims axes = attribute(pattern.node(), "axes", Dims{});
   if (axes.empty() || list.empty()) return list;
-  const auto rank = std::ssize(pattern.value(pattern.node().input(0)).shape.value_or(Dims{}));
   require(axes.size() == list.size(), "its axes do not fit its scales or sizes");
-  std::vector<Number> all(rank, otherwise);
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    require(axes[i] >= -rank && axes[i] < rank, "one of its axes is out of range, or its input's rank is unknown");
-    all[(axes[i] + rank) % rank] = list[i];
-  }
-  return all;
+  return on_all_axes<Number>(pattern, axes, list, otherwise);
 }
 
 /// Sizes that are computed are checked by each plan.
@@ -50,7 +45,7 @@ TensorId read_sizes(Pattern& pattern) {
     return id;
   }
   require(all_in_range(*sizes, 1), "its sizes are out of range");
-  return pattern.constant_sizes(on_all_axes<std::int64_t>(pattern, *sizes, -1));
+  return pattern.constant_sizes(with_entry_for_each_axis<std::int64_t>(pattern, *sizes, -1));
 }
 
 op::Resize describe_resize(Pattern& pattern, const Value& sizes) {
@@ -61,7 +56,8 @@ op::Resize describe_resize(Pattern& pattern, const Value& sizes) {
   require(attribute<std::string>(node, "keep_aspect_ratio_policy", "stretch") == "stretch",
           "it keeps the aspect ratio");
   op::Resize resize{.mode = read_mode(node), .coordinates = read_coordinates(node)};
-  if (sizes.indices == Dims{}) resize.scales = on_all_axes(pattern, pattern.take_constant(node.input(2)).values, 1.0F);
+  if (sizes.indices == Dims{})
+    resize.scales = with_entry_for_each_axis(pattern, pattern.take_constant(node.input(2)).values, 1.0F);
   require(std::ranges::all_of(resize.scales, [](float scale) { return scale >= 0x1p-20F && scale <= 0x1p20F; }),
           "its scales are out of range");
   return resize;

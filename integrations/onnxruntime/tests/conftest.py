@@ -74,10 +74,10 @@ class Harness:
         expected = exact.run(None, {name: reference.shifted_to_unsigned(array) for name, array in feeds.items()})
         assert_same([reference.shifted_to_unsigned(output) for output in outputs], expected)
 
-    def check(self, model, partitions=1, others=(), optimize=True, **sizes):
+    def check(self, model, partitions=1, others=(), optimize=True, settings=None, **sizes):
         """The model runs in so many partitions, leaves only `others`, and equals the exact reference."""
         feeds = model.feeds(**sizes)
-        outcome = self.run(model.proto(), feeds, optimize)
+        outcome = self.run(model.proto(), feeds, optimize, **(settings or {}))
         assert (outcome.partitions, sorted(outcome.others)) == (partitions, sorted(others)), outcome.reasons
         self.assert_exact(model, feeds, outcome.outputs)
         for output in outcome.outputs:

@@ -39,23 +39,14 @@ def convolve(model, x):
     return model.conv(x, WEIGHTS, x.scale, x.zero_point, model.weights(WEIGHTS, U8), pads=[1] * 4)
 
 
-def check(harness, model, partitions, others, **settings):
-    feeds = model.feeds()
-    outcome = harness.run(model.proto(), feeds, **settings)
-    assert (outcome.partitions, sorted(outcome.others)) == (partitions, others), outcome.reasons
-    harness.assert_exact(model, feeds, outcome.outputs)
-    assert np.unique(outcome.outputs[0]).size > 3, "saturated results would hide a fault"
-    return outcome
-
-
 def test_branch_reads_from_a_partition_and_is_taken_if_it_can_be(harness):
     model = Model()
     x = model.conv(model.input(SHAPE), WEIGHTS)
     model.output(either(model, lambda: convolve(model, x)), model.in_floats("Relu", x))
     if CAN_NEST:
-        check(harness, model, 2, ["Greater", "If"])
+        harness.check(model, 2, ["Greater", "If"])
     else:
-        outcome = check(harness, model, 1, ["Greater", "If", "QLinearConv", "Transpose", "Transpose"])
+        outcome = harness.check(model, 1, ["Greater", "If", "QLinearConv", "Transpose", "Transpose"])
         assert "needs ONNX Runtime 1.24.4" in outcome.log
 
 
@@ -107,7 +98,8 @@ def test_loop_whose_tensor_grows(harness, drop):
 
     graph = graph_of(model, body, inputs)
     model.output(model.node("Loop", model.constant(3, np.int64), model.constant(True, bool), x.name, body=graph))
-    assert check(harness, model, 1, ["Identity", "Loop"], drop_initializers=drop).outputs[0].shape == (1, 4, 24, 6)
+    outcome = harness.check(model, 1, ["Identity", "Loop"], settings={"drop_initializers": drop})
+    assert outcome.outputs[0].shape == (1, 4, 24, 6)
 
 
 @nested
@@ -116,7 +108,7 @@ def test_scan(harness):
     x = model.input([5, *SHAPE], zero_point=120)
     inputs = [helper.make_tensor_value_info("frame", TensorProto.UINT8, SHAPE)]
     graph = graph_of(model, lambda: [(convolve(model, replace(x, name="frame")).name, TensorProto.UINT8)], inputs)
-    check(harness, model.output(model.node("Scan", x.name, body=graph, num_scan_inputs=1)), 1, ["Scan"])
+    harness.check(model.output(model.node("Scan", x.name, body=graph, num_scan_inputs=1)), 1, ["Scan"])
 
 
 @nested
