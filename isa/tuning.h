@@ -53,10 +53,9 @@ struct ProductTuning {
   double wide_listed_last_tile_waste = 1.8;
   /// Up to so many pixels take a single pass over the weights. Each height adds to the code.
   int most_exact_pixels = 7;
-  /// How far ahead weights are fetched, which the hardware does not do across pages.
-  int prefetch_bytes = 2048;
-  /// Likewise for a single tile, which uses them up as fast as memory delivers.
-  int far_prefetch_bytes = 8192;
+  /// How far ahead weights are fetched, which the hardware does not do across pages. A low tile uses them up as fast as
+  /// memory delivers, and a high one loses nothing by the distance.
+  int prefetch_bytes = 8192;
 };
 
 struct DenseTuning {

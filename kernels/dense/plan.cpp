@@ -54,15 +54,15 @@ void cut_into_passes(Plan& plan, const isa::Target& target, Packing packing) {
   const bool is_one_tile = has_few_pixels && pixels <= plan.tile_pixels;
   plan.panels_per_pass = is_one_tile ? plan.group_panels : choose_panels_per_pass(plan, target, has_few_pixels);
 
-  // One pixel is bound by its loads, and prefetches would double them. That only pays for weights beyond L2.
-  const Index near_bytes =
-      is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share) : target.of_l1(tuning.dense.l1_share);
-  const Index pass_bytes = plan.panel_bytes * (has_few_pixels ? plan.group_panels : plan.panels_per_pass);
-  if (pass_bytes <= near_bytes) plan.spec.panels.prefetch = product::Prefetch::none;
-  if (is_one_tile && pass_bytes > target.l2_bytes) plan.spec.panels.prefetch = product::Prefetch::far;
+  // Even weights that stay in L1 have to arrive, in a network from memory. But fused products of one pixel are bound by
+  // their loads, which prefetches would double. That only pays for weights beyond L2.
+  const bool is_fused = target.dot == isa::Dot::fused;
+  const bool is_bound_by_loads = is_fused && is_one_tile && pixels == 1;
+  const Index near_bytes = is_bound_by_loads ? target.of_l2(tuning.dense.l2_share) : tuning.product.prefetch_bytes;
+  plan.spec.panels.streams_weights = plan.work.panels * plan.panel_bytes > near_bytes;
   // Paired dot products are slow enough for memory to keep up.
   plan.spec.panels.fetches_ahead =
-      is_packed && target.dot == isa::Dot::fused && plan.panels_per_pass < plan.group_panels;
+      is_packed && is_fused && plan.panels_per_pass < plan.group_panels;
 }
 
 /// A call ends in a few low tiles, each of which waits for its own sums. That matters if it has very few pixels, or

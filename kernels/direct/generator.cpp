@@ -27,7 +27,7 @@ class Generator {
         channels_(channels),
         step_pitch_(static_cast<int>(product::PanelBytes(format_, emit.target(), channels).step)),
         most_pixels_(tile_pixels(format_, emit.target(), channels, spec.output)),
-        fetcher_(emit, spec.prefetch,
+        fetcher_(emit, spec.streams_weights,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt),
         start_(emit.local(step_pitch_)),
         kept_(emit.local(most_pixels_ * emit.vector_bytes())),

@@ -41,7 +41,7 @@ struct Spec {
   int tail_channels = 0;
   DataType src_type = DataType::u8;
   OutputSpec output{};
-  product::Prefetch prefetch = product::Prefetch::none;
+  bool streams_weights = false;
   bool fetches_ahead = false;
 
   auto operator<=>(const Spec&) const = default;

@@ -24,7 +24,7 @@ class MultiplyGenerator {
         output_(spec.output.value_or(OutputSpec{})),
         src_(emit.scalar(&Arguments::src)),
         dst_(lists_outputs() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)),
-        fetcher_(emit, spec.prefetch,
+        fetcher_(emit, spec.streams_weights,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt) {
     if (output_.residual != ResidualRole::none && !lists_outputs())
       residual_.emplace(emit.scalar(&Arguments::residual));
@@ -154,6 +154,8 @@ class MultiplyGenerator {
   }
 
   void emit_listed_steps(const Tile& sums, Scalar weights) {
+    // The list's true length would make a loop that is seldom predicted. Most add under an eighth to the plain steps.
+    fetcher_.pass_over(weights, format_.runs * format_.steps_per_run() * int32_bytes * 9 / 8);
     const auto list = emit_.copy_of(weights);
     const auto source = emit_.scalar();
     emit_.load_i32(source, at(list));

@@ -32,19 +32,27 @@ void emit_step_with(Emitter& emit, const Tile& sums, const isa::DotProduct& dot,
   }
 }
 
-WeightFetcher::WeightFetcher(Emitter& emit, Prefetch prefetch, const std::optional<Address>& ahead)
-    : emit_(emit), prefetch_(prefetch), ahead_(ahead.value_or(Address{})) {
+WeightFetcher::WeightFetcher(Emitter& emit, bool streams, const std::optional<Address>& ahead)
+    : emit_(emit), streams_(streams), ahead_(ahead.value_or(Address{})) {
   if (ahead) next_.emplace(emit.scalar(Emitter::member(ahead_, &Ahead::next)));
 }
 
 void WeightFetcher::fetch(const Tile& sums, const Address& weights) const {
-  const isa::ProductTuning& tuning = emit_.target().tuning.product;
-  const int distance = prefetch_ == Prefetch::far ? tuning.far_prefetch_bytes : tuning.prefetch_bytes;
-  const Index bytes = prefetch_ == Prefetch::none ? 0 : sums.vectors() * emit_.vector_bytes();
-  for (Index line = 0; line < bytes; line += cache_line) emit_.prefetch(weights + distance + line);
+  const Index bytes = streams_ ? sums.vectors() * emit_.vector_bytes() : 0;
+  for (Index line = 0; line < bytes; line += cache_line) emit_.prefetch(weights + distance_ + line);
   if (!next_) return;
   emit_.prefetch_to_l2(at(*next_));
   emit_.add(*next_, Emitter::member(ahead_, &Ahead::bytes_per_step));
+}
+
+void WeightFetcher::pass_over(isa::Scalar panel, Index bytes) const {
+  if (!streams_) return;
+  const auto line = emit_.copy_of(panel);
+  // The bytes may start anywhere in a line.
+  emit_.repeat(ceil_div(bytes, cache_line) + 1, [&] {
+    emit_.prefetch(at(line, distance_));
+    emit_.add(line, cache_line);
+  });
 }
 
 RowSums::RowSums(Emitter& emit, const Format& format, int most_pixels)

@@ -28,9 +28,6 @@ void emit_step_with(isa::Emitter& emit, const Tile& sums, const isa::DotProduct&
   return sums.pixels() * sums.vectors() >= target.tuning.product.least_loop_steps ? 1 : 2;
 }
 
-/// Which later step's weights each step fetches into L1.
-enum class Prefetch { none, near, far };
-
 /// The weights of the next call. Only a call's first tile meets new weights, so without these, memory would first stall
 /// the product and then lie idle.
 struct Ahead {
@@ -40,15 +37,19 @@ struct Ahead {
 
 class WeightFetcher {
  public:
-  /// `ahead` is the address of an `Ahead`. With one, the fetcher holds a scalar register.
-  WeightFetcher(isa::Emitter& emit, Prefetch prefetch, const std::optional<isa::Address>& ahead);
+  /// If it `streams`, each step fetches the weights of a later one into L1. `ahead` is the address of an `Ahead`. With
+  /// one, the fetcher holds a scalar register.
+  WeightFetcher(isa::Emitter& emit, bool streams, const std::optional<isa::Address>& ahead);
 
   /// After the step of this tile that read `weights`.
   void fetch(const Tile& sums, const isa::Address& weights) const;
+  /// Before the steps of a panel that starts with so many other bytes, which would leave a hole in the stream.
+  void pass_over(isa::Scalar panel, Index bytes) const;
 
  private:
   isa::Emitter& emit_;
-  Prefetch prefetch_;
+  bool streams_;
+  int distance_ = emit_.target().tuning.product.prefetch_bytes;
   isa::Address ahead_;
   std::optional<isa::Scoped<isa::Scalar>> next_;
 };

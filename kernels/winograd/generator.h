@@ -63,7 +63,7 @@ struct Spec {
     return {.format = format,
             .pixel_pitch = input_pitch(target),
             .channels = format.panel_channels(target),
-            .prefetch = fetches_ahead ? product::Prefetch::none : product::Prefetch::near,
+            .streams_weights = !fetches_ahead,
             .fetches_ahead = fetches_ahead};
   }
 };
