@@ -61,8 +61,7 @@ void cut_into_passes(Plan& plan, const isa::Target& target, Packing packing) {
   const Index near_bytes = is_bound_by_loads ? target.of_l2(tuning.dense.l2_share) : tuning.product.prefetch_bytes;
   plan.spec.panels.streams_weights = plan.work.panels * plan.panel_bytes > near_bytes;
   // Paired dot products are slow enough for memory to keep up.
-  plan.spec.panels.fetches_ahead =
-      is_packed && is_fused && plan.panels_per_pass < plan.group_panels;
+  plan.spec.panels.fetches_ahead = is_packed && is_fused && plan.panels_per_pass < plan.group_panels;
 }
 
 /// A call ends in a few low tiles, each of which waits for its own sums. That matters if it has very few pixels, or

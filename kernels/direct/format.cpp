@@ -60,6 +60,13 @@ bool suits_long_steps(const Format& format, const Filter& filter, const isa::Tar
          (channels <= target.lanes() || steps_saved >= target.tuning.direct.least_steps_saved);
 }
 
+/// A single tile of the dense family then does that faster. With fewer outputs, it would wait for its own sums.
+bool only_streams_weights(const Filter& filter, Index pixels, const isa::Target& target) {
+  const isa::ProductTuning& tuning = target.tuning.product;
+  return pixels <= tuning.most_exact_pixels && filter.group_outputs >= tuning.most_panel_vectors * target.lanes() &&
+         Census(filter.window).share_inside == 1;
+}
+
 }  // namespace
 
 int tile_pixels(const Format& format, const isa::Target& target, int channels, const OutputSpec& output) {
@@ -101,9 +108,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   if (filter.group_inputs < product::step_bytes) return {.refusal = "a tap has under 4 inputs"};
   if (filter.window.taps() > most_cropped_taps) return {.refusal = "the filter has over 1024 taps"};
   const Index pixels = weights.expected_batch() * filter.window.output_pixels();
-  // Their time goes to fetching the weights, which the dense family does further ahead.
-  if (pixels <= target.tuning.product.most_tile_pixels && Census(filter.window).share_inside == 1)
-    return {.refusal = "there are few pixels, and no padding"};
+  if (only_streams_weights(filter, pixels, target)) return {.refusal = "few pixels meet many outputs, and no padding"};
   Format format{
       {.arithmetic = product::plain_arithmetic(weights, target), .runs = filter.window.taps(), .sums_runs = true}};
   format.run_bytes = filter.group_inputs * element_bytes(format.operands());

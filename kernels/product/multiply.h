@@ -30,9 +30,9 @@ struct MultiplySpec {
   std::optional<OutputSpec> output{};
   /// Bit `n` asks for a tile of `n` pixels, beside the whole one and some lower ones. Each tile reads all the weights.
   std::uint32_t extra_heights = 0;
-  int most_pixels = 0;  ///< In a tile, unless it is 0.
+  int most_pixels = 0;          ///< In a tile, unless it is 0.
   bool streams_weights = true;  ///< See `WeightFetcher`.
-  bool fetches_ahead = false;  ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
+  bool fetches_ahead = false;   ///< Whether each step also asks for some of `MultiplyArguments::ahead`.
 
   auto operator<=>(const MultiplySpec&) const = default;
 

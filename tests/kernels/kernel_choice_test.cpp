@@ -331,6 +331,15 @@ TEST(KernelChoice, FewPixelsWithoutPaddingStayDense) {
   for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) EXPECT_EQ(kernel_of(problem, target_of(isa)), "dense_bytes");
 }
 
+TEST(KernelChoice, FewPixelsWithFewOutputsTakeLongSteps) {
+  for (const int side : {3, 4, 6}) {
+    const ConvolutionCase problem(padded(dense(323, 3, {side, side}, {3, 3}), {{0, 0}, {0, 0}}), usual);
+    for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni})
+      EXPECT_EQ(kernel_of(problem, target_of(isa)), "direct_long_bytes") << side;
+    EXPECT_TRUE(problem.matches_portable());
+  }
+}
+
 TEST(KernelChoice, SignsMoveOnlyToWeightsWithin127OfTheirZeroPoint) {
   for (const int last : {-128, -127, 127}) {
     for (const int zero_point : {0, -1}) {
