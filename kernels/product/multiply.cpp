@@ -29,27 +29,19 @@ class MultiplyGenerator {
     if (output_.residual != ResidualRole::none && !lists_outputs())
       residual_.emplace(emit.scalar(&Arguments::residual));
     if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
-    if (format_.arithmetic == Arithmetic::shifted) row_sums_.emplace(emit, format_, spec.pixels(emit.target()));
+    if (format_.arithmetic == Arithmetic::shifted) row_sums_.emplace(emit, format_, whole_tile_);
   }
 
   /// There is code for several heights of tile, so that the number of pixels can stay out of the spec.
   void emit_pixels() {
     const auto remaining = emit_.scalar(&Arguments::pixels);
-    for (int pixels = spec_.pixels(emit_.target()), half = pixels; pixels > 0; --pixels) {
+    if_ends_in_three(remaining, [&] { emit_.add(remaining, -3); });
+    for (int pixels = whole_tile_, half = pixels; pixels > 0; --pixels) {
       if (pixels != half && (spec_.extra_heights >> pixels & 1U) == 0) continue;
       if (pixels == half) half = lower_height(half);
-      emit_.consume(remaining, pixels, [&] {
-        if (row_sums_) emit_row_sums(*row_sums_, pixels);
-        if (spec_.task == Task::multiply) multiply_panels(pixels);
-        if (spec_.task == Task::accumulate) accumulate_panels(pixels);
-        if (spec_.task == Task::finish) finish_panels(pixels);
-        emit_.add(src_, pixels * spec_.pixel_pitch);
-        lists_outputs() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
-                        : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
-        if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
-        if (row_sources_) emit_.add(*row_sources_, pixels * Index{sizeof(Affine)});
-      });
+      emit_.consume(remaining, pixels, [&] { emit_tile(pixels); });
     }
+    if_ends_in_three(remaining, [&] { emit_tile(3); });
   }
 
  private:
@@ -57,6 +49,28 @@ class MultiplyGenerator {
   using Steps = FunctionRef<void(Scalar source, Index first, Index count)>;
 
   [[nodiscard]] bool lists_outputs() const { return spec_.task != Task::multiply; }
+
+  /// With fused products, a tile of one pixel takes as long as one of two or three. So where the other heights are 2, 4
+  /// and 6, an odd count ends in three: 7 pixels are 4 + 3, and 49 are 7 * 6 + 4 + 3. It may reload `count`.
+  void if_ends_in_three(Scalar count, FunctionRef<void()> body) {
+    const bool has_even_heights =
+        (whole_tile_ == 4 || whole_tile_ == 6) && spec_.extra_heights % (2U << whole_tile_) == 0;
+    if (emit_.target().dot != isa::Dot::fused || !has_even_heights) return;
+    emit_.load(count, emit_.argument(&Arguments::pixels));
+    emit_.if_any(count, 1, [&] { emit_.if_any(count, ~1U, body); });
+  }
+
+  void emit_tile(int pixels) {
+    if (row_sums_) emit_row_sums(*row_sums_, pixels);
+    if (spec_.task == Task::multiply) multiply_panels(pixels);
+    if (spec_.task == Task::accumulate) accumulate_panels(pixels);
+    if (spec_.task == Task::finish) finish_panels(pixels);
+    emit_.add(src_, pixels * spec_.pixel_pitch);
+    lists_outputs() ? emit_.add(dst_, pixels * Index{sizeof(ListedPixel)})
+                    : emit_.add_multiple(dst_, emit_.argument(&Arguments::dst_pitch), pixels);
+    if (residual_) emit_.add_multiple(*residual_, emit_.argument(&Arguments::residual_pitch), pixels);
+    if (row_sources_) emit_.add(*row_sources_, pixels * Index{sizeof(Affine)});
+  }
 
   void multiply_panels(int pixels) {
     const auto weights = emit_.scalar(&Arguments::weights);
@@ -267,6 +281,7 @@ class MultiplyGenerator {
   isa::Emitter& emit_;
   const MultiplySpec& spec_;
   const Format& format_;
+  int whole_tile_ = spec_.pixels(emit_.target());
   OutputSpec output_;
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> dst_;
