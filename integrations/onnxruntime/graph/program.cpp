@@ -7,19 +7,20 @@
 namespace qkiln::ort {
 namespace {
 
-/// Returns their packed size.
-std::size_t pack_constant_weights(const Graph& graph, Operation& operation, WeightStore& store, Executor* executor) {
+/// Notes their packed size under their tensor, which several operations may share.
+void pack_constant_weights(const Graph& graph, Operation& operation, WeightStore& store, Executor* executor,
+                           std::map<TensorId, std::size_t>& sizes) {
   auto* convolve = std::get_if<op::Convolve>(&operation.kind);
-  if (convolve == nullptr || convolve->is_batched) return 0;
+  if (convolve == nullptr || convolve->is_batched) return;
   TensorId& weights = operation.inputs[op::Convolve::weights];
   TensorId& zero_points = operation.inputs[op::Convolve::weight_zero_points];
-  if (!graph.values[weights].constant || (zero_points != no_tensor && !graph.values[zero_points].constant)) return 0;
+  if (!graph.values[weights].constant || (zero_points != no_tensor && !graph.values[zero_points].constant)) return;
 
   convolve->packed =
       store.packed(*convolve, graph.values[weights], numbers_of<std::int32_t>(graph, zero_points), executor);
+  sizes[weights] = convolve->packed->size_bytes();
   weights = no_tensor;
   zero_points = no_tensor;
-  return convolve->packed->size_bytes();
 }
 
 void keep_if_constant(const Graph& graph, TensorId id, Program& program) {
@@ -47,12 +48,14 @@ Program make_program(const Graph& graph, std::vector<Operation> operations, cons
       program.inputs.push_back({.id = inputs[index], .type = value.type.value(), .index = index});
     }
   }
+  std::map<TensorId, std::size_t> packed_sizes;
   for (Operation& operation : program.operations) {
-    program.packed_bytes += pack_constant_weights(graph, operation, store, executor);
+    pack_constant_weights(graph, operation, store, executor, packed_sizes);
     for (const TensorId id : operation.inputs) keep_if_constant(graph, id, program);
     const std::optional<Dims>& declared = graph.values[operation.outputs[0]].shape;
     if (graph.relies_on_ranks && declared) program.assumed_ranks[operation.outputs[0]] = declared->size();
   }
+  for (const auto& [id, bytes] : packed_sizes) program.packed_bytes += bytes;
   for (const TensorId id : program.outputs) keep_if_constant(graph, id, program);
   return program;
 }

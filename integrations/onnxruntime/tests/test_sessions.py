@@ -36,17 +36,19 @@ def test_each_size_is_planned_once(harness, monkeypatch, capfd):
     assert plans == [True, True, False, False]
 
 
-@pytest.mark.parametrize(("columns", "keeps_all"), [(16, False), (6144, True)])
-def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, columns, keeps_all):
-    """8 MiB hold 20 plans of 200 steps."""
+@pytest.mark.parametrize(("columns", "readers", "keeps_all"), [(16, 1, False), (6144, 1, True), (1024, 6, False)])
+def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, columns, readers, keeps_all):
+    """8 MiB hold 20 plans of 200 steps. Weights count once, however many nodes read them."""
     monkeypatch.setenv("QKILN_VERBOSE", "1")
     model = Model()
     x = model.input([1, 4, "w"])
     for _ in range(200):
         x = model.conv(x, (4, 4, 1))
-    row, weights = model.input([1, 4096]), model.weights((4096, columns))
-    product = model.node("QLinearMatMul", *model.operands(row), *model.operands(weights), *model.affine(row))
-    session = harness.open(model.output(x, product))
+    rows, weights = [model.input([1, 4096]) for _ in range(readers)], model.weights((4096, columns))
+    products = [
+        model.node("QLinearMatMul", *model.operands(row), *model.operands(weights), *model.affine(row)) for row in rows
+    ]
+    session = harness.open(model.output(x, *products))
     for width in range(2, 28):
         session.run(None, model.feeds(w=width))
     capfd.readouterr()
