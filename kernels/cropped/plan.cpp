@@ -30,7 +30,7 @@ void cut_into_passes(Plan& plan, const isa::Target& target) {
   plan.panels_per_pass = even_block(std::min(plan.group_panels, plan.block_panels), pass_bytes / plan.panel_bytes);
   const Index all_bytes = plan.problem.filter.window.taps() * plan.work.panels * plan.panel_bytes;
   plan.spec.panels.fetches_ahead = is_fused && all_bytes > pass_bytes;
-  plan.spec.panels.streams_weights = all_bytes > target.tuning.product.prefetch_bytes;
+  plan.spec.panels.streams_weights = all_bytes > target.of_l1(tuning.l1_share);
 }
 
 }  // namespace

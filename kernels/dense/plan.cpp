@@ -54,12 +54,13 @@ void cut_into_passes(Plan& plan, const isa::Target& target, Packing packing) {
   const bool is_one_tile = has_few_pixels && pixels <= plan.tile_pixels;
   plan.panels_per_pass = is_one_tile ? plan.group_panels : choose_panels_per_pass(plan, target, has_few_pixels);
 
-  // Even weights that stay in L1 have to arrive, in a network from memory. But fused products of one pixel are bound by
-  // their loads, which prefetches would double. That only pays for weights beyond L2.
+  // Fused products of one pixel are bound by their loads, and prefetches would double them. That only pays beyond L2.
   const bool is_fused = target.dot == isa::Dot::fused;
-  const bool is_bound_by_loads = is_fused && is_one_tile && pixels == 1;
-  const Index near_bytes = is_bound_by_loads ? target.of_l2(tuning.dense.l2_share) : tuning.product.prefetch_bytes;
-  plan.spec.panels.streams_weights = plan.work.panels * plan.panel_bytes > near_bytes;
+  const Index near_bytes = is_fused && is_one_tile && pixels == 1 ? target.of_l2(tuning.dense.l2_share)
+                                                                  : target.of_l1(tuning.dense.l1_share);
+  // Even passes that stay in L1 have to arrive there, unless each has just been packed.
+  const Index panels = is_packed ? plan.work.panels : plan.panels_per_pass;
+  plan.spec.panels.streams_weights = panels * plan.panel_bytes > near_bytes;
   // Paired dot products are slow enough for memory to keep up.
   plan.spec.panels.fetches_ahead = is_packed && is_fused && plan.panels_per_pass < plan.group_panels;
 }

@@ -60,7 +60,7 @@ bool suits_long_steps(const Format& format, const Filter& filter, const isa::Tar
          (channels <= target.lanes() || steps_saved >= target.tuning.direct.least_steps_saved);
 }
 
-/// A single tile of the dense family then does that faster. With fewer outputs, it would wait for its own sums.
+/// The dense family streams them faster, in a single tile. With fewer outputs, that tile would wait for its own sums.
 bool only_streams_weights(const Filter& filter, Index pixels, const isa::Target& target) {
   const isa::ProductTuning& tuning = target.tuning.product;
   return pixels <= tuning.most_exact_pixels && filter.group_outputs >= tuning.most_panel_vectors * target.lanes() &&

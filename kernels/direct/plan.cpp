@@ -53,11 +53,12 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .panel_bytes = regular_panel_bytes(format, target, panel_channels)};
   // The taps are counted in each call, so filters of any size share their code.
   plan.spec.format.runs = 1;
+  const isa::DenseTuning& tuning = target.tuning.dense;
   const Index all_bytes = plan.work.panels * plan.panel_bytes;
-  plan.spec.streams_weights = all_bytes > target.tuning.product.prefetch_bytes;
+  plan.spec.streams_weights = all_bytes > target.of_l1(tuning.l1_share);
   // As in the dense family, only fused products outrun memory.
-  plan.spec.fetches_ahead = target.dot == isa::Dot::fused && plan.work.panels > 1 &&
-                            all_bytes > target.of_l2(target.tuning.dense.regular_l2_share);
+  plan.spec.fetches_ahead =
+      target.dot == isa::Dot::fused && plan.work.panels > 1 && all_bytes > target.of_l2(tuning.regular_l2_share);
   for_each_region(filter.window, problem.batch,
                   [&](const Region& region) { plan.regions.push_back(walked(region, problem)); });
   return plan;
