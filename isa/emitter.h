@@ -172,8 +172,8 @@ class Emitter : public Assembler {
   void load_segments(Vector to, const Address& from, Index stride, int count, int bytes = segment_bytes);
   /// Replaces one segment but the first.
   void insert_segment(Vector to, int segment, const Operand& from);
-  /// Loads `count` elements of 1, 2 or 4 bytes, `stride` bytes apart, to lie side by side. The rest is zeroed.
-  void gather(Vector to, const Address& from, Index stride, int element_bytes, int count);
+  /// Loads `count` pieces to lie side by side. Their size is a power of two. The rest is zeroed.
+  void gather(Vector to, int count, int piece_bytes, FunctionRef<Address(int)> address_of);
 
   void store(const Address& to, Vector from);
   void store_partial(const Address& to, Vector from, int bytes);

@@ -39,7 +39,7 @@ void extract(Encoder& x, const xbyak::Address& to, const xbyak::Xmm& low, int si
 
 }  // namespace
 
-/// Into the first segment, at a multiple of the size.
+/// Into the first segment, at a multiple of the size. Eight bytes go into its upper half.
 void Emitter::insert(Vector to, int offset, const Address& from, int bytes) {
   Encoder& x = x86();
   const xbyak::Xmm low(to.number);
@@ -54,6 +54,7 @@ void Emitter::insert(Vector to, int offset, const Address& from, int bytes) {
   if (bytes == 1) x.legacy ? x.pinsrb(low, x.of(from), element) : x.vpinsrb(low, low, x.of(from), element);
   if (bytes == 2) x.legacy ? x.pinsrw(low, x.of(from), element) : x.vpinsrw(low, low, x.of(from), element);
   if (bytes == 4) x.legacy ? x.pinsrd(low, x.of(from), element) : x.vpinsrd(low, low, x.of(from), element);
+  if (bytes == 8) x.legacy ? x.movhps(low, x.of(from)) : x.vmovhps(low, low, x.of(from));
 }
 
 void Emitter::insert_segment(Vector to, int segment, const Operand& from) {
@@ -140,19 +141,26 @@ void Emitter::load_segments(Vector to, const Address& from, Index stride, int co
   }
 }
 
-void Emitter::gather(Vector to, const Address& from, Index stride, int element_bytes, int count) {
-  const int per_segment = segment_bytes / element_bytes;
+void Emitter::gather(Vector to, int count, int piece_bytes, FunctionRef<Address(int)> address_of) {
+  const int per_segment = std::max(segment_bytes / piece_bytes, 1);
   const auto gather_segment = [&](Vector into, int first) {
-    zero(into);
-    for (int element = first; element < std::min(count, first + per_segment); ++element) {
-      insert(into, (element - first) * element_bytes, from + element * stride, element_bytes);
+    load_partial(into, address_of(first), piece_bytes);
+    for (int piece = first + 1; piece < std::min(count, first + per_segment); ++piece) {
+      insert(into, (piece - first) * piece_bytes, address_of(piece), piece_bytes);
     }
   };
   gather_segment(to, 0);
   for (int first = per_segment; first < count; first += per_segment) {
-    const auto gathered = vector();
-    gather_segment(gathered, first);
-    insert_segment(to, first / per_segment, gathered);
+    if (piece_bytes > segment_bytes) {
+      const xbyak::Zmm whole(to.number);
+      x86().vinserti64x4(whole, whole, x86().of(address_of(first)), 1);
+    } else if (piece_bytes == segment_bytes) {
+      insert_segment(to, first, address_of(first));
+    } else {
+      const auto gathered = vector();
+      gather_segment(gathered, first);
+      insert_segment(to, first / per_segment, gathered);
+    }
   }
 }
 

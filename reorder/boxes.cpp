@@ -29,9 +29,12 @@ Index columns_up_to(const NestPlan& planned, Index most) {
 /// only some of the cache's sets.
 Index crowding_of(const Loop& loop, int stream) { return std::gcd(loop.pitches[stream], Index{page_bytes}); }
 
+/// What a plane has for each of its rows and columns.
+Index elements_per_place(const Spec& spec) { return count_iterations(spec.short_loops) * spec.inner_rows.extent; }
+
 /// With as many planes as it takes to hide a call.
 BoxSize box_of(const NestPlan& planned, const isa::ReorderTuning& tuning, Index rows, Index columns) {
-  const Index plane = count_iterations(planned.spec.short_loops) * rows * columns;
+  const Index plane = elements_per_place(planned.spec) * rows * columns;
   return {even_block(planned.inner[0].extent, tuning.box_elements / plane), rows, columns};
 }
 
@@ -52,7 +55,7 @@ void widen_planes(NestPlan& planned, const Loop& loop) {
 
 Index count_in_planes(const NestPlan& planned) {
   const auto& [planes, rows, columns] = planned.inner;
-  return planes.extent * count_iterations(planned.spec.short_loops) * rows.extent * columns.extent;
+  return planes.extent * elements_per_place(planned.spec) * rows.extent * columns.extent;
 }
 
 /// The planes are the first loop from the inside that makes a call worth its cost.
@@ -161,7 +164,7 @@ BoxSize plan_plain_boxes(NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   take_planes(planned, tuning);
   const Index columns = columns_up_to(planned, tuning.box_elements);
-  const Index rows = rows_up_to(planned, tuning.box_elements / columns);
+  const Index rows = rows_up_to(planned, tuning.box_elements / columns / planned.spec.inner_rows.extent);
   return box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);
 }
 

@@ -31,13 +31,15 @@ void Converter::convert() const {
   }
 }
 
-void Converter::with_stream(int stream, WithOperand body) const {
+void Converter::load_unless_held(Vector operand, int stream, std::size_t index) const {
   const TileAccess& access = *streams_[stream];
+  if (index == 0 || !access.repeats(slots_[index - 1], slots_[index])) access.load_row(operand, slots_[index]);
+}
+
+void Converter::with_stream(int stream, WithOperand body) const {
   const auto operand = emit_.vector();
   for (std::size_t index = 0; index < values_.size(); ++index) {
-    if (index == 0 || access.address_of(slots_[index]) != access.address_of(slots_[index - 1]) ||
-        slots_[index].count > slots_[index - 1].count)
-      access.load_row(operand, slots_[index]);
+    load_unless_held(operand, stream, index);
     body(index, operand);
   }
 }
@@ -82,10 +84,9 @@ void Converter::multiply_and_add_zero_point() const {
 void Converter::estimate_quotients() const {
   const isa::Vectors estimates = emit_.vectors(static_cast<int>(values_.size()));
   {
-    const TileAccess& addends = *streams_[Stream::dst_addend];
     const auto addend = emit_.vector();
     with_stream(Stream::estimate_factor, [&](std::size_t index, Vector factor) {
-      if (index == 0 || !addends.is_uniform()) addends.load_row(addend, slots_[index]);
+      load_unless_held(addend, Stream::dst_addend, index);
       emit_.estimate_multiply_add(estimates[static_cast<int>(index)], values_[index], factor, addend);
       emit_.apply(Unary::round_to_i32, estimates[static_cast<int>(index)]);
     });

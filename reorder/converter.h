@@ -23,6 +23,8 @@ class Converter {
   /// Emits what happens to vector `index`, given a register with its values of a stream.
   using WithOperand = FunctionRef<void(std::size_t index, isa::Vector operand)>;
 
+  /// The operand has the values for the vector before, if there is one.
+  void load_unless_held(isa::Vector operand, int stream, std::size_t index) const;
   void with_stream(int stream, WithOperand body) const;
   /// Does nothing if the conversion does not read the stream.
   void apply_stream(isa::Op op, int stream) const;

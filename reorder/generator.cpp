@@ -41,7 +41,8 @@ class Generator {
   void emit_plane(std::span<const Loop> short_loops) {
     if (short_loops.empty()) {
       emit_axis(spec_.rows, &Arguments::rows, [&](int rows) {
-        emit_axis(spec_.columns, &Arguments::columns, [&](int columns) { emit_tile(rows, columns); });
+        emit_axis(spec_.columns, &Arguments::columns,
+                  [&](int columns) { emit_tile(rows * static_cast<int>(spec_.inner_rows.extent), columns); });
       });
       return;
     }

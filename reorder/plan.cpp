@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "base/aligned.h"
 #include "base/names.h"
@@ -98,16 +99,13 @@ class NestPlanner {
     return true;
   }
 
-  /// Whether every stream that is loaded has whole segments for a row. Values may also be one for each row, or for all.
-  [[nodiscard]] bool rows_fill_segments(const Loop& rows, const Loop& columns) const {
-    const Spec& spec = planned_.spec;
+  /// Whether several rows fill a vector, and each stream has a row's elements side by side, or one for them all.
+  [[nodiscard]] bool rows_share_vectors(const Loop& columns) const {
     for (int stream = 0; stream < Stream::count; ++stream) {
-      const bool fills_rows = columns.pitches[stream] == 0 &&
-                              (rows.pitches[stream] == 0 || (rows.pitches[stream] == 4 && stream != Stream::src));
-      if (stream != Stream::dst && columns.pitches[stream] != 4 && !fills_rows) return false;
+      const Index pitch = columns.pitches[stream];
+      if (pitch != 0 && pitch != size_of(planned_.spec.conversion.type_of(stream))) return false;
     }
-    return !spec.copies_bytes && !spec.conversion.sum && src_bytes_ == 4 && columns.extent % 4 == 0 &&
-           target_.lanes() % columns.extent == 0;
+    return !planned_.spec.copies_bytes && target_.lanes() % columns.extent == 0;
   }
 
   void plan_by_row(const Loop& columns) {
@@ -115,12 +113,16 @@ class NestPlanner {
     spec.copies_bytes = spec.conversion.is_copy() && columns.pitches[Stream::dst] == dst_bytes_ &&
                         (spec.is_padding || columns.pitches[Stream::src] == src_bytes_);
     const int per_vector = spec.copies_bytes ? target_.vector_bytes / dst_bytes_ : target_.lanes();
-    const Loop rows = take_innermost(planned_.outer);
+    Loop rows = take_innermost(planned_.outer);
     // Short rows fill a group together.
     Index tile_rows = is_near(rows) ? std::max<Index>(group / ceil_div(columns.extent, per_vector), 1) : 1;
-    if (tile_rows > 1 && rows_fill_segments(rows, columns)) {
+    if (tile_rows > 1 && rows_share_vectors(columns)) {
       spec.rows_per_vector = static_cast<int>(per_vector / columns.extent);
       tile_rows *= spec.rows_per_vector;
+    }
+    if (tile_rows / rows.extent > 1 && !planned_.outer.empty() && is_near(planned_.outer.back())) {
+      tile_rows /= rows.extent;
+      spec.inner_rows = std::exchange(rows, take_innermost(planned_.outer));
     }
     set_tile(rows, tile_rows, columns, is_near(columns) ? group * per_vector : 1);
   }

@@ -42,6 +42,12 @@ struct Conversion {
   }
   [[nodiscard]] bool fuses() const { return dst_scale && dst_zero_point && rounding == Rounding::reciprocal_fused; }
 
+  /// Values of any 32 bits move as f32 do.
+  [[nodiscard]] DataType type_of(int stream) const {
+    if (stream == Stream::src) return src_type;
+    return stream == Stream::dst ? dst_type : DataType::f32;
+  }
+
   [[nodiscard]] bool reads(int stream) const {
     return std::array<bool, Stream::count>{true,      true,           src_scale,   src_zero_point,
                                            dst_scale, dst_zero_point, estimates(), estimates() || adds_float()}[stream];
@@ -94,11 +100,13 @@ struct Spec {
   bool is_padding = false;    ///< It writes zero bytes, and reads nothing.
   bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
   int block_bytes = 0;        ///< If not 0, the destination is contiguous in blocks of this size, whose rest is zeroed.
-  int rows_per_vector = 1;    ///< More if whole segments of 32-bit elements are all that a row has.
+  int rows_per_vector = 1;    ///< More if the columns of several fill one.
   bool fetches_rows = false;  ///< Whether a transpose fetches ahead along the rows of its other side.
   /// What each plane runs around its rows, outermost first. Blocked weights have many loops, each too short for a call.
   std::vector<Loop> short_loops{};
   TileAxis rows{};
+  /// A loop that is too short to fill a tile. Each step along `rows` then gives the tile a row for each iteration.
+  Loop inner_rows{};
   TileAxis columns{};
 
   auto operator<=>(const Spec&) const = default;

@@ -1,6 +1,8 @@
 #include "reorder/tile_access.h"
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "isa/lanes.h"
 
@@ -14,11 +16,6 @@ using isa::Vector;
 using isa::VectorSpan;
 
 constexpr int segment_lanes = 4;
-
-DataType type_of(const Spec& spec, int stream) {
-  if (stream == Stream::src) return spec.conversion.src_type;
-  return stream == Stream::dst ? spec.conversion.dst_type : DataType::f32;
-}
 
 /// Leaves the bits as an s16. Rounding could carry a NaN into infinity or the sign, so NaN is made quiet instead.
 void round_to_bf16(isa::Emitter& emit, Vector value) {
@@ -37,10 +34,12 @@ void round_to_bf16(isa::Emitter& emit, Vector value) {
 
 TileAccess::TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Scalar base)
     : emit_(emit),
-      type_(type_of(spec, stream)),
+      type_(spec.conversion.type_of(stream)),
       bytes_(size_of(type_)),
       base_(base),
       row_pitch_(spec.rows.pitches[stream]),
+      inner_rows_(spec.inner_rows.extent),
+      inner_row_pitch_(spec.inner_rows.pitches[stream]),
       column_pitch_(spec.columns.pitches[stream]),
       has_slack_(stream != Stream::src && stream != Stream::dst) {}
 
@@ -66,6 +65,13 @@ void TileAccess::narrow(VectorSpan values) const {
   isa::pack(emit_, values, bytes_ == 1 ? type_ : DataType::s16);
 }
 
+bool TileAccess::repeats(const Slot& last, const Slot& next) const {
+  for (int row = 0; row < next.rows; ++row) {
+    if (address_of(next.row + row, next.column) != address_of(last.row + row, last.column)) return false;
+  }
+  return is_uniform() || (next.count <= last.count && next.rows <= last.rows);
+}
+
 void TileAccess::load_row(Vector value, const Slot& slot) const {
   const isa::Address first = address_of(slot);
   if (slot.rows > 1 && !is_uniform()) {
@@ -77,26 +83,41 @@ void TileAccess::load_row(Vector value, const Slot& slot) const {
     expand(value);
     emit_.permute(value, [](int /*lane*/) { return 0; });
   } else if (column_pitch_ != bytes_) {
-    emit_.gather(value, first, column_pitch_, bytes_, slot.count);
+    emit_.gather(value, slot.count, bytes_, [&](int column) { return first + column * column_pitch_; });
     expand(value);
-  } else if (is_integer(type_) && bytes_ < 4) {
-    emit_.load_widened(value, first, type_, 4, slot.count);
   } else {
-    emit_.load_partial(value, first, has_slack_ ? emit_.vector_bytes() : slot.count * bytes_);
+    load_run(value, first, slot.count);
+  }
+}
+
+void TileAccess::load_run(Vector value, const isa::Address& first, int count) const {
+  if (is_integer(type_) && bytes_ < 4) {
+    emit_.load_widened(value, first, type_, 4, count);
+  } else {
+    emit_.load_partial(value, first, has_slack_ ? emit_.vector_bytes() : count * bytes_);
     expand(value);
   }
 }
 
+int TileAccess::rows_in_a_run(const Slot& slot, int row_bytes) const {
+  int run = static_cast<int>(std::bit_ceil<unsigned>(slot.rows));
+  for (int row = 1; row < slot.rows; ++row) {
+    if (address_of(slot.row + row, 0) != address_of(slot.row + row - 1, 0) + row_bytes) run = std::gcd(run, row);
+  }
+  return run >= slot.rows ? slot.rows : std::gcd(run, slot.rows);
+}
+
 void TileAccess::load_rows(Vector value, const Slot& slot) const {
-  if (column_pitch_ == 0) {
-    emit_.load(value, address_of(slot));
-    emit_.permute(value, [&](int lane) { return lane / slot.count; });
-    return;
+  const int per_row = column_pitch_ == 0 ? 1 : slot.count;
+  const int run = rows_in_a_run(slot, per_row * bytes_);
+  if (run == slot.rows) {
+    load_run(value, address_of(slot), run * per_row);
+  } else {
+    emit_.gather(value, slot.rows / run, run * per_row * bytes_,
+                 [&](int piece) { return address_of(slot.row + piece * run, 0); });
+    expand(value);
   }
-  load_row(value, {.row = slot.row, .count = slot.count});
-  for (int lane = slot.count; lane < slot.rows * slot.count; lane += segment_lanes) {
-    emit_.insert_segment(value, lane / segment_lanes, address_of(slot.row + lane / slot.count, lane % slot.count));
-  }
+  if (column_pitch_ == 0) emit_.permute(value, [&](int lane) { return lane / slot.count; });
 }
 
 void TileAccess::store_rows(VectorSpan values, Slots slots) const {

@@ -25,11 +25,12 @@ class TileAccess {
   TileAccess(isa::Emitter& emit, const Spec& spec, int stream, isa::Scalar base);
 
   [[nodiscard]] isa::Address address_of(int row, int column) const {
-    return at(base_, row * row_pitch_ + column * column_pitch_);
+    return at(base_, row / inner_rows_ * row_pitch_ + row % inner_rows_ * inner_row_pitch_ + column * column_pitch_);
   }
   [[nodiscard]] isa::Address address_of(const Slot& slot) const { return address_of(slot.row, slot.column); }
 
-  [[nodiscard]] bool is_uniform() const { return row_pitch_ == 0 && column_pitch_ == 0; }
+  /// Whether a vector that was loaded for one slot has all that the next needs.
+  [[nodiscard]] bool repeats(const Slot& last, const Slot& next) const;
 
   void load_row(isa::Vector value, const Slot& slot) const;
   /// Up to four vectors.
@@ -51,7 +52,11 @@ class TileAccess {
   [[nodiscard]] int rows_per_quarter() const { return 4 / bytes_; }
 
  private:
+  [[nodiscard]] bool is_uniform() const { return row_pitch_ == 0 && inner_row_pitch_ == 0 && column_pitch_ == 0; }
+  /// The most of a slot's rows that lie side by side in memory, in each run of that many.
+  [[nodiscard]] int rows_in_a_run(const Slot& slot, int row_bytes) const;
   void load_rows(isa::Vector value, const Slot& slot) const;
+  void load_run(isa::Vector value, const isa::Address& first, int count) const;
   /// Lane `i` of each segment takes the element at byte `byte_of(i)` of that segment of the chunks, laid end to end.
   void pick(isa::Vector value, isa::VectorSpan chunks, FunctionRef<int(int)> byte_of) const;
   /// Byte `i` of each segment takes byte `byte_of(i)` likewise, or 0 if that is negative.
@@ -66,6 +71,8 @@ class TileAccess {
   int bytes_;
   isa::Scalar base_;
   Index row_pitch_;
+  Index inner_rows_;
+  Index inner_row_pitch_;
   Index column_pitch_;
   bool has_slack_;  ///< Whether reading beyond the last element is safe.
 };

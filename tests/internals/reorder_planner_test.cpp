@@ -156,6 +156,20 @@ TEST(ReorderPlan, BlockedWeightsTakeFewCalls) {
   }
 }
 
+TEST(ReorderPlan, NarrowBlocksFillFourVectors) {
+  const Dims dims{1, 64, 14, 14};
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const DataType type : {DataType::u8, DataType::bf16, DataType::f32}) {
+      for (const char* to : {"nChw8c", "nChw16c", "nhwc"}) {
+        const reorder::Spec spec =
+            reorder::make_plan({{dims, type, "nChw4c"}, {dims, DataType::s8, to}, {}}, target).nests.at(0).spec;
+        EXPECT_EQ(spec.rows_per_vector * 4, target.lanes()) << name << " to " << to;
+        EXPECT_EQ(spec.rows.size * spec.inner_rows.extent, 4 * spec.rows_per_vector) << name << " to " << to;
+      }
+    }
+  }
+}
+
 TEST(ReorderPlan, CopiesFourInputsAsOneElement) {
   const Dims dims{64, 64, 3, 3};
   for (const auto& [name, isa, target] : all_instruction_sets()) {

@@ -163,12 +163,14 @@ TEST_P(EachTarget, LoadsSegments) {
 }
 
 TEST_P(EachTarget, GathersEveryCount) {
-  constexpr int stride = 7;
-  for (const int bytes : {1, 2, 4}) {
+  for (int bytes = 1; bytes <= vector_bytes_; bytes *= 2) {
+    const int stride = bytes + 6;
     for (int count = 1; count * bytes <= vector_bytes_; ++count) {
-      check({.name = join({count, " elements of ", bytes}),
-             .emit = [&](Emitter& emit, VectorSpan v,
-                         const Address& memory) { emit.gather(v[0], memory, stride, bytes, count); },
+      check({.name = join({count, " pieces of ", bytes}),
+             .emit =
+                 [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                   emit.gather(v[0], count, bytes, [&](int piece) { return memory + piece * stride; });
+                 },
              .model = loads(count, bytes, stride, bytes),
              .memory_bytes = (count - 1) * stride + bytes,
              .rounds = 2});

@@ -121,6 +121,27 @@ TEST(ReorderBlocks, PaddingIsZeroedAndBlocksNeedNotDivideEachOther) {
   }
 }
 
+/// Several blocks share a vector, and a tile takes several pixels if each has few. Values may change along either.
+TEST(ReorderBlocks, NarrowBlocksWithValuesAlongAnyAxes) {
+  const auto placements = std::span(all_placements).first(2);
+  int turn = 0;
+  for (const int block : {2, 4, 8}) {
+    const std::string narrow = "aBc" + std::to_string(block) + "b";
+    for (const int blocks : {2, 3, 4, 5, 7, 19}) {
+      for (const int axes : {0, 1, 2, 4, 6}) {
+        const Dims dims{2, block * blocks, 1 + ++turn % 23};
+        const Types types = size_pairs[turn % 9];
+        ReorderProblem problem = between(dims, types, narrow.c_str(), "acb", Axes::from_mask(axes));
+        expect_right(problem, placements);
+        problem.options.sum = true;
+        expect_right(problem, placements);
+        expect_right(between(dims, types, "acb", narrow.c_str(), Axes::from_mask(axes)), placements);
+        expect_right(copying(dims, types.src, narrow.c_str(), "acb"), placements);
+      }
+    }
+  }
+}
+
 TEST(ReorderBlocks, PacksWeightsWithCompensation) {
   for (const Dims& dims : {Dims{32, 32, 3, 3}, Dims{19, 7, 3, 3}, Dims{33, 70, 1, 1}}) {
     for (const char* layout : {"OIhw4i16o4i", "OIhw2i8o4i", "hwio", "oihw"}) {
