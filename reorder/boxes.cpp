@@ -156,7 +156,9 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
   if (dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
-  return rows_up_to(planned, std::max(target.of_l1(tuning.l1_share) / crowding, for_a_call));
+  // L1 has room beyond the share for the rest of a tile. With a tile less, short runs can take twice as long.
+  const Index for_l1 = round_up(target.of_l1(tuning.l1_share) / crowding, std::max(planned.spec.rows.size, 1));
+  return rows_up_to(planned, std::max(for_l1, for_a_call));
 }
 
 /// Other boxes are small enough to share out.

@@ -133,6 +133,17 @@ TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, CrowdedBlocksFillHalfOfTwelveWaysWhateverTheTile) {
+  for (auto [name, isa, target] : all_instruction_sets()) {
+    target.l1_bytes = Index{48} * 1024;
+    for (const char* from : {"nChw8c", "nChw16c"}) {
+      const Index blocks = first_box({1, 1024, 32, 32}, DataType::f32, from, "nhwc", target).back().size();
+      EXPECT_GE(blocks, 6) << name << " from " << from;
+      EXPECT_LE(blocks, 12) << name << " from " << from;
+    }
+  }
+}
+
 TEST(ReorderPlan, TransposesOfFewChannelsReadLongRunsOfOneImage) {
   const Dims dims{32, 10, 60, 120};
   for (const auto& [name, isa, target] : all_instruction_sets()) {
