@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "isa/lanes.h"
 
@@ -100,11 +99,12 @@ void TileAccess::load_run(Vector value, const isa::Address& first, int count) co
 }
 
 int TileAccess::rows_in_a_run(const Slot& slot, int row_bytes) const {
-  int run = static_cast<int>(std::bit_ceil<unsigned>(slot.rows));
+  int run = slot.rows;
   for (int row = 1; row < slot.rows; ++row) {
-    if (address_of(slot.row + row, 0) != address_of(slot.row + row - 1, 0) + row_bytes) run = std::gcd(run, row);
+    if (address_of(slot.row + row, 0) != address_of(slot.row + row - 1, 0) + row_bytes)
+      run = 1 << std::countr_zero<unsigned>(run | row);
   }
-  return run >= slot.rows ? slot.rows : std::gcd(run, slot.rows);
+  return run;
 }
 
 void TileAccess::load_rows(Vector value, const Slot& slot) const {

@@ -53,7 +53,8 @@ class TileAccess {
 
  private:
   [[nodiscard]] bool is_uniform() const { return row_pitch_ == 0 && inner_row_pitch_ == 0 && column_pitch_ == 0; }
-  /// The most of a slot's rows that lie side by side in memory, in each run of that many.
+  /// All of a slot's rows if they lie side by side in memory. If not, the largest power of two that cuts them into such
+  /// runs, since `gather` takes no other size.
   [[nodiscard]] int rows_in_a_run(const Slot& slot, int row_bytes) const;
   void load_rows(isa::Vector value, const Slot& slot) const;
   void load_run(isa::Vector value, const isa::Address& first, int count) const;
