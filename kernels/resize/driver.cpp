@@ -1,6 +1,7 @@
 #include "kernels/resize/driver.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/aligned.h"
 #include "kernels/combination.h"
@@ -11,13 +12,26 @@ namespace {
 /// The work's rows are rows of outputs, or stretches of long ones.
 constexpr Index stretch_pixels = 1024;
 
+TileGrid<4> rows_of(const ResizeProblem& problem) {
+  const auto& [depth, height, width] = problem.axes;
+  return {{problem.batch, depth.output(), height.output(), width.output()}, {1, 1, 1, stretch_pixels}};
+}
+
+/// The code runs along the last axis. If that has one pixel, as when a signal is stored as a column, the others move
+/// up. Not so for blends, which round in another order along the last axis.
+ResizeProblem without_trailing_points(ResizeProblem problem) {
+  const auto is_point = [](const ResizeAxis& axis) { return axis.input == 1 && axis.output() == 1; };
+  auto axes = std::views::reverse(problem.axes);
+  if (!problem.is_linear) std::ranges::rotate(axes, std::ranges::find_if_not(axes, is_point));
+  return problem;
+}
+
 Work work_of(const ResizeProblem& problem, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const double each = problem.is_linear ? real(ceil_div(problem.channels, target.lanes())) * cycles.output
                                         : real(ceil_div(problem.channels, target.vector_bytes)) * cycles.move;
   const Work by_pixel{.rows = problem.output_pixels(), .cycles_each = each + real(problem.channels) * cycles.cold_byte};
-  const Index width = problem.axes[2].output();
-  return by_pixel.in_rows(by_pixel.rows / width * ceil_div(width, stretch_pixels));
+  return by_pixel.in_rows(rows_of(problem).count());
 }
 
 class Driver final : public ResizeKernel {
@@ -25,7 +39,8 @@ class Driver final : public ResizeKernel {
   Driver(const ResizeProblem& problem, const isa::Target& target, isa::SharedCode code)
       : Kernel(target.name, problem.is_linear ? "resize_linear" : "resize_nearest", work_of(problem, target)),
         problem_(problem),
-        code_(std::move(code)) {
+        code_(std::move(code)),
+        rows_(rows_of(problem)) {
     const std::vector<Sample>& samples = problem.axes[2].samples;
     weights_.resize(samples.size());
     std::ranges::transform(samples, weights_.begin(), &Sample::weight);
@@ -47,31 +62,31 @@ class Driver final : public ResizeKernel {
                         .src_zero_point = static_cast<float>(call.src_zero_point),
                         .ratio = call.ratio,
                         .dst_zero_point = in_both_words(call.dst_zero_point)};
-    for (Index number = share.rows.begin; number < share.rows.end; ++number) {
-      const Index stretches = std::ssize(first_spans_) - 1;
-      const Index stretch = number % stretches;
-      const Index output_row = number / stretches;
-      const Sample& row = height.samples[output_row % height.output()];
-      const Sample& plane = depth.samples[output_row / height.output() % depth.output()];
-      const Index first_plane = output_row / height.output() / depth.output() * depth.input;
+    rows_.for_each(share.rows, [&](const TileGrid<4>::Tile& place) {
+      const auto& [images, planes, rows, columns] = place;
+      const Index stretch = columns.begin / stretch_pixels;
+      const Index output_row = (images.begin * depth.output() + planes.begin) * height.output() + rows.begin;
+      const Sample& row = height.samples[rows.begin];
+      const Sample& plane = depth.samples[planes.begin];
       for (std::size_t corner = 0; corner < arguments.rows.size(); ++corner) {
-        const Index z = first_plane + (corner < 2 ? plane.first : plane.second);
+        const Index z = images.begin * depth.input + (corner < 2 ? plane.first : plane.second);
         const Index y = corner % 2 == 0 ? row.first : row.second;
         arguments.rows[corner] = call.src + (z * height.input + y) * width.input * problem_.src_pitch;
       }
-      arguments.dst = call.dst + (output_row * width.output() + stretch * stretch_pixels) * problem_.dst_pitch;
+      arguments.dst = call.dst + (output_row * width.output() + columns.begin) * problem_.dst_pitch;
       arguments.spans = &spans_[first_spans_[stretch]];
       arguments.span_count = first_spans_[stretch + 1] - first_spans_[stretch];
-      arguments.weights = &weights_[stretch * stretch_pixels];
+      arguments.weights = &weights_[columns.begin];
       arguments.row_weight = row.weight;
       arguments.plane_weight = plane.weight;
       code_->call(Spec::row, arguments);
-    }
+    });
   }
 
  private:
   ResizeProblem problem_;
   isa::SharedCode code_;
+  TileGrid<4> rows_;
   Aligned<float> weights_;
   Aligned<Span> spans_;
   std::vector<Index> first_spans_;  ///< Of each stretch, and then the end.
@@ -89,7 +104,7 @@ Spec spec_for(const ResizeProblem& problem) {
 
 std::unique_ptr<ResizeKernel> make_kernel(const ResizeProblem& problem, const isa::Target& target,
                                           isa::SharedCode code) {
-  return std::make_unique<Driver>(problem, target, std::move(code));
+  return std::make_unique<Driver>(without_trailing_points(problem), target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::resize

@@ -58,6 +58,20 @@ TEST(Resize, LongRowsAreCutIntoStretches) {
   }
 }
 
+TEST(Resize, SignalsStoredAsColumns) {
+  for (const ResizeMode mode : {ResizeMode::floor, ResizeMode::linear}) {
+    for (const auto& [input, output] : {std::pair<Dims, Dims>{{700, 1}, {1500, 1}},
+                                        {{3, 9, 1}, {5, 4, 1}},
+                                        {{9, 1, 1}, {20, 1, 1}},
+                                        {{9, 1}, {4, 3}},
+                                        {{1, 1}, {1, 1}}}) {
+      const ResizeDesc desc{mode, Coordinates::half_pixel, DataType::u8, 2, 19, input, output};
+      EXPECT_TRUE(mode == ResizeMode::linear ? matches_portable(desc, {{0.3F, 9}, {0.4F, 20}})
+                                             : matches_portable(desc));
+    }
+  }
+}
+
 TEST(ResizeProperty, BackendsMatchPortable) {
   EXPECT_TRUE(holds_for_all(500, [](Chooser& choose) {
     ResizeDesc desc{.mode = choose.one_in(2) ? ResizeMode::linear : static_cast<ResizeMode>(choose.between(0, 3)),
