@@ -212,6 +212,17 @@ struct WinogradTuning {
   double products_per_added_byte = 10;
 };
 
+struct PoolingTuning {
+  /// More sums would leave an average too few registers to divide them.
+  Index most_tile_pixels = 8;
+  /// A tile's row of taps is written out.
+  Index most_tile_columns = 40;
+  /// The stretches of a long row must have room for a tile.
+  Index most_folded_pixels = 64;
+  /// With up to so many, a pixel spends much of its time on its loops.
+  int few_vectors = 2;
+};
+
 struct ElementwiseTuning {
   /// Elements in a row: enough to hide its start and end, and few enough to share out evenly.
   Index least_row = 256;
@@ -253,6 +264,7 @@ struct Tuning {
   DirectTuning direct{};
   DepthwiseTuning depthwise{};
   WinogradTuning winograd{};
+  PoolingTuning pooling{};
   ElementwiseTuning elementwise{};
   ReorderTuning reorder{};
 };

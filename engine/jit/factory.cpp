@@ -83,7 +83,7 @@ class Factory final : public KernelFactory {
 
   std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
                                                PlanReport& report) const override {
-    return pooling::make_kernel(problem, target_, code_for(pooling::spec_for(problem), report));
+    return pooling::make_kernel(problem, target_, code_for(pooling::spec_for(problem, target_), report));
   }
 
   std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,

@@ -1,8 +1,10 @@
 #include "kernels/pooling/driver.h"
 
 #include <algorithm>
+#include <numeric>
 #include <ranges>
 
+#include "base/pages.h"
 #include "kernels/combination.h"
 
 namespace qkiln::kernels::pooling {
@@ -20,13 +22,39 @@ PoolingProblem without_trailing_points(PoolingProblem problem) {
 /// The work's rows are rows of outputs, or stretches of long ones.
 TileGrid<4> rows_of(const PoolingProblem& problem) {
   constexpr Index most_pixels = 256;
-  return {{problem.batch, problem.window[0].output, problem.window[1].output, problem.window[2].output},
-          {1, 1, 1, most_pixels}};
+  const Index width = problem.window[2].output;
+  return {{problem.batch, problem.window[0].output, problem.window[1].output, width},
+          {1, 1, 1, even_block(width, most_pixels)}};
+}
+
+TileShape tile_for(const PoolingProblem& problem, const isa::Target& target) {
+  const isa::PoolingTuning& tuning = target.tuning.pooling;
+  const WindowAxis& axis = problem.window[2];
+  const Index outputs = axis.whole_windows().size();
+  if (outputs < 2) return {};
+  const int per_vector = channels_per_vector(problem.kind, target);
+  const bool has_no_gaps = problem.src_pitch == problem.channels && problem.dst_pitch == problem.channels;
+  if (axis.stride == 1 && has_no_gaps && problem.channels < std::min(per_vector / 2, isa::segment_bytes)) {
+    const Index filling = block_vectors * per_vector / problem.channels;
+    return {.pixels = static_cast<int>(std::min({outputs, filling, tuning.most_folded_pixels})), .is_folded = true};
+  }
+  const Index most = std::min(tuning.most_tile_pixels, (tuning.most_tile_columns - axis.kernel) / axis.stride + 1);
+  if (most < 2 || axis.kernel == 1 || axis.dilation > 1) return {};
+  // Windows that share no pixel gain only fewer loops, which a pixel of several vectors hardly notices.
+  const bool gains = axis.stride < axis.kernel || problem.channels <= tuning.few_vectors * per_vector;
+  const Index pixels = even_block(outputs, most);
+  // A tile comes back to its cache lines for each vector, so they must fit the sets of L1 that their pitch reaches.
+  const Index sets = Index{page_bytes} / std::gcd(problem.src_pitch, Index{page_bytes});
+  const bool fits = problem.window.taps() / axis.kernel <= sets * target.tuning.l1_ways / axis.span_of(pixels);
+  if (!gains || !fits) return {};
+  return {.pixels = static_cast<int>(pixels),
+          .taps = static_cast<int>(axis.kernel),
+          .stride = static_cast<int>(axis.stride)};
 }
 
 Work work_of(const PoolingProblem& problem, const isa::Target& target) {
-  const Index per_vector = problem.kind == PoolingKind::max ? target.vector_bytes : target.lanes();
-  const double loads = real(problem.window.taps()) * real(ceil_div(problem.channels, per_vector));
+  const double loads =
+      real(problem.window.taps()) * real(ceil_div(problem.channels, channels_per_vector(problem.kind, target)));
   const Work by_pixel{.rows = problem.batch * problem.window.output_pixels(),
                       .cycles_each = loads * target.tuning.cycles.move};
   return by_pixel.in_rows(rows_of(problem).count());
@@ -39,64 +67,90 @@ class Driver final : public PoolingKernel {
         problem_(problem),
         code_(std::move(code)),
         rows_(rows_of(problem)),
-        whole_windows_(problem.window[2].whole_windows()) {}
+        whole_windows_(problem.window[2].whole_windows()),
+        tile_(tile_for(problem, target)) {}
 
   void run(const PoolingCall& call, const Share& share) const override {
+    const auto& [src, dst] = call.values;
+    Arguments arguments{.multiplier = call.multiplier,
+                        .dst_zero_point = in_both_words(dst.zero_point),
+                        .src_zero_point = src.zero_point,
+                        .src_scale = src.scale,
+                        .dst_scale = dst.scale,
+                        .dst_offset = static_cast<float>(dst.zero_point)};
     rows_.for_each(share.rows, [&](const TileGrid<4>::Tile& row) {
+      Pixels start{row[0].begin, row[0].begin};
+      for (const int axis : {0, 1}) start = enter(start, axis, row[axis + 1].begin, arguments);
       for (Index column = row[3].begin; column < row[3].end;) {
         const bool is_whole = contains(whole_windows_, column);
         const Index count = is_whole ? std::min(whole_windows_.end, row[3].end) - column : 1;
-        pool(call, row[0].begin, {row[1].begin, row[2].begin, column}, count);
+        pool(call, enter(start, 2, column, arguments), count, arguments);
         column += count;
       }
     });
   }
 
  private:
-  void pool(const PoolingCall& call, Index image, const std::array<Index, 3>& first, Index count) const {
-    const auto& [src, dst] = call.values;
-    Arguments arguments{.dst_pitch = problem_.dst_pitch,
-                        .dst_zero_point = in_both_words(dst.zero_point),
-                        .src_zero_point = src.zero_point,
-                        .src_scale = src.scale,
-                        .dst_scale = dst.scale,
-                        .dst_offset = static_cast<float>(dst.zero_point)};
-    Index src_pixel = image;
-    Index dst_pixel = image;
-    Index src_pitch = problem_.window.input_pixels() * problem_.src_pitch;
-    Index taps = 1;
-    for (std::size_t number = 0; number < first.size(); ++number) {
-      const WindowAxis& axis = problem_.window[number];
-      const Range inside = axis.taps_inside(first[number]);
-      src_pixel = src_pixel * axis.input + axis.position(first[number], inside.begin);
-      dst_pixel = dst_pixel * axis.output + first[number];
-      src_pitch /= axis.input;
-      arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_pitch : 0};
-      taps *= inside.size();
-    }
-    arguments.src = call.src + src_pixel * problem_.src_pitch;
-    arguments.dst = call.dst + dst_pixel * problem_.dst_pitch;
-    arguments.pixels = {count, count > 1 ? problem_.window[2].stride * problem_.src_pitch : 0};
+  /// The first tap inside the image, and the output, counted along the axes so far.
+  struct Pixels {
+    Index src = 0;
+    Index dst = 0;
+  };
+
+  /// Goes on to an output along the next axis, and sets the loop over its taps.
+  [[nodiscard]] Pixels enter(const Pixels& outer, int number, Index output, Arguments& arguments) const {
+    const WindowAxis& axis = problem_.window[number];
+    const Range inside = axis.taps_inside(output);
+    arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_pitches_[number] : 0};
+    return {outer.src * axis.input + axis.position(output, inside.begin), outer.dst * axis.output + output};
+  }
+
+  void set_divisor(Arguments& arguments) const {
+    const Index taps = arguments.taps[0].count * arguments.taps[1].count * arguments.taps[2].count;
     if (problem_.kind == PoolingKind::average) {
       arguments.tap_count = static_cast<std::int32_t>(taps);
       arguments.multiplier = 1 / static_cast<float>(taps);
     } else if (problem_.kind == PoolingKind::global_average) {
-      arguments.initial_sum = static_cast<std::int32_t>(-taps * src.zero_point);
-      arguments.multiplier = call.multiplier;
+      arguments.initial_sum = static_cast<std::int32_t>(-taps * arguments.src_zero_point);
     } else {
       const bool counts_padding = problem_.kind == PoolingKind::rescaled_average_with_padding;
       arguments.divisor = static_cast<float>(counts_padding ? problem_.window.taps() : taps);
     }
-    code_->call(Spec::pixels, arguments);
+  }
+
+  void pool(const PoolingCall& call, const Pixels& first, Index count, Arguments& arguments) const {
+    set_divisor(arguments);
+    const Index step = count > 1 ? problem_.window[2].stride * problem_.src_pitch : 0;
+    const auto run = [&](isa::Entry<Arguments> entry, Index skipped, Index times, Index pixels) {
+      arguments.src = call.src + first.src * problem_.src_pitch + skipped * step;
+      arguments.dst = call.dst + (first.dst + skipped) * problem_.dst_pitch;
+      arguments.pixels = {times, pixels * step};
+      arguments.dst_pitch = (tile_.is_folded ? pixels : 1) * problem_.dst_pitch;
+      code_->call(entry, arguments);
+    };
+    if (tile_.pixels == 1 || count < tile_.pixels) {
+      run(Spec::pixels, 0, count, 1);
+      return;
+    }
+    run(Spec::tiles, 0, count / tile_.pixels, tile_.pixels);
+    // The last tile takes some outputs again.
+    if (count % tile_.pixels != 0) run(Spec::tiles, count - tile_.pixels, 1, tile_.pixels);
   }
 
   PoolingProblem problem_;
   isa::SharedCode code_;
   TileGrid<4> rows_;
   Range whole_windows_;
+  TileShape tile_;
+  std::array<Index, 3> src_pitches_{problem_.window[1].input * problem_.window[2].input * problem_.src_pitch,
+                                    problem_.window[2].input* problem_.src_pitch, problem_.src_pitch};
 };
 
 }  // namespace
+
+Spec spec_for(const PoolingProblem& problem, const isa::Target& target) {
+  return {problem.kind, problem.type, problem.channels, tile_for(without_trailing_points(problem), target)};
+}
 
 std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,
                                            isa::SharedCode code) {

@@ -6,9 +6,7 @@
 
 namespace qkiln::kernels::pooling {
 
-[[nodiscard]] inline Spec spec_for(const PoolingProblem& problem) {
-  return {.kind = problem.kind, .type = problem.type, .channels = problem.channels};
-}
+[[nodiscard]] Spec spec_for(const PoolingProblem& problem, const isa::Target& target);
 
 /// `code` is that of the problem's spec.
 [[nodiscard, gnu::cold]] std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem,

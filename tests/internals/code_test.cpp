@@ -122,7 +122,7 @@ TEST_P(GeneratedCode, OfPoolingAndElementwiseKeepsTheRules) {
       check(kernels::elementwise::Spec{kind, type, type});
     for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::global_average}) {
       for (const Index channels : {3, 1003})
-        check(kernels::pooling::Spec{.kind = kind, .type = type, .channels = channels});
+        check(kernels::pooling::Spec{kind, type, channels, {.pixels = 8, .taps = 3, .stride = 2}});
     }
   }
   EXPECT_EQ(instruction_sets_.contains("AVX512_VBMI_512"), target_.permutes_bytes);

@@ -120,6 +120,47 @@ TEST(Pooling, QuickKinds) {
   }
 }
 
+/// Rows of so many outputs between those that reach the padding.
+::testing::AssertionResult rows_follow_the_formula(std::int64_t channels, std::int64_t taps, std::int64_t stride,
+                                                   std::int64_t outputs) {
+  PoolingDesc desc{.type = outputs % 2 == 0 ? DataType::u8 : DataType::s8,
+                   .channels = channels,
+                   .input = {3, ((outputs - 1) * stride) + taps},
+                   .window = {2, taps},
+                   .stride = {1, stride},
+                   .padding = {{1, taps > stride ? stride : 0}, {0, taps - 1}}};
+  for (const PoolingKind kind : {PoolingKind::max, PoolingKind::average, PoolingKind::rescaled_average}) {
+    desc.kind = kind;
+    const PoolingValues rescale{{0.3F, 100}, {0.2F, 90}};
+    auto result = follows_the_formula(desc, kind == PoolingKind::rescaled_average ? rescale : PoolingValues{});
+    if (!result) return result;
+  }
+  return ::testing::AssertionSuccess();
+}
+
+TEST(Pooling, QuickTiles) {
+  for (const int channels : {1, 7, 83}) EXPECT_TRUE(rows_follow_the_formula(channels, 3, 1, 71));
+}
+
+TEST(Pooling, TilesOfEveryWidthAndRest) {
+  for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {2, 2}, {2, 5}, {37, 1}}) {
+    for (int outputs = 1; outputs <= 18; ++outputs) {
+      for (const int channels : {1, 3, 19, 70}) ASSERT_TRUE(rows_follow_the_formula(channels, taps, stride, outputs));
+    }
+  }
+}
+
+TEST(Pooling, TilesOfEveryChannelTail) {
+  for (int channels = 1; channels <= 130; ++channels)
+    ASSERT_TRUE(rows_follow_the_formula(channels, 3, 1, 15 + channels % 2));
+}
+
+TEST(Pooling, StretchesOfALongRowMayBeShorterThanATile) {
+  for (const int channels : {1, 19}) {
+    EXPECT_TRUE(follows_the_formula({PoolingKind::max, DataType::u8, 1, channels, {(256 * 256) + 5}, {3}}));
+  }
+}
+
 TEST(Pooling, SignalsStoredAsColumns) {
   for (const PoolingKind kind : windowed_kinds) {
     for (const PoolingDesc& desc : std::initializer_list<PoolingDesc>{
