@@ -5,11 +5,18 @@
 
 #include <cstddef>
 #include <memory>
+#include <numeric>
 #include <span>
+
+#include "base/arithmetic.h"
 
 namespace qkiln {
 
 inline constexpr std::size_t page_bytes = 4096;
+
+/// The room in L1 that each of some lines at this pitch takes up. With a multiple of a large power of two, they use
+/// only some of the cache's sets.
+constexpr Index crowding_of(Index pitch) { return std::gcd(pitch, Index{page_bytes}); }
 
 /// Uninitialized bytes that start at a cache line.
 ///

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <ranges>
 
 #include "base/arithmetic.h"
 #include "qkiln/tiles.h"
@@ -56,6 +57,18 @@ struct Window : std::array<WindowAxis, 3> {
   [[nodiscard]] std::array<Index, 4> adjacent_outputs() const {
     return {output_pixels(), (*this)[1].output * (*this)[2].output, (*this)[2].output, 1};
   }
+  /// Likewise from one input to the next.
+  [[nodiscard]] std::array<Index, 4> adjacent_inputs() const {
+    return {input_pixels(), (*this)[1].input * (*this)[2].input, (*this)[2].input, 1};
+  }
 };
+
+/// For code that runs along the last axis. While that is a single point, as when a signal is stored as a column, the
+/// others move up in their order.
+template <class Axes, class IsPoint>
+void move_trailing_points_first(Axes& axes, IsPoint is_point) {
+  auto backwards = std::views::reverse(axes);
+  std::ranges::rotate(backwards, std::ranges::find_if_not(backwards, is_point));
+}
 
 }  // namespace qkiln::kernels

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
-#include <numeric>
 #include <utility>
 
 #include "base/pages.h"
@@ -24,10 +23,6 @@ Index rows_up_to(const NestPlan& planned, Index most) { return side_of(planned.i
 Index columns_up_to(const NestPlan& planned, Index most) {
   return side_of(planned.inner[2], planned.spec.columns, most);
 }
-
-/// The room in L1 that each iteration's line takes up. Lines at a pitch that is a multiple of a large power of two use
-/// only some of the cache's sets.
-Index crowding_of(const Loop& loop, int stream) { return std::gcd(loop.pitches[stream], Index{page_bytes}); }
 
 /// What a plane has for each of its rows and columns.
 Index elements_per_place(const Spec& spec) { return count_iterations(spec.short_loops) * spec.inner_rows.extent; }
@@ -94,8 +89,8 @@ bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   const auto& [planes, rows, columns] = planned.inner;
   return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
          size_of(spec.conversion.dst_type) == sizeof(float) && !spec.fetches_rows &&
-         narrow_columns * crowding_of(columns, Stream::src) < target.l1_bytes &&
-         crowding_of(rows, Stream::dst) < target.tuning.crowded_pitch;
+         narrow_columns * crowding_of(columns.pitches[Stream::src]) < target.l1_bytes &&
+         crowding_of(rows.pitches[Stream::dst]) < target.tuning.crowded_pitch;
 }
 
 /// They read long runs, which the hardware fetches by itself.
@@ -121,7 +116,7 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
       std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
   planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
   planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
-  const Index crowding = crowding_of(columns, stream);
+  const Index crowding = crowding_of(columns.pitches[stream]);
   if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
     return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
 
@@ -148,7 +143,7 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   const auto& [planes, rows, columns] = planned.inner;
   const Index step = std::abs(planes.pitches[Stream::src]);
-  const Index crowding = crowding_of(rows, Stream::src);
+  const Index crowding = crowding_of(rows.pitches[Stream::src]);
   const bool needs_lines_again =
       planes.extent > 1 && (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
   if (!needs_lines_again || box_rows * crowding <= target.l1_bytes) return box_rows;

@@ -72,12 +72,12 @@ void describe_source(Plan& plan, const isa::Target& target) {
   const Filter& filter = plan.problem.filter;
   const Window& window = filter.window;
   const Index pitch = plan.problem.src_pitch;
-  const std::array pitches{window[1].input * window[2].input * pitch, window[2].input * pitch, pitch};
+  const std::array adjacent = window.adjacent_inputs();
   for (std::size_t place = 0; place < plan.axes.size(); ++place) {
     const int axis = format.axes[place];
     plan.axes[place] = place == 2 ? columns_of(format, filter, target, plan.problem.output)
                                   : CompactAxis(window[axis], CompactAxis::no_strands);
-    plan.src_pitches[place] = pitches[axis];
+    plan.src_pitches[place] = adjacent[axis + 1] * pitch;
   }
   plan.image_pitch = window.input_pixels() * pitch;
 }

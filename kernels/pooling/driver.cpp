@@ -1,8 +1,6 @@
 #include "kernels/pooling/driver.h"
 
 #include <algorithm>
-#include <numeric>
-#include <ranges>
 
 #include "base/pages.h"
 #include "kernels/combination.h"
@@ -10,12 +8,10 @@
 namespace qkiln::kernels::pooling {
 namespace {
 
-/// The code runs along the last axis. If that has one pixel and one tap, as when a signal is stored as a column, the
-/// others move up. Their taps keep their order.
+/// The taps keep their order.
 PoolingProblem without_trailing_points(PoolingProblem problem) {
   const auto is_point = [](const WindowAxis& axis) { return axis.input == 1 && axis.output == 1 && axis.kernel == 1; };
-  auto axes = std::views::reverse(problem.window);
-  std::ranges::rotate(axes, std::ranges::find_if_not(axes, is_point));
+  move_trailing_points_first(problem.window, is_point);
   return problem;
 }
 
@@ -43,9 +39,9 @@ TileShape tile_for(const PoolingProblem& problem, const isa::Target& target) {
   // Windows that share no pixel gain only fewer loops, which a pixel of several vectors hardly notices.
   const bool gains = axis.stride < axis.kernel || problem.channels <= tuning.few_vectors * per_vector;
   const Index pixels = even_block(outputs, most);
-  // A tile comes back to its cache lines for each vector, so they must fit the sets of L1 that their pitch reaches.
-  const Index sets = Index{page_bytes} / std::gcd(problem.src_pitch, Index{page_bytes});
-  const bool fits = problem.window.taps() / axis.kernel <= sets * target.tuning.l1_ways / axis.span_of(pixels);
+  // A tile comes back to its pixels for each vector, so they must stay in L1.
+  const Index room = target.tuning.l1_ways * Index{page_bytes} / crowding_of(problem.src_pitch);
+  const bool fits = problem.window.taps() / axis.kernel <= room / axis.span_of(pixels);
   if (!gains || !fits) return {};
   return {.pixels = static_cast<int>(pixels),
           .taps = static_cast<int>(axis.kernel),
@@ -101,7 +97,8 @@ class Driver final : public PoolingKernel {
   [[nodiscard]] Pixels enter(const Pixels& outer, int number, Index output, Arguments& arguments) const {
     const WindowAxis& axis = problem_.window[number];
     const Range inside = axis.taps_inside(output);
-    arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * src_pitches_[number] : 0};
+    const Index pitch = adjacent_inputs_[number + 1] * problem_.src_pitch;
+    arguments.taps[number] = {inside.size(), inside.size() > 1 ? axis.dilation * pitch : 0};
     return {outer.src * axis.input + axis.position(output, inside.begin), outer.dst * axis.output + output};
   }
 
@@ -142,8 +139,7 @@ class Driver final : public PoolingKernel {
   TileGrid<4> rows_;
   Range whole_windows_;
   TileShape tile_;
-  std::array<Index, 3> src_pitches_{problem_.window[1].input * problem_.window[2].input * problem_.src_pitch,
-                                    problem_.window[2].input* problem_.src_pitch, problem_.src_pitch};
+  std::array<Index, 4> adjacent_inputs_ = problem_.window.adjacent_inputs();
 };
 
 }  // namespace

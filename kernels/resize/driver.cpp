@@ -1,10 +1,10 @@
 #include "kernels/resize/driver.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "base/aligned.h"
 #include "kernels/combination.h"
+#include "kernels/window.h"
 
 namespace qkiln::kernels::resize {
 namespace {
@@ -17,12 +17,10 @@ TileGrid<4> rows_of(const ResizeProblem& problem) {
   return {{problem.batch, depth.output(), height.output(), width.output()}, {1, 1, 1, stretch_pixels}};
 }
 
-/// The code runs along the last axis. If that has one pixel, as when a signal is stored as a column, the others move
-/// up. Not so for blends, which round in another order along the last axis.
+/// Blends stay as they are, since they round in another order along the last axis.
 ResizeProblem without_trailing_points(ResizeProblem problem) {
   const auto is_point = [](const ResizeAxis& axis) { return axis.input == 1 && axis.output() == 1; };
-  auto axes = std::views::reverse(problem.axes);
-  if (!problem.is_linear) std::ranges::rotate(axes, std::ranges::find_if_not(axes, is_point));
+  if (!problem.is_linear) move_trailing_points_first(problem.axes, is_point);
   return problem;
 }
 
