@@ -10,7 +10,7 @@ namespace qkiln {
 
 /// The one unit of work: a kernel's output as a grid of rows by panels, any rectangle of which it can compute alone.
 ///
-/// A row is the fewest pixels that the kernel computes well together, and a panel the fewest channels. The costs are
+/// A row is the fewest pixels that the kernel can compute apart, and a panel the fewest channels. The costs are
 /// estimates in cycles, from which the engine decides how many threads a job is worth and along which side to cut it.
 struct Work {
   Index rows = 0;
@@ -18,6 +18,8 @@ struct Work {
   double cycles_each = 0;       ///< One panel of one row.
   double cycles_per_row = 0;    ///< What a share pays once for each of its rows, such as staging the source.
   double cycles_per_panel = 0;  ///< And once for each of its panels, such as fetching the weights.
+  /// So many rows are best computed together. A lower tile is worth its waste only once for each thread.
+  Index tile_rows = 1;
 
   [[nodiscard]] double cycles(Index some_rows, Index some_panels) const {
     const auto height = real(some_rows);

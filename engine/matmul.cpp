@@ -36,9 +36,15 @@ struct MatrixWeights : engine::OwnedWeights {
   bool is_packed;
 };
 
+/// How many of a product's rows are one of its batch's. Each thread that has some of them pays for all its panels.
+Index rows_kept_together(const Work& product, Index products) { return products > 1 ? product.tile_rows : 1; }
+
 /// The products of a batch, one below the other. Each pays for its own panels.
 Work in_batch(Work work, Index products) {
-  if (products > 1) work.cycles_each += std::exchange(work.cycles_per_panel, 0) / real(work.rows);
+  if (products > 1) {
+    work = work.in_rows(ceil_div(work.rows, rows_kept_together(work, products)));
+    work.cycles_each += std::exchange(work.cycles_per_panel, 0) / real(work.rows);
+  }
   work.rows *= products;
   return work;
 }
@@ -88,8 +94,11 @@ struct MatMul::State {
                                   .values = layer.values_of(quantization)};
     check(buffers, workers);
     if (valid.affines > 0 && !scales_rows) call.source = buffers.src_affines[0];
+    const Work& each = layer.kernel().work();
+    const Index together = rows_kept_together(each, valid.products);
     layer.share_out(work, workers, call, [&](kernels::ConvolutionCall& own, const Share& share) {
-      for_each_stretch(share.rows, layer.kernel().work().rows, [&](Index product, Range rows) {
+      for_each_stretch(share.rows, ceil_div(each.rows, together), [&](Index product, Range stretch) {
+        const Range rows{stretch.begin * together, std::min(stretch.end * together, each.rows)};
         own.src = static_cast<const std::byte*>(buffers.src.data) + product * valid.src.pitch;
         own.dst = static_cast<std::byte*>(buffers.dst.data) + product * valid.dst.pitch;
         own.weights = static_cast<const std::uint8_t*>(buffers.weights.data) + product * valid.weights.pitch;

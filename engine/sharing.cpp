@@ -56,10 +56,14 @@ Leftovers::Leftovers(const Work& work, const Division& division) : division_(div
   const double cycles = work.cycles(share.rows.size(), share.panels.size());
   // Each leftover pays again for all of the side that is not cut.
   constexpr Index leftovers = std::ssize(cuts) - 2;
-  const auto overhead = [&](Range cut, double again) { return cut.size() >= leftovers ? leftovers * again : cycles; };
-  const double by_rows = overhead(share.rows, work.cycles(0, share.panels.size()));
-  const double by_panels = overhead(share.panels, work.cycles(share.rows.size(), 0));
-  if (by_panels < by_rows) side_ = &Share::panels;
+  const auto overhead = [&](Index units, double again) { return units >= leftovers ? leftovers * again : cycles; };
+  const double by_rows = overhead(ceil_div(share.rows.size(), work.tile_rows), work.cycles(0, share.panels.size()));
+  const double by_panels = overhead(share.panels.size(), work.cycles(share.rows.size(), 0));
+  if (by_panels < by_rows) {
+    side_ = &Share::panels;
+  } else {
+    unit_ = work.tile_rows;
+  }
   if (cycles >= least_cut_share_cycles && std::min(by_rows, by_panels) <= most_cutting_overhead * cycles) {
     owners_ = std::min(division.tasks(), most_owners);
   }
@@ -68,7 +72,10 @@ Leftovers::Leftovers(const Work& work, const Division& division) : division_(div
 Share Leftovers::between_cuts(int owner, std::size_t first) const {
   Share share = division_.share(owner);
   const Range whole = share.*side_;
-  const auto cut = [&](std::size_t number) { return whole.begin + whole.size() * cuts[number] / cuts.back(); };
+  const Index units = ceil_div(whole.size(), unit_);
+  const auto cut = [&](std::size_t number) {
+    return std::min(whole.begin + units * cuts[number] / cuts.back() * unit_, whole.end);
+  };
   share.*side_ = {cut(first), cut(first + 1)};
   return share;
 }

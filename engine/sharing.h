@@ -78,6 +78,7 @@ class Leftovers {
 
   const Division& division_;
   Range Share::* side_ = &Share::rows;  ///< The one that is cut.
+  Index unit_ = 1;                      ///< Of the cuts.
   int owners_ = 0;
   std::array<Counter, most_owners> taken_;
 };

@@ -58,6 +58,7 @@ Work work_of(const std::vector<PlannedComponent>& components) {
   for (const auto& [component, kernel] : components) {
     if (component.is_empty) continue;
     const Work& work = kernel->work();
+    if (work.rows > sum.rows) sum.tile_rows = work.tile_rows;
     sum.rows = std::clamp(work.rows, sum.rows, most_cuts);
     sum.panels = std::clamp(work.panels, sum.panels, most_cuts);
     sum.cycles_each += real(work.rows) * real(work.panels) * work.cycles_each;
@@ -93,7 +94,7 @@ class Driver final : public ConvolutionKernel {
     // They read the same inputs and write neighbouring outputs, so they take turns while those are in the cache.
     const Index bytes = whole.output_pixels() * channels_ * size_of(whole.output.type);
     const Index turn_bytes = std::max(target.of_l2(target.tuning.dense.l2_share), channels_ * whole.filter.depth());
-    rows_per_turn_ = ceil_div(work().rows, ceil_div(bytes, turn_bytes));
+    rows_per_turn_ = round_up(ceil_div(work().rows, ceil_div(bytes, turn_bytes)), work().tile_rows);
   }
 
   Index scratch_bytes() const override {

@@ -5,15 +5,16 @@
 namespace qkiln::kernels::cropped {
 namespace {
 
-/// Inner axes fill a box first.
-Boxes cut_into_boxes(const ConvolutionProblem& problem, Index most_pixels) {
+/// Inner axes fill a box first. Threads cut it along the outermost that has room.
+SlicedBoxes cut_into_boxes(const ConvolutionProblem& problem, Index most_pixels) {
   const Window& window = problem.filter.window;
   const Boxes::Sizes extents{problem.batch, window[0].output, window[1].output, window[2].output};
   Boxes::Sizes sizes{};
   for (std::size_t axis = sizes.size(); axis-- > 0; most_pixels /= sizes[axis]) {
     sizes[axis] = even_block(extents[axis], most_pixels);
   }
-  return {extents, sizes};
+  const auto* const outermost = std::find_if(sizes.begin(), sizes.end() - 1, [](Index size) { return size > 1; });
+  return {extents, sizes, static_cast<std::size_t>(outermost - sizes.begin())};
 }
 
 std::vector<Range> reach_of_taps(const WindowAxis& axis) {
@@ -55,7 +56,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .block_panels = block_panels(format, filter, target),
             .panel_bytes = static_cast<Index>(format.steps.all * real(format.panel_vectors * target.vector_bytes))};
   std::ranges::transform(filter.window, plan.reach.begin(), reach_of_taps);
-  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.count());
+  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.rows());
   plan.tile_pixels = plan.spec.panels.most_pixels = plan.spec.panels.pixels(target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
   cut_into_passes(plan, target);

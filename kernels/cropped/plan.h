@@ -8,6 +8,7 @@
 #include "kernels/cropped/format.h"
 #include "kernels/product/multiply.h"
 #include "kernels/product/staging.h"
+#include "kernels/sliced_boxes.h"
 
 namespace qkiln::kernels::cropped {
 
@@ -38,10 +39,10 @@ using Boxes = TileGrid<4>;
 struct Plan {
   Spec spec{};
   ConvolutionProblem problem{};
-  Boxes boxes{};
+  SlicedBoxes boxes{};
   /// For each tap along each axis, the outputs at which it lies inside the image.
   std::array<std::vector<Range>, 3> reach{};
-  Work work{};             ///< Its rows are the boxes.
+  Work work{};             ///< Its rows are the slices of the boxes.
   Index group_panels = 0;  ///< The tail included.
   Index block_panels = 0;
   Index panel_bytes = 0;  ///< Of one tap.

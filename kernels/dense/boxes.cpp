@@ -139,9 +139,11 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
 }
 
 void cut_into_rows(Plan& plan) {
-  const Index width = plan.problem.filter.window[2].output;
-  plan.work_row_pixels = plan.box.slices * plan.box.rows == 1 ? std::min(plan.tile_pixels, width) : width;
-  plan.work = plan.work.in_rows(plan.work.rows / width * ceil_div(width, plan.work_row_pixels));
+  if (plan.box.is_one_row()) {
+    plan.work.tile_rows = plan.tile_pixels;
+  } else {
+    plan.work = plan.work.in_rows(plan.work.rows / plan.problem.filter.window[2].output);
+  }
 }
 
 }  // namespace

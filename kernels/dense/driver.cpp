@@ -20,7 +20,7 @@ class Driver final : public ConvolutionKernel {
         filter_(plan_.problem.filter),
         format_(plan_.spec.panels.format),
         pitch_(plan_.spec.panels.pixel_pitch),
-        work_per_row_(ceil_div(filter_.window[2].output, plan_.work_row_pixels)),
+        work_per_row_(plan_.box.is_one_row() ? filter_.window[2].output : 1),
         is_one_call_(!plan_.calls_each_row()),
         passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
@@ -60,9 +60,10 @@ class Driver final : public ConvolutionKernel {
       Box box{.slices = {slice, slice + 1}, .rows = {row, row + 1}, .columns = {0, width}};
       if (work_per_row_ > 1) {
         const Index first = next % work_per_row_;
-        const Index count =
-            even_block(std::min(left, work_per_row_ - first), ceil_div(plan_.box.columns, plan_.work_row_pixels));
-        box.columns = {first * plan_.work_row_pixels, std::min((first + count) * plan_.work_row_pixels, width)};
+        const Index most = std::min(left, width - first);
+        const Index tile = plan_.tile_pixels;
+        const Index count = std::min(even_block(most, round_up(plan_.box.columns, tile), tile), most);
+        box.columns = {first, first + count};
         next += count;
       } else {
         box.rows.end = row + even_block(std::min(left, height - row), plan_.box.rows);

@@ -53,6 +53,8 @@ struct BoxSize {
   Index slices = 1;
   Index rows = 1;
   Index columns = 1;
+
+  [[nodiscard]] bool is_one_row() const { return slices * rows == 1; }
 };
 
 struct Plan {
@@ -60,9 +62,8 @@ struct Plan {
   /// With all pixels in one row, if it is pointwise and they are adjacent, or if it can lie down.
   ConvolutionProblem problem{};
   BoxSize box{};
-  /// The work's rows are whole rows of the output, or tiles where a box has only one.
+  /// The work's rows are whole rows of the output, or pixels where a box has only one.
   Work work{};
-  Index work_row_pixels = 0;
   Index tile_pixels = 0;
   Index group_panels = 0;     ///< The tail included.
   Index panels_per_pass = 0;  ///< As many as stay in the cache while the box's pixels pass by.

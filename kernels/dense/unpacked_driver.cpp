@@ -45,8 +45,7 @@ class UnpackedDriver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
-    const Range rows{share.rows.begin * plan_.work_row_pixels,
-                     std::min(share.rows.end * plan_.work_row_pixels, problem_.output_pixels())};
+    const Range rows = share.rows;
     const bool is_one_box = rows.size() <= plan_.box.columns;
     for (Index panel = share.panels.begin; panel < share.panels.end; panel += plan_.panels_per_pass) {
       const Index end = std::min(panel + plan_.panels_per_pass, share.panels.end);

@@ -110,9 +110,9 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
     box_along_strand = even_block(along_strand, most_columns, spec.tile_pixels);
     plan_table(plan, most_columns, most_lines);
   }
-  plan.boxes = TileGrid<4>({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
-                           {1, even_block(lines.window.output, most_lines), box_along_strand, 1});
-  plan.work = work.in_rows(plan.boxes.count());
+  plan.boxes = SlicedBoxes({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
+                           {1, even_block(lines.window.output, most_lines), box_along_strand, 1}, 1);
+  plan.work = work.in_rows(plan.boxes.rows());
 
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
   const double image_bytes =

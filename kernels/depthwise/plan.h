@@ -7,6 +7,7 @@
 
 #include "kernels/depthwise/multiply.h"
 #include "kernels/regions.h"
+#include "kernels/sliced_boxes.h"
 
 namespace qkiln::kernels::depthwise {
 
@@ -34,8 +35,8 @@ struct Plan {
   Index image_pitch = 0;
   /// The strands of all images, lines, columns of a strand, and planes. The last change fastest, since neighbouring
   /// planes read much the same source.
-  TileGrid<4> boxes{};
-  Work work{};  ///< Boxes by bands.
+  SlicedBoxes boxes{};
+  Work work{};  ///< The lines of the boxes, by bands.
   /// It follows the height and the batch, and so stays out of the spec.
   bool fetches_ahead = false;
   /// For `Schedule::cropped`, in place of the boxes and the table. The rows of the work are their pixels.

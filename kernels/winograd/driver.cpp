@@ -28,9 +28,8 @@ class Driver final : public ConvolutionKernel {
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
-    const Index end = std::min(share.rows.end * plan_.tile_patches, plan_.patches.count());
-    for (Index next = share.rows.begin * plan_.tile_patches; next < end;) {
-      const Index left = end - next;
+    for (Index next = share.rows.begin; next < share.rows.end;) {
+      const Index left = share.rows.end - next;
       const Index count = left <= plan_.most_patches ? left : even_block(left, plan_.most_patches, plan_.tile_patches);
       run_box(call, {next, next + count}, share.panels);
       next += count;

@@ -29,8 +29,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                              {1, 1, 1}),
       .work = estimate(format, filter, problem.batch, target)};
 
-  const Index tile = plan.tile_patches = plan.spec.multiply_spec(target).pixels(target);
-  plan.work = plan.work.in_rows(ceil_div(plan.work.rows, tile));
+  const Index tile = plan.work.tile_rows = plan.tile_patches = plan.spec.multiply_spec(target).pixels(target);
 
   // A box takes half a tile more if that saves a box.
   const Index patches = format.stays_in_l2(filter.groups, target) ? tuning.box_patches : tuning.streamed_box_patches;

@@ -10,7 +10,7 @@ struct Plan {
   Format format{};
   std::vector<Subfilter> subfilters{};
   TileGrid<3> patches{};  ///< Slices, and the rows and columns of patches in each.
-  /// The work's rows are tiles of patches, and its panels are the format's.
+  /// The work's rows are patches, and its panels are the format's.
   Work work{};
   Index tile_patches = 0;
   Index most_patches = 0;  ///< In a box.

@@ -5,9 +5,11 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <vector>
 
+#include "kernels/sliced_boxes.h"
 #include "qkiln/thread_pool.h"
 #include "support/executors.h"
 #include "support/random.h"
@@ -25,7 +27,7 @@ TEST(Sharing, EveryCellIsComputedOnce) {
   Random random(1);
   for (int round = 0; round < 500; ++round) {
     const auto cost = [&] { return random.one_of({0.0, 10.0, 1e3, 1e5}); };
-    const Work work{random.between(1, 90), random.between(1, 40), cost(), cost(), cost()};
+    const Work work{random.between(1, 90), random.between(1, 40), cost(), cost(), cost(), random.between(1, 7)};
     BackwardExecutor backward(random.int32(1, 70));
     const engine::Workers workers{.executor = round % 2 == 0 ? static_cast<Executor*>(&pool) : &backward};
     std::vector<std::atomic<int>> times(work.rows * work.panels);
@@ -68,10 +70,32 @@ TEST(Sharing, AFastTaskTakesWhatASlowOneHasNotStarted) {
   EXPECT_EQ(rows_if_first_stalls(long_rows, 5), (std::map<int, Index>{{0, 36}, {1, 28}}));
 }
 
+TEST(Sharing, LeftoversAreWholeTiles) {
+  // A share is five tiles and two rows.
+  EXPECT_EQ(rows_if_first_stalls({.rows = 64, .cycles_each = 1e6, .tile_rows = 6}, 0),
+            (std::map<int, Index>{{0, 18}, {1, 46}}));
+}
+
 TEST(Sharing, SharesStayWholeIfCuttingThemCostsTooMuch) {
   const std::map<int, Index> halves{{0, 32}, {1, 32}};
   EXPECT_EQ(rows_if_first_stalls({.rows = 64, .cycles_each = 500}, 0), halves);
   EXPECT_EQ(rows_if_first_stalls({.rows = 64, .cycles_each = 1e6, .cycles_per_panel = 1e7}, 0), halves);
+  EXPECT_EQ(rows_if_first_stalls({.rows = 64, .cycles_each = 1e6, .tile_rows = 14}, 0), halves);
+}
+
+TEST(SlicedBoxes, SlicesOfABoxStayTogether) {
+  // Two images of 11 lines, in boxes of 4, 4 and 3.
+  const kernels::SlicedBoxes boxes({2, 11, 5, 1}, {1, 4, 5, 1}, 1);
+  using Lines = std::vector<std::array<Index, 3>>;
+  const auto images_and_lines = [&](Range rows) {
+    Lines found;
+    boxes.for_each(rows, [&](const auto& box) { found.push_back({box[0].begin, box[1].begin, box[1].end}); });
+    return found;
+  };
+  EXPECT_EQ(boxes.rows(), 24);
+  EXPECT_EQ(images_and_lines({1, 3}), (Lines{{0, 1, 3}}));
+  EXPECT_EQ(images_and_lines({3, 13}), (Lines{{0, 3, 4}, {0, 4, 8}, {0, 8, 11}, {1, 0, 1}}));
+  EXPECT_EQ(images_and_lines({11, 12}), Lines{});
 }
 
 }  // namespace

@@ -217,6 +217,30 @@ TEST(ConvolutionUse, PartsWriteEachOutputOnce) {
   }
 }
 
+/// The most bytes that one of `count` parts writes, over an even share.
+double imbalance_of_parts(const PlannedConvolution& planned, const Bytes& source, int count) {
+  const Convolution& convolution = planned.convolution;
+  Bytes scratch(convolution.scratch_bytes());
+  std::ptrdiff_t most = 0;
+  for (int index = 0; index < count; ++index) {
+    Bytes dst(convolution.dst_bytes(), GuardedBuffer::junk);
+    convolution.run_part({source, dst, scratch}, planned.quantization, {index, count});
+    most = std::max(most, std::ssize(dst) - std::ranges::count(dst, GuardedBuffer::junk));
+  }
+  return static_cast<double>(most * count) / static_cast<double>(convolution.dst_bytes());
+}
+
+TEST(ConvolutionUse, ManyPartsShareALayerOfFewBoxesOrTilesEvenly) {
+  for (const ConvolutionShape& shape : {dense(256, 256, {7, 7}, {3, 3}), dense(128, 32, {28, 28}, {3, 3}),
+                                        dense(960, 64, {7, 7}, {1, 1}), depthwise(48, {32, 32}, {7, 7})}) {
+    const ConvolutionCase problem(shape, {.with_hint = true});
+    for (const Isa isa : tested_isas()) {
+      EXPECT_LE(imbalance_of_parts(problem.plan(engine_for(isa)), problem.source, 16), 1.4)
+          << to_string(isa) << ": " << problem.description;
+    }
+  }
+}
+
 TEST(ConvolutionUse, SourceAndDestinationMayBeChannelsOfOnePixel) {
   for (const ConvolutionShape& shape : {depthwise(19, {5, 6}, {3, 3}), dense(19, 19, {5, 6}, {3, 3})}) {
     const ConvolutionCase problem(shape, {.src_gap = 19, .dst_gap = 19});
