@@ -80,16 +80,18 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double staged_vectors = real(ceil_div(staged_pitch(format, target), target.vector_bytes));
   const double staging =
       taps * (1 + staged_vectors) * tuning.gather_moves * cycles.move + starts * tuning.start_calls * cycles.call;
-  const double products =
-      (taps + waste_of_a_tap(format, target) * starts) * format.steps.all * step_cycles(target, format, format.steps);
+  const double product = format.steps.all * step_cycles(target, format, format.steps);
+  // For each panel. Every share has a box of its own, however few its pixels are.
+  const double starting_a_box =
+      starts * real(pixels) / boxes * (vectors * waste_of_a_tap(format, target) * product + tuning.start_panel_cycles);
   const double keeping = (taps * tuning.accumulate_moves + 1) * cycles.move;
   const double weight_bytes = census.distinct_taps * vectors * format.steps.all * target.vector_bytes;
   return {.rows = pixels,
           .panels = panels,
-          .cycles_each = vectors * (products + keeping + cycles.output) + starts * tuning.start_panel_cycles +
-                         staging * real(filter.groups - 1) / real(panels),
+          .cycles_each = vectors * (taps * product + keeping + cycles.output) +
+                         starting_a_box * (boxes - 1) / real(pixels) + staging * real(filter.groups - 1) / real(panels),
           .cycles_per_row = staging + pixel_traffic(filter, target),
-          .cycles_per_panel = weight_bytes * cycles.cold_byte};
+          .cycles_per_panel = weight_bytes * cycles.cold_byte + starting_a_box};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {

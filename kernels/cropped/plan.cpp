@@ -56,7 +56,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
             .block_panels = block_panels(format, filter, target),
             .panel_bytes = static_cast<Index>(format.steps.all * real(format.panel_vectors * target.vector_bytes))};
   std::ranges::transform(filter.window, plan.reach.begin(), reach_of_taps);
-  plan.work = estimate(format, filter, problem.batch, target).in_rows(plan.boxes.rows());
+  plan.work = plan.boxes.in_slices(estimate(format, filter, problem.batch, target));
   plan.tile_pixels = plan.spec.panels.most_pixels = plan.spec.panels.pixels(target);
   if (filter.group_outputs < panel_channels) plan.spec.panels.channels = 0;
   cut_into_passes(plan, target);

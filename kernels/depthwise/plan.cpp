@@ -112,7 +112,7 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   }
   plan.boxes = SlicedBoxes({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
                            {1, even_block(lines.window.output, most_lines), box_along_strand, 1}, 1);
-  plan.work = work.in_rows(plan.boxes.rows());
+  plan.work = plan.boxes.in_slices(work);
 
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
   const double image_bytes =

@@ -92,7 +92,9 @@ TEST(SlicedBoxes, SlicesOfABoxStayTogether) {
     boxes.for_each(rows, [&](const auto& box) { found.push_back({box[0].begin, box[1].begin, box[1].end}); });
     return found;
   };
-  EXPECT_EQ(boxes.rows(), 24);
+  const Work work = boxes.in_slices({.rows = 110});
+  EXPECT_EQ(work.rows, 24);
+  EXPECT_EQ(work.tile_rows, 4);
   EXPECT_EQ(images_and_lines({1, 3}), (Lines{{0, 1, 3}}));
   EXPECT_EQ(images_and_lines({3, 13}), (Lines{{0, 3, 4}, {0, 4, 8}, {0, 8, 11}, {1, 0, 1}}));
   EXPECT_EQ(images_and_lines({11, 12}), Lines{});
