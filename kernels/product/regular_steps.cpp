@@ -2,7 +2,7 @@
 //
 //     quad    | c0: k0..k3 | c1: k0..k3 | c2: k0..k3 | c3: k0..k3 |
 //
-// What fills no quad is written one weight at a time.
+// At the edges, quads are gathered singly. What fills no quad is written one weight at a time.
 
 #include "kernels/product/regular_steps.h"
 
@@ -30,11 +30,12 @@ FourSegments transpose_lanes(const FourSegments& rows) {
           _mm_unpacklo_epi64(pairs[2], pairs[3]), _mm_unpackhi_epi64(pairs[2], pairs[3])};
 }
 
-Segment gather_quad(const std::uint8_t* first, Index pitch) {
-  const auto two = [&](const std::uint8_t* row) {
-    return _mm_unpacklo_epi32(_mm_loadu_si32(row), _mm_loadu_si32(row + pitch));
-  };
-  return _mm_unpacklo_epi64(two(first), two(first + 2 * pitch));
+Segment gather_quad(const WeightMatrix& run, Index channel, Index k) {
+  const bool lies_along_depth = run.depth_pitch == 1;
+  const Index pitch = lies_along_depth ? run.output_pitch : run.depth_pitch;
+  const auto row = [&](int number) { return _mm_loadu_si32(run.at(channel, k) + number * pitch); };
+  return lies_along_depth ? _mm_unpacklo_epi64(_mm_unpacklo_epi32(row(0), row(1)), _mm_unpacklo_epi32(row(2), row(3)))
+                          : _mm_unpacklo_epi16(_mm_unpacklo_epi8(row(0), row(1)), _mm_unpacklo_epi8(row(2), row(3)));
 }
 
 /// Stores unsigned weights less an offset for each channel, as bytes or words, and sums them.
@@ -50,6 +51,10 @@ class RunWriter {
 
   /// `run` is a stretch, from weight `first` on, of the run whose steps start at `steps`.
   void write(const WeightMatrix run, Index first, std::byte* steps) {
+    if (run.outputs < quad_channels) {
+      write_singly(run, 0, first, steps);
+      return;
+    }
     const bool lies_along_depth = run.depth_pitch == 1;
     const Index channels = run.outputs - run.outputs % (lies_along_depth ? quad_channels : segment_size);
     const Index depth = run.depth - run.depth % quad_depth;
@@ -70,14 +75,15 @@ class RunWriter {
           write_quad(quads[each] ^ sign_bits, c + each * quad_channels, first + k, steps);
       }
     }
-    for (Index k = transposed_depth; k < depth; k += quad_depth) {
-      for (Index c = 0; c < channels; c += quad_channels)
-        write_quad(gather_quad(run.at(c, k), run.output_pitch) ^ sign_bits, c, first + k, steps);
+    for (Index k = channels < run.outputs ? 0 : transposed_depth; k < depth; k += quad_depth) {
+      for (Index c = k < transposed_depth ? channels : 0; c < run.outputs; c += quad_channels) {
+        // The last quad moves back over channels that are already summed.
+        const Index start = std::min(c, run.outputs - quad_channels);
+        const Segment is_new = _mm_cmpgt_epi32(_mm_setr_epi32(1, 2, 3, 4), _mm_set1_epi32(static_cast<int>(c - start)));
+        write_quad(gather_quad(run, start, k) ^ sign_bits, start, first + k, steps, is_new);
+      }
     }
-    for (Index c = 0; c < run.outputs; ++c) {
-      for (Index k = c < channels ? depth : 0; k < run.depth; ++k)
-        write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
-    }
+    write_singly(run, depth, first, steps);
   }
 
   /// Likewise for long steps, which take each channel's weights as they lie along the depth.
@@ -98,17 +104,18 @@ class RunWriter {
         store_less_offsets(weights, offsets, place);
       }
       sums_[c] += static_cast<std::uint32_t>(sums[0] + sums[1]);
-      for (Index k = depth; k < run.depth; ++k) write_one(*run.at(c, k) ^ run.sign_bit(), c, first + k, steps);
     }
+    write_singly(run, depth, first, steps);
   }
 
  private:
   static constexpr int element = isa::element_bytes(Operands);
 
-  [[gnu::always_inline]] void write_quad(Segment quad, Index channel, Index k, std::byte* steps) {
+  [[gnu::always_inline]] void write_quad(Segment quad, Index channel, Index k, std::byte* steps,
+                                         Segment summed_lanes = ~Segment{}) {
     const Segment pair_sums = _mm_add_epi16(quad & _mm_set1_epi16(UINT8_MAX), _mm_srli_epi16(quad, 8));
-    store_segment(&sums_[channel],
-                  _mm_add_epi32(load_segment(&sums_[channel]), _mm_madd_epi16(pair_sums, _mm_set1_epi16(1))));
+    store_segment(&sums_[channel], _mm_add_epi32(load_segment(&sums_[channel]),
+                                                 _mm_madd_epi16(pair_sums, summed_lanes & _mm_set1_epi16(1))));
     const Segment offsets = load_segment(&offsets_[channel]);
     std::byte* const place = steps + (k * element >> 2) * pitch_ + channel * step_bytes;
     if constexpr (element == 2) {
@@ -129,13 +136,21 @@ class RunWriter {
     }
   }
 
-  void write_one(std::uint32_t weight, Index channel, Index k, std::byte* steps) {
-    sums_[channel] += weight;
-    const std::uint32_t stored = weight - offsets_[channel];
-    // The last step is moved back, and the weights in it forward.
+  /// Every channel's weights, from the stretch's weight `from` on.
+  void write_singly(const WeightMatrix run, Index from, Index first, std::byte* steps) {
     const int length = format_.step_length();
-    const Index step = k * element >> std::countr_zero<unsigned>(length);
-    std::memcpy(steps + step * pitch_ + channel * length + k * element - format_.step_offset(step), &stored, element);
+    for (Index k = from; k < run.depth; ++k) {
+      // The last step is moved back, and the weights in it forward.
+      const Index byte = (first + k) * element;
+      const Index step = byte >> std::countr_zero<unsigned>(length);
+      std::byte* const place = steps + step * pitch_ + byte - format_.step_offset(step);
+      for (Index c = 0; c < run.outputs; ++c) {
+        const std::uint32_t weight = *run.at(c, k) ^ run.sign_bit();
+        const std::uint32_t stored = weight - offsets_[c];
+        sums_[c] += weight;
+        std::memcpy(place + c * length, &stored, element);
+      }
+    }
   }
 
   const Format& format_;

@@ -153,6 +153,15 @@ TEST(MatMul, TakesAnyRemainderOfRows) {
   }
 }
 
+TEST(MatMul, TakesAnyRemainderOfColumnsAndDepth) {
+  for (int columns = 1; columns <= 36; ++columns) {
+    for (int depth = 16; depth <= 23; ++depth) {
+      const Product product(3, depth, columns, dynamic, columns * 100 + depth);
+      ASSERT_TRUE(product.writes(product.by_definition(), tested_isas()));
+    }
+  }
+}
+
 TEST(MatMul, TakesFewRowsOverWeightsBeyondL1) {
   for (int seed = 0; seed < 16; ++seed) {
     const Product product(1 + seed % 8, 200, 530, dynamic, seed);
