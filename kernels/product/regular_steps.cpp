@@ -34,8 +34,8 @@ Segment gather_quad(const WeightMatrix& run, Index channel, Index k) {
   const bool lies_along_depth = run.depth_pitch == 1;
   const Index pitch = lies_along_depth ? run.output_pitch : run.depth_pitch;
   const auto row = [&](int number) { return _mm_loadu_si32(run.at(channel, k) + number * pitch); };
-  return lies_along_depth ? _mm_unpacklo_epi64(_mm_unpacklo_epi32(row(0), row(1)), _mm_unpacklo_epi32(row(2), row(3)))
-                          : _mm_unpacklo_epi16(_mm_unpacklo_epi8(row(0), row(1)), _mm_unpacklo_epi8(row(2), row(3)));
+  const FourSegments rows{row(0), row(1), row(2), row(3)};
+  return lies_along_depth ? transpose_lanes(rows).front() : interleave_bytes(rows).front();
 }
 
 /// Stores unsigned weights less an offset for each channel, as bytes or words, and sums them.
