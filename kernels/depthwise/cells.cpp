@@ -110,23 +110,46 @@ void CellMaker::interleave(const Column& column, Take take) const {
     for (int first = 0; first < count; first += 2) {
       pair_up(pixel_at, first, count, std::span(all_halves).subspan(first_half, at_once), pairs);
     }
-    const auto cells = emit_.vector();
-    for (int v = 2 * first_half; v < std::min(2 * (first_half + at_once), band_vectors_); ++v) {
-      const Vector pair = pairs[v / 2 - first_half];
-      const bool is_low = v % 2 == 0;
-      const Vector result = is_low ? Vector(cells) : pair;
-      if (format_.operands == isa::Operands::words) {
-        // Loads bound these kernels, so the zeros come from a register, unless that would take another.
-        const bool is_free = !is_low || emit_.has_three_operands();
-        if (is_free) emit_.zero(cells);
-        emit_.apply(is_low ? Op::interleave_low_8 : Op::interleave_high_8, result, pair,
-                    is_free ? isa::Operand(Vector(cells)) : emit_.constant(0));
-      } else {
-        emit_.apply(is_low ? Op::interleave_low_16 : Op::interleave_high_16, result, pair,
-                    pairs[(pair_count - 1) * at_once + v / 2 - first_half]);
-      }
-      take({&result, 1}, 0, v, true);
+    const Range made{2 * first_half, std::min(2 * (first_half + at_once), band_vectors_)};
+    format_.operands == isa::Operands::words ? widen_pairs(std::move(pairs), made, take)
+                                             : join_pairs(pairs, made, take);
+  }
+}
+
+/// Loads bound these kernels, so the zeros come from a register. It lasts until cells have no other place to go.
+void CellMaker::widen_pairs(std::vector<isa::Scoped<Vector>> pairs, Range vectors, Take take) const {
+  const auto spare = emit_.vector();
+  bool has_zeros = false;
+  for (auto v = static_cast<int>(vectors.begin); v < vectors.end; ++v) {
+    isa::Scoped<Vector>& holder = pairs[v / 2 - vectors.begin / 2];
+    const Vector pair = holder;
+    const bool is_low = v % 2 == 0;
+    std::optional<isa::Scoped<Vector>> own;
+    if (!is_low || v + 1 == vectors.end) {
+      own.emplace(std::move(holder));
+    } else if (emit_.free_vectors() > 0) {
+      own.emplace(emit_.vector());
     }
+    const Vector cells = own ? *own : spare;
+    const bool takes_register = own || emit_.has_three_operands();
+    if (takes_register && !has_zeros) emit_.zero(spare);
+    emit_.apply(is_low ? Op::interleave_low_8 : Op::interleave_high_8, cells, pair,
+                takes_register ? isa::Operand(Vector(spare)) : emit_.constant(0));
+    has_zeros = own.has_value();
+    take({&cells, 1}, 0, v, true);
+  }
+}
+
+void CellMaker::join_pairs(std::span<const isa::Scoped<Vector>> pairs, Range vectors, Take take) const {
+  const Index first_half = vectors.begin / 2;
+  const auto last_pairs = pairs.last(ceil_div(vectors.end, 2) - first_half);
+  const auto spare = emit_.vector();
+  for (auto v = static_cast<int>(vectors.begin); v < vectors.end; ++v) {
+    const Vector pair = pairs[v / 2 - first_half];
+    const bool is_low = v % 2 == 0;
+    const Vector cells = is_low ? Vector(spare) : pair;
+    emit_.apply(is_low ? Op::interleave_low_16 : Op::interleave_high_16, cells, pair, last_pairs[v / 2 - first_half]);
+    take({&cells, 1}, 0, v, true);
   }
 }
 

@@ -59,6 +59,9 @@ class CellMaker {
   /// Interleaves the bytes of pixel `first` and the next, and appends a register for each of `halves`.
   void pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                std::vector<isa::Scoped<isa::Vector>>& pairs) const;
+  /// These two finish the cells of some vectors, from the pairs of those halves: as words, and as bytes.
+  void widen_pairs(std::vector<isa::Scoped<isa::Vector>> pairs, Range vectors, Take take) const;
+  void join_pairs(std::span<const isa::Scoped<isa::Vector>> pairs, Range vectors, Take take) const;
   /// The shuffle that gives every lane the same cell, from this input of its segment on. If the lanes are so many
   /// `channels` of several groups, each takes that of its own group.
   [[nodiscard]] isa::Address repeating(int first_input, int channels = 1) const;
