@@ -93,6 +93,7 @@ void Assembler::prefetch(const Address& line) { x86().prefetcht0(x86().of(line))
 void Assembler::prefetch_to_l2(const Address& line) { x86().prefetcht1(x86().of(line)); }
 void Assembler::move(Scalar to, Scalar from) { x86().mov(Encoder::of(to), Encoder::of(from)); }
 void Assembler::subtract(Scalar from, Scalar amount) { x86().sub(Encoder::of(from), Encoder::of(amount)); }
+void Assembler::invert_bits(Scalar value) { x86().not_(Encoder::of(value)); }
 void Assembler::add(Scalar to, Scalar amount) { x86().add(Encoder::of(to), Encoder::of(amount)); }
 void Assembler::add(Scalar to, const Address& amount) {
   x86().with_scalar(amount, 64, [&](const xbyak::Operand& value) { x86().add(Encoder::of(to), value); });

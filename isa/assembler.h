@@ -88,6 +88,7 @@ class Assembler {
   void prefetch_to_l2(const Address& line);
   void move(Scalar to, Scalar from);
   void subtract(Scalar from, Scalar amount);
+  void invert_bits(Scalar value);
   void add(Scalar to, Index amount);
   void add(Scalar to, Scalar amount);
   void add(Scalar to, const Address& amount);

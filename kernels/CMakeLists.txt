@@ -12,6 +12,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/format.cpp
   depthwise/multiply.cpp
   depthwise/plan.cpp
+  depthwise/rolled_sweeps.cpp
   depthwise/rolling.cpp
   depthwise/tiles.cpp
   depthwise/walk.cpp

@@ -10,6 +10,15 @@ void Band::move_by(int bands) const {
   emit.add(weights, bands * offset_of(spec.format.band_size()));
 }
 
+void Band::add_skipped(const Tile& sums, const Address& weight_sums) const {
+  const auto share = emit.vector();
+  for (int v = 0; v < sums.vectors(); ++v) {
+    emit.move(share, isa::Broadcast{emit.argument(&Arguments::src_zero_point)});
+    emit.apply(isa::Op::multiply_i32, share, weight_sums + offset_of(0, v));
+    emit.apply_to_all(isa::Op::add_i32, sums.column(v), share);
+  }
+}
+
 void Band::finish(const Tile& sums, const Address& next_dst, const Address& next_residual) const {
   const auto dst_pointer = emit.scalar(next_dst);
   const auto residual_pointer = has_residual() ? emit.scalar(next_residual) : emit.scalar();

@@ -17,7 +17,7 @@
 #include <vector>
 
 #include "isa/invariants.h"
-#include "kernels/depthwise/walker.h"
+#include "kernels/depthwise/rolled_sweeps.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -34,15 +34,9 @@ class RollingGenerator {
         format_(spec_.format),
         walker_(first),
         dst_(emit_.scalar(first.dst)),
+        sweeps_(first, bands),
         under_way_(bands) {
     if (first.has_residual()) residual_.emplace(emit_.scalar(first.residual));
-    Index row = 0;
-    Index index = format_.first_sweep_index();
-    for (const Sweep& sweep : format_.sweeps) {
-      for (Index number = 0; number < sweep.count; ++number, row += sweep.rows, index += format_.sweep_size(sweep)) {
-        sweeps_.push_back({&sweep, row, index});
-      }
-    }
     while (std::ssize(sets_) <= bands * (turns_ - 1)) sets_.push_back(band_.sums(1));
     for (std::size_t set = 1; set < sets_.size(); ++set) under_way_[set % bands].push_back(&sets_[set]);
     free_set_ = &sets_.front();
@@ -50,6 +44,7 @@ class RollingGenerator {
 
   void emit_line() {
     const bool is_alone = under_way_.size() == 1;
+    for_each_band([&](int band) { sweeps_.prepare_starts(band, walker_, *free_set_); });
     isa::Invariants invariants(emit_, spare_registers());
     if (is_alone) hold_values(invariants);
     for_each_band([&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
@@ -67,12 +62,6 @@ class RollingGenerator {
   }
 
  private:
-  struct PlacedSweep {
-    const Sweep* shape;
-    Index first_row;
-    Index first_index;
-  };
-
   /// Where in the line the oldest output under way is. In the loop, both ends are out of reach.
   struct Place {
     bool has_all_rows = false;  ///< None lies in the padding.
@@ -101,7 +90,7 @@ class RollingGenerator {
     invariants.hold_scalar(emit_.argument(&Arguments::dst_pitch));
     band_.stage.hold_values(invariants, band_.vectors());
     if (residual_) invariants.hold_scalar(emit_.argument(&Arguments::residual_pitch));
-    for (const auto& [sweep, first_row, first_index] : sweeps_) {
+    for (const auto& [sweep, first_row, first_index] : sweeps_.all()) {
       for (Index step = 0; step < sweep->steps; ++step) {
         for (int v = 0; v < band_.vectors(); ++v) {
           invariants.hold_vector(weights_at(first_index + format_.weight_index(*sweep, step), v));
@@ -164,7 +153,7 @@ class RollingGenerator {
       const CellMaker maker(emit_, format_, spec_.band, first_vector, band_.weights, std::nullopt);
       for (Index column = columns.begin; column < columns.end; ++column) {
         walker_.move_to(column);
-        for (const PlacedSweep& sweep : sweeps_) emit_cells({dot, maker, pointer}, sweep, band, column, place);
+        for (const PlacedSweep& sweep : sweeps_.all()) emit_cells({dot, maker, pointer}, sweep, band, column, place);
       }
       first_vector += maker.vectors();
     }
@@ -181,7 +170,7 @@ class RollingGenerator {
 
   /// It uses only the weights of shift 0, since a further shift would keep one more output under way.
   void emit_cells(const Tools& tools, const PlacedSweep& placed, int band, Index column, const Place& place) {
-    const auto& [dot, maker, pointer] = tools;
+    const isa::DotProduct& dot = tools.dot;
     const Sweep& sweep = *placed.shape;
     const auto output_at = [&](Index tap) { return (column - tap) / spec_.stride; };
     std::vector<Index> taps;
@@ -195,27 +184,41 @@ class RollingGenerator {
         const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
         const isa::Address weights = weights_at(index, v);
         const bool last_use = is_last && tap == taps.back();
-        tap == 0 && placed.first_row == 0 && channel_step == 0
-            ? dot.start(sum, band_.stage.bias(v), cells[0], weights, last_use)
+        tap == 0 && sweeps_.is_first(placed) && channel_step == 0
+            ? dot.start(sum, sweeps_.start(band, v), cells[0], weights, last_use)
             : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
-    const auto is_padding = [&](Index at_column) {
-      return spec_.walk.margins_are_padding && margin_bit(at_column, place) != 0;
-    };
     const Index width = std::min<Index>(format_.taps - taps.front(), sweep.columns);
-    if (is_padding(column) && is_padding(column + width - 1)) {
-      maker.make_constant(emit_.argument(&Arguments::padding_cell), feed);
+    const auto multiply = [&] { make_cells(tools, placed, band, {column, column + width}, place, feed); };
+    may_skip(placed, place) ? emit_.if_any(walker_.rows_inside(tools.pointer), placed.row_bits(), multiply)
+                            : multiply();
+  }
+
+  [[nodiscard]] bool may_skip(const PlacedSweep& sweep, const Place& place) const {
+    return !place.has_all_rows && !sweeps_.is_first(sweep);
+  }
+
+  void make_cells(const Tools& tools, const PlacedSweep& placed, int band, Range columns, const Place& place,
+                  CellMaker::Take take) const {
+    const Sweep& sweep = *placed.shape;
+    const auto is_padding = [&](Index column) {
+      return spec_.walk.margins_are_padding && margin_bit(column, place) != 0;
+    };
+    if (is_padding(columns.begin) && is_padding(columns.end - 1)) {
+      tools.maker.make_constant(emit_.argument(&Arguments::padding_cell), take);
       return;
     }
+    // A single row that was not skipped lies inside.
+    const bool has_all_rows = place.has_all_rows || (sweep.rows == 1 && may_skip(placed, place));
     const PixelAt pixel_at = [&](int pixel) {
-      const Index own = column + pixel % sweep.columns;
-      if (is_padding(own)) return at(walker_.padding());
+      const Index column = columns.begin + pixel % sweep.columns;
+      if (is_padding(column)) return at(walker_.padding());
       const Index row = placed.first_row + pixel / sweep.columns;
-      const std::uint32_t bits = (place.has_all_rows ? 0 : 1U << row) | margin_bit(own, place);
-      return at(walker_.point(pointer, row, own, bits), band * spec_.band.channels);
+      const std::uint32_t bits = (has_all_rows ? 0 : 1U << row) | margin_bit(column, place);
+      return at(walker_.point(tools.pointer, row, column, bits), band * spec_.band.channels);
     };
-    maker.make(std::array{Column{pixel_at, static_cast<int>(sweep.rows * width)}}, feed);
+    tools.maker.make(std::array{Column{pixel_at, static_cast<int>(sweep.rows * columns.size())}}, take);
   }
 
   [[nodiscard]] isa::Address weights_at(Index index, int vector) const {
@@ -231,7 +234,7 @@ class RollingGenerator {
   Walker walker_;
   isa::Scoped<Scalar> dst_;
   std::optional<isa::Scoped<Scalar>> residual_;
-  std::vector<PlacedSweep> sweeps_;
+  RolledSweeps sweeps_;
   std::vector<Tile> sets_;
   std::vector<std::vector<const Tile*>> under_way_;  ///< For each band, the oldest first.
   const Tile* free_set_ = nullptr;

@@ -8,7 +8,6 @@
 namespace qkiln::kernels::depthwise {
 namespace {
 
-using isa::Op;
 using isa::Scalar;
 using Arguments = MultiplyArguments;
 
@@ -74,7 +73,8 @@ class TileGenerator {
     for (const Sweep& sweep : format_.sweeps) {
       const auto emit_one = [&] {
         emit_.if_set(
-            at(skip), [&] { skip_sweep(sums, weights); }, [&] { emit_sweep(sums, dot, {sweep, entries, weights}); });
+            at(skip), [&] { band_.add_skipped(sums, at(weights)); },
+            [&] { emit_sweep(sums, dot, {sweep, entries, weights}); });
         if (&sweep == &format_.sweeps.back()) return;
         emit_.add(skip, Index{sizeof(std::int32_t)});
         emit_.add(entries, sweep.rows * spec_.table_pitch);
@@ -82,16 +82,6 @@ class TileGenerator {
       };
       if (sweep.count == 1) emit_one();
       if (sweep.count > 1) emit_.repeat_outer(emit_.constant(sweep.count), emit_one);
-    }
-  }
-
-  /// It would have added the zero point times the sum of its weights.
-  void skip_sweep(const Tile& sums, Scalar weights) {
-    const auto share = emit_.vector();
-    for (int v = 0; v < sums.vectors(); ++v) {
-      emit_.move(share, isa::Broadcast{emit_.argument(&Arguments::src_zero_point)});
-      emit_.apply(Op::multiply_i32, share, at(weights, band_.offset_of(0, v)));
-      emit_.apply_to_all(Op::add_i32, sums.column(v), share);
     }
   }
 

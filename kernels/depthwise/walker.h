@@ -24,6 +24,12 @@ class Walker {
 
   [[nodiscard]] isa::Scalar state() const { return state_; }
   [[nodiscard]] isa::Scalar padding() const { return padding_; }
+  /// Leaves a bit in `bits` for each row that lies inside the image.
+  [[nodiscard]] isa::Scalar rows_inside(isa::Scalar bits) const {
+    emit_.move(bits, state_);
+    emit_.invert_bits(bits);
+    return bits;
+  }
 
   void move_to(Index column) {
     for (; column_ < column; ++column_) emit_.add(pixel_, column_pitch_);

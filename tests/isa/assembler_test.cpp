@@ -142,6 +142,15 @@ TEST_P(EachTarget, BitsChooseBodiesAndRegisters) {
   EXPECT_EQ(run(target_, ~Index{mask}, program), (Tallies{0, 1, 1}));
 }
 
+TEST_P(EachTarget, InvertedBitsAreThoseThatWereClear) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto bits = emit.scalar(value);
+    emit.invert_bits(bits);
+    emit.store(at(tallies), bits);
+  };
+  EXPECT_EQ(run(target_, ~(Index{1} << 40 | 5), program), (Tallies{5, 1 << 8}));
+}
+
 TEST_P(EachTarget, LoopsRunAsOftenAsTheySay) {
   for (const int count : {1, 2, 7, 9}) {
     const Program program = [&](Emitter& emit, Scalar tallies, const isa::Address& value) {

@@ -76,6 +76,19 @@ TEST(Rolling, PlanesAndLinesInThePadding) {
   }
 }
 
+/// The padding is as high as the filter, so each run of rows from either end lies in it for some line.
+TEST(Rolling, SkippedSweepsStillAddTheZeroPoint) {
+  for (const ConvolutionData& data : usual_data()) {
+    for (int height = 2; height <= 9; ++height) {
+      const Padding padding{{height, 1}, {height, 1}};
+      const int stride = 1 + (height % 2);
+      expect_rolled_match(padded(depthwise(133, {2 * height, 11}, {height, 3}, {1, stride}), padding), data);
+      expect_rolled_match(padded(grouped(17, 4, 4, {2 * height, 11}, {height, 3}, {1, stride}), padding), data);
+      expect_rolled_match(padded(grouped(21, 3, 1, {2 * height, 11}, {height, 3}), padding), data);
+    }
+  }
+}
+
 /// The stage is emitted for each closing output, and three axes and listed sources each take scalar registers.
 TEST(Rolling, EveryOutputStageWithLittleRoomLeft) {
   for (const Stage& stage : all_stages()) {

@@ -1,0 +1,36 @@
+#include "kernels/depthwise/rolled_sweeps.h"
+
+#include <algorithm>
+
+namespace qkiln::kernels::depthwise {
+
+RolledSweeps::RolledSweeps(const Band& first, int bands) : band_(first) {
+  const Format& format = first.spec.format;
+  Index row = 0;
+  Index index = format.first_sweep_index();
+  for (const Sweep& sweep : format.sweeps) {
+    for (Index number = 0; number < sweep.count; ++number, row += sweep.rows, index += format.sweep_size(sweep)) {
+      sweeps_.push_back({&sweep, row, index});
+    }
+  }
+  const auto middle = sweeps_.begin() + (format.rows() - 1) / 2 / format.sweeps[0].rows;
+  std::rotate(sweeps_.begin(), middle, middle + 1);
+  if (sweeps_.size() > 1) starts_ = first.emit.local(static_cast<int>(first.offset_of(bands)));
+}
+
+void RolledSweeps::prepare_starts(int band, const Walker& walker, const Tile& sums) const {
+  if (!starts_) return;
+  isa::Emitter& emit = band_.emit;
+  band_.stage.load_bias(sums);
+  emit.if_any(walker.state(), band_.spec.walk.row_bits(), [&] {
+    const auto spare = emit.scalar();
+    const isa::Scalar inside = walker.rows_inside(spare);
+    for (const PlacedSweep& sweep : all().subspan(1)) {
+      emit.if_none(inside, sweep.row_bits(),
+                   [&] { band_.add_skipped(sums, at(band_.weights, band_.offset_of(sweep.first_index))); });
+    }
+  });
+  for (int v = 0; v < sums.vectors(); ++v) emit.store(start(band, v), sums(0, v));
+}
+
+}  // namespace qkiln::kernels::depthwise
