@@ -156,6 +156,10 @@ struct DepthwiseTuning {
   int most_unrolled_steps = 16;
   /// Likewise for all the sums of a rolling loop together, whose ends are written out.
   int most_rolled_steps = 112;
+  /// What a pass pays to store a vector of sums, and to load it again.
+  double parking_cycles = 0.3;
+  /// And for each pixel that it finds only in L2.
+  double reload_cycles = 0.5;
   /// Where loads limit a tile of groups, it keeps the cells of so many columns, which then share each load of weights.
   int batch_columns = 1;
   /// What a dot step of groups pays for a load of weights that it shares with no other.

@@ -11,6 +11,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/cropped.cpp
   depthwise/format.cpp
   depthwise/multiply.cpp
+  depthwise/outlet.cpp
   depthwise/plan.cpp
   depthwise/rolled_sweeps.cpp
   depthwise/rolling.cpp

@@ -8,7 +8,8 @@
 //                padding.
 //     rolling    Each column passes once, with all its sweeps. When an output has had its last, it is stored, and its
 //                registers begin another. All the outputs that a column meets must fit in registers. It computes its
-//                addresses, as walk.h describes.
+//                addresses, as walk.h describes. Where a band's sums would not fit, it rolls in *passes* of a few
+//                vectors each, as outlet.h describes.
 //     cropped    For atrous filters and tiny images, where outputs share few cells and many lie in the padding. It
 //                has no table: a streak of kernels/regions.h takes only the cells of a list.
 
@@ -37,7 +38,7 @@ struct Band {
     return {emit, pixels, spec.band.channels, spec.format.order_of(spec.band.channels, emit.target())};
   }
   [[nodiscard]] CellMaker cell_maker(int first_vector) const {
-    return {emit, spec.format, spec.band, first_vector, weights, first_channel};
+    return {emit, spec.format, spec.band, {first_vector, vectors()}, weights, first_channel};
   }
 
   /// Moves the weights and the output stage to a later band or an earlier one.

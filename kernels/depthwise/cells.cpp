@@ -9,13 +9,14 @@ namespace qkiln::kernels::depthwise {
 using isa::Op;
 using isa::Vector;
 
-CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, int first_vector,
-                     isa::Scalar band, const std::optional<isa::Address>& first_channel)
+CellMaker::CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, Range wanted, isa::Scalar band,
+                     const std::optional<isa::Address>& first_channel)
     : emit_(emit),
       format_(format),
       source_(source),
       band_vectors_(ceil_div(source.channels, emit.lanes())),
-      first_vector_(first_vector),
+      first_vector_(static_cast<int>(wanted.begin)),
+      vectors_(format.is_picked() ? 1 : static_cast<int>(wanted.size())),
       band_(band) {
   if (format.lists_sources()) {
     const int held = std::min(format.sources_per_vector(emit.target()), emit.free_scalars());
@@ -103,14 +104,15 @@ void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span
 void CellMaker::interleave(const Column& column, Take take) const {
   const auto& [pixel_at, count] = column;
   const int pair_count = ceil_div(count, 2);
-  const int needed = ceil_div(band_vectors_, 2);
+  const int end = first_vector_ + vectors_;
+  const int needed = ceil_div(end, 2) - first_vector_ / 2;
   const int at_once = emit_.free_vectors() > needed * pair_count ? needed : 1;
-  for (int first_half = 0; first_half < needed; first_half += at_once) {
+  for (int first_half = first_vector_ / 2; 2 * first_half < end; first_half += at_once) {
     std::vector<isa::Scoped<Vector>> pairs;
     for (int first = 0; first < count; first += 2) {
       pair_up(pixel_at, first, count, std::span(all_halves).subspan(first_half, at_once), pairs);
     }
-    const Range made{2 * first_half, std::min(2 * (first_half + at_once), band_vectors_)};
+    const Range made{std::max(2 * first_half, first_vector_), std::min(2 * (first_half + at_once), end)};
     format_.operands == isa::Operands::words ? widen_pairs(std::move(pairs), made, take)
                                              : join_pairs(pairs, made, take);
   }

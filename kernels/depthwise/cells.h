@@ -37,12 +37,15 @@ class CellMaker {
   /// Receives a register of cells from each column, for one of the band's vectors. The last may overwrite them.
   using Take = FunctionRef<void(isa::VectorSpan cells, int channel_step, int vector, bool is_last)>;
 
+  /// It starts with the first of the `wanted` vectors. Only picked cells, or interleaved ones for a column at a time,
+  /// can be made for part of a band.
+  ///
   /// `band` points at the band's packed weights, and `first_channel` holds the number of its first output. Without
   /// that, the addresses of pixels include it, unless the band lists its sources.
-  CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, int first_vector, isa::Scalar band,
+  CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, Range wanted, isa::Scalar band,
             const std::optional<isa::Address>& first_channel);
 
-  [[nodiscard]] int vectors() const { return format_.is_picked() ? 1 : band_vectors_; }
+  [[nodiscard]] int vectors() const { return vectors_; }
   /// How many columns it can make at once. With more than one, it leaves a register free.
   [[nodiscard]] int most_columns() const;
   void make(std::span<const Column> columns, Take take) const;
@@ -82,6 +85,7 @@ class CellMaker {
   BandSource source_;
   int band_vectors_;
   int first_vector_;
+  int vectors_;
   isa::Scalar band_;
   std::vector<isa::Scoped<isa::Scalar>> channels_;  ///< For each segment. If they are too few, the last is shared.
 };

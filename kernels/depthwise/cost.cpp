@@ -38,6 +38,12 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
 }
 
+/// Likewise in a pass of so many vectors, which loads the pixels anew and pairs one half of them.
+double operations_in_pass(const Format& format, const Sweep& sweep, int vectors) {
+  const int loads = sweep.rows * sweep.columns * (format.band_vectors < 4 ? 2 : 1);
+  return real(loads + dot_depth(format.operands) / 2 + vectors) / vectors;
+}
+
 /// Tiles skip the sweeps that lie in the padding. Only those of a single row do so often enough to count.
 double share_of_sweeps_taken(const Format& format, Window window) {
   if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
@@ -75,12 +81,69 @@ double tail_cycles(const Format& format, const Filter& filter, const CompactAxis
   Format tail = format;
   tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
   if (format.cells != Cells::repeated || tail.band_channels == 0) return 0;
-  return ceil_div(tail.band_channels, target.lanes()) * (LineCost(tail, columns, target, {}).cycles - whole.cycles);
+  return ceil_div(tail.band_channels, target.lanes()) *
+         (LineCost(tail, filter, columns, target, {}).cycles - whole.cycles);
 }
 
 /// For so many dot steps that each load their own weights.
 double weight_load_cycles(const Format& format, const isa::Target& target, Index steps) {
   return format.channel_steps() > 1 ? real(steps) * target.tuning.depthwise.weight_load_cycles : 0;
+}
+
+double tile_cycles(const Format& format, const CompactAxis& columns, const isa::Target& target,
+                   const OutputSpec& output) {
+  const isa::Cycles& cost = target.tuning.cycles;
+  const Index width = columns.longest_strand();
+  const double tile = real(width) / real(ceil_div(width, widest_tile(format, target, output)));
+  const double entries = (tile - 1) * real(columns.stride) + real(format.taps);
+  const bool shares = shares_weights(format, target) || format.cells == Cells::broadcast;
+  double cycles = product_cycles(format, target, tile) + cost.output +
+                  weight_load_cycles(format, target, shares ? 0 : format.steps());
+  for (const Sweep& sweep : format.sweeps) {
+    const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
+    cycles += column * std::min(real(sweep.steps), entries / sweep.shifts / tile) +
+              real(sweep.count) * target.tuning.depthwise.sweep_cycles / tile / format.band_vectors;
+  }
+  return cycles;
+}
+
+/// What a pass needs beside its sums, to make cells and multiply them.
+constexpr int pass_registers = 4;
+
+/// Passes park their sums, and may find that the source has left L1. But they have more registers left for weights.
+double pass_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, int vectors,
+                   const isa::Target& target) {
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const auto held_steps = [&](int count) {
+    const double room = real(target.registers - pass_registers - 1) / count - real(columns.outputs_under_way());
+    return std::clamp(room, 0.0, real(format.steps()));
+  };
+  const Index crowding = crowding_of(columns.window.dilation % page_bytes * filter.inputs());
+  const Index pixels = format.rows() * columns.stride;
+  const bool leaves_l1 = crowding > cache_line && pixels * columns.longest_strand() > target.l1_bytes / crowding;
+  const Index reloads = leaves_l1 ? pixels * (ceil_div(format.band_vectors, vectors) - 1) : 0;
+  return tuning.parking_cycles + real(reloads) * tuning.reload_cycles / format.band_vectors -
+         (held_steps(vectors) - held_steps(format.band_vectors)) * tuning.weight_load_cycles;
+}
+
+/// With so many of the band's vectors at a time.
+double rolling_cycles(const Format& format, const CompactAxis& columns, const Walk& walk, int vectors,
+                      const isa::Target& target, const OutputSpec& output) {
+  const isa::Cycles& cost = target.tuning.cycles;
+  const Index live = columns.outputs_under_way();
+  // It holds a step's weights for each set of sums that it has fewer than a tile.
+  const Index unheld_steps = std::max<Index>(format.steps() - (widest_tile(format, target, output) + 1 - live), 0);
+  const Index constant_columns = walk.margins_are_padding ? walk.before + walk.after : 0;
+  const double halo = real(format.taps - columns.stride - constant_columns) / real(columns.longest_strand());
+  double cycles =
+      product_cycles(format, target, real(live)) + cost.output + weight_load_cycles(format, target, unheld_steps);
+  for (const Sweep& sweep : format.sweeps) {
+    const double operations = vectors < format.band_vectors ? operations_in_pass(format, sweep, vectors)
+                                                            : operations_per_column(format, sweep, target);
+    const Index per_output = columns.stride / std::gcd<Index>(columns.stride, sweep.columns);
+    cycles += real(sweep.count) * operations * cost.shuffle * (real(per_output) + halo);
+  }
+  return cycles;
 }
 
 }  // namespace
@@ -111,37 +174,26 @@ CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Ta
   return {axis, std::clamp<Index>(wanted, tuning.least_tile_pixels, tuning.ample_strand)};
 }
 
-LineCost::LineCost(const Format& format, const CompactAxis& columns, const isa::Target& target,
-                   const OutputSpec& output) {
-  const isa::Cycles& cost = target.tuning.cycles;
-  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
-  const Index width = columns.longest_strand();
-  const Index widest = widest_tile(format, target, output);
-  const double tile = real(width) / real(ceil_div(width, widest));
-  const Index live = ceil_div(format.taps, columns.stride);
-  const bool tiles_share = shares_weights(format, target) || format.cells == Cells::broadcast;
-  // A rolling loop holds a step's weights for each set of sums that it has fewer.
-  const Index unheld_steps = std::max<Index>(format.steps() - (widest + 1 - live), 0);
-
-  cycles = product_cycles(format, target, tile) + cost.output +
-           weight_load_cycles(format, target, tiles_share ? 0 : format.steps());
-  double rolling =
-      product_cycles(format, target, real(live)) + cost.output + weight_load_cycles(format, target, unheld_steps);
+LineCost::LineCost(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target,
+                   const OutputSpec& output)
+    : cycles(tile_cycles(format, columns, target, output)) {
   const std::optional<Walk> walk = walk_along(format, columns);
-  const Index constant_columns = walk && walk->margins_are_padding ? walk->before + walk->after : 0;
-  for (const Sweep& sweep : format.sweeps) {
-    const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
-    const double entries = (tile - 1) * real(columns.stride) + real(format.taps);
-    cycles += column * std::min(real(sweep.steps), entries / sweep.shifts / tile) +
-              real(sweep.count) * tuning.sweep_cycles / tile / format.band_vectors;
-    const Index per_output = columns.stride / std::gcd<Index>(columns.stride, sweep.columns);
-    rolling += column * (real(per_output) + real(format.taps - columns.stride - constant_columns) / real(width));
-  }
-  const bool fits =
-      live <= pixels_beside(0, format, target, output) && live * format.steps() <= tuning.most_rolled_steps;
-  if (walk && fits && rolling < cycles) {
+  const Index live = columns.outputs_under_way();
+  if (!walk || live * format.steps() > target.tuning.depthwise.most_rolled_steps) return;
+  const auto consider = [&](int vectors) {
+    const bool has_passes = vectors < format.band_vectors;
+    const double rolling = rolling_cycles(format, columns, *walk, vectors, target, output) +
+                           (has_passes ? pass_cycles(format, filter, columns, vectors, target) : 0);
+    if (rolling >= cycles) return;
     schedule = Schedule::rolling;
+    pass_vectors = has_passes ? vectors : 0;
     cycles = rolling;
+  };
+  if (live <= pixels_beside(0, format, target, output)) consider(format.band_vectors);
+  // A single row has too few products to hide the memory behind, if loads and stores come in separate loops.
+  if (format.cells != Cells::interleaved || format.rows() == 1) return;
+  for (const int vectors : {2, 1}) {
+    if (vectors < format.band_vectors && live * vectors + pass_registers <= target.registers) consider(vectors);
   }
 }
 
@@ -150,7 +202,7 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index vectors = format.vectors_for(filter.outputs(), target);
   const Index bands = ceil_div(vectors, format.band_vectors);
   const CompactAxis inner = columns_of(format, filter, target, {});
-  const LineCost line(format, inner, target, {});
+  const LineCost line(format, filter, inner, target, {});
   const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, line, target) / real(vectors);
   const double vector = line.schedule == Schedule::tiles
                             ? std::lerp(cycles.output, all_sweeps, share_of_sweeps_taken(format, filter.window))

@@ -18,9 +18,11 @@ enum class Schedule { tiles, rolling, cropped };
 
 /// The cheaper schedule that takes whole lines, and its cycles for each vector of outputs.
 struct LineCost {
-  LineCost(const Format& format, const CompactAxis& columns, const isa::Target& target, const OutputSpec& output);
+  LineCost(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target,
+           const OutputSpec& output);
 
   Schedule schedule = Schedule::tiles;
+  int pass_vectors = 0;  ///< As in `MultiplySpec`.
   double cycles = 0;
 };
 

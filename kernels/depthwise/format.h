@@ -167,6 +167,8 @@ struct CompactAxis {
 
   [[nodiscard]] Index longest_strand() const { return ceil_div(window.output, spacing); }
   [[nodiscard]] Index shortest_strand() const { return window.output / spacing; }
+  /// The most that read one entry.
+  [[nodiscard]] Index outputs_under_way() const { return ceil_div(window.kernel, stride); }
   [[nodiscard]] Index entries_for(Index outputs) const { return (outputs - 1) * stride + window.kernel; }
 };
 

@@ -26,6 +26,7 @@ struct MultiplySpec {
 
   // For `Schedule::rolling`.
   Walk walk{};
+  int pass_vectors = 0;      ///< 0 if a band rolls whole.
   bool pairs_bands = false;  ///< Whether two bands take turns at each output.
 
   auto operator<=>(const MultiplySpec&) const = default;
@@ -72,7 +73,8 @@ struct MultiplyArguments {
   /// From `bands`, since a loop over pairs has no register left to count them in.
   Index pairs = 0;
   Index has_odd_band = 0;
-  Index state = 0;  ///< See `Walk`.
+  Index state = 0;              ///< See `Walk`.
+  std::byte* parked = nullptr;  ///< Room for the sums of one band of the line, if it rolls in passes.
 
   // For `Schedule::cropped`. The cells that lie wholly in the padding come first, and either count may be 0.
   const ListedCell* cells = nullptr;

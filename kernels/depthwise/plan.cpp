@@ -63,7 +63,8 @@ void plan_walk(Plan& plan, Index most_columns) {
       static_cast<int>(std::min({ceil_div(columns.longest_strand(), most_columns),
                                  columns.shortest_strand() / spec.walk.closing_outputs, Index{INT32_MAX}}));
   if (plan.strand_shares > 1) spec.walk.margins_are_padding = false;
-  spec.pairs_bands = can_pair_bands(spec.format, plan.problem.filter, columns.stride, spec.tile_pixels);
+  spec.pairs_bands =
+      spec.pass_vectors == 0 && can_pair_bands(spec.format, plan.problem.filter, columns.stride, spec.tile_pixels);
   spec.tile_pixels = 1;
 }
 
@@ -91,19 +92,23 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const Format& format = spec.format;
   describe_source(plan, target);
   const auto& [planes, lines, columns] = plan.axes;
-  spec.schedule = LineCost(format, columns, target, problem.output).schedule;
+  const LineCost line(format, filter, columns, target, problem.output);
+  spec.schedule = line.schedule;
+  spec.pass_vectors = line.pass_vectors;
   spec.stride = columns.stride;
 
   const Index pixel_bytes = std::min<Index>(filter.inputs() + entry_bytes, cache_line);
+  const Index parked_bytes = spec.pass_vectors > 0 ? format.band_vectors * target.vector_bytes : 0;
   const Index band_bytes = target.of_l1(spec.schedule == Schedule::rolling ? tuning.rolling_l1_share : tuning.l1_share);
   const Index most_columns =
-      std::max<Index>(band_bytes / (format.rows() * columns.stride * pixel_bytes), spec.tile_pixels);
+      std::max<Index>(band_bytes / (format.rows() * columns.stride * pixel_bytes + parked_bytes), spec.tile_pixels);
   const Index most_lines =
       std::clamp<Index>(target.l1_bytes / (filter.window.taps() * entry_bytes), 1, tuning.most_box_lines);
   Index along_strand = columns.longest_strand();
   Index box_along_strand = 1;
   if (spec.schedule == Schedule::rolling) {
     plan_walk(plan, std::min(most_columns, tuning.most_rolled_columns));
+    plan.scratch_bytes = ceil_div(along_strand, plan.strand_shares) * parked_bytes;
     along_strand = plan.strand_shares;
   } else {
     spec.tile_pixels = choose_tile(tuning, spec.tile_pixels, along_strand);

@@ -33,8 +33,9 @@ class RolledSweeps {
   [[nodiscard]] std::span<const PlacedSweep> all() const { return sweeps_; }
   [[nodiscard]] bool is_first(const PlacedSweep& sweep) const { return &sweep == sweeps_.data(); }
 
-  /// Works out the starts of a line, for the band that the weights point at. It overwrites `sums`.
-  void prepare_starts(int band, const Walker& walker, const Tile& sums) const;
+  /// Works out the starts of a line, for the band that the weights point at. It overwrites `sums`, which
+  /// stand for the vectors from `first_vector` on.
+  void prepare_starts(int band, int first_vector, const Walker& walker, const Tile& sums) const;
   /// What a vector of sums starts from.
   [[nodiscard]] isa::Address start(int band, int vector) const {
     return starts_ ? *starts_ + band_.offset_of(band, vector) : band_.stage.bias(vector);

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "isa/invariants.h"
+#include "kernels/depthwise/outlet.h"
 #include "kernels/depthwise/rolled_sweeps.h"
 
 namespace qkiln::kernels::depthwise {
@@ -27,24 +28,28 @@ using Arguments = MultiplyArguments;
 
 class RollingGenerator {
  public:
-  RollingGenerator(const Band& first, int bands)
+  /// For the vectors of one pass, or all.
+  RollingGenerator(const Band& first, int bands, int first_vector, int vectors)
       : band_(first),
         emit_(first.emit),
         spec_(first.spec),
         format_(spec_.format),
+        first_vector_(first_vector),
+        end_vector_(first_vector + vectors),
         walker_(first),
-        dst_(emit_.scalar(first.dst)),
+        outlet_(first, spec_.pass_vectors > 0 ? std::optional(first_vector) : std::nullopt),
         sweeps_(first, bands),
         under_way_(bands) {
-    if (first.has_residual()) residual_.emplace(emit_.scalar(first.residual));
-    while (std::ssize(sets_) <= bands * (turns_ - 1)) sets_.push_back(band_.sums(1));
+    while (std::ssize(sets_) <= bands * (turns_ - 1)) {
+      sets_.push_back(spec_.pass_vectors > 0 ? Tile(emit_, 1, vectors * emit_.lanes()) : band_.sums(1));
+    }
     for (std::size_t set = 1; set < sets_.size(); ++set) under_way_[set % bands].push_back(&sets_[set]);
     free_set_ = &sets_.front();
   }
 
   void emit_line() {
     const bool is_alone = under_way_.size() == 1;
-    for_each_band([&](int band) { sweeps_.prepare_starts(band, walker_, *free_set_); });
+    for_each_band([&](int band) { sweeps_.prepare_starts(band, first_vector_, walker_, *free_set_); });
     isa::Invariants invariants(emit_, spare_registers());
     if (is_alone) hold_values(invariants);
     for_each_band([&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
@@ -80,19 +85,16 @@ class RollingGenerator {
   [[nodiscard]] isa::Invariants::Spare spare_registers() const {
     const isa::Target& target = emit_.target();
     const int for_cells = format_.cell_pixels() + 1 + isa::DotProduct::registers(target, format_.operands);
-    const int for_stage = OutputStage::spare_registers(target, spec_.output) + (band_.vectors() == 1 ? 1 : 0);
     // A pixel, and the places within it.
-    return {.vectors = std::max(for_stage, for_cells),
+    return {.vectors = std::max(outlet_.spare_vectors(), for_cells),
             .scalars = 1 + (format_.lists_sources() ? format_.sources_per_vector(target) : 0)};
   }
 
   void hold_values(isa::Invariants& invariants) const {
-    invariants.hold_scalar(emit_.argument(&Arguments::dst_pitch));
-    band_.stage.hold_values(invariants, band_.vectors());
-    if (residual_) invariants.hold_scalar(emit_.argument(&Arguments::residual_pitch));
+    outlet_.hold_values(invariants);
     for (const auto& [sweep, first_row, first_index] : sweeps_.all()) {
       for (Index step = 0; step < sweep->steps; ++step) {
-        for (int v = 0; v < band_.vectors(); ++v) {
+        for (int v = first_vector_; v < end_vector_; ++v) {
           invariants.hold_vector(weights_at(first_index + format_.weight_index(*sweep, step), v));
         }
       }
@@ -112,14 +114,11 @@ class RollingGenerator {
       std::vector<const Tile*>& sets = under_way_[band];
       sets.push_back(free_set_);
       emit_columns(band, {halo_, format_.taps}, place);
-      if (band == 0) fetch_ahead();
-      const Index channel = band * spec_.band.channels;
-      band_.stage.finish(
-          *sets.front(), [&](int /*pixel*/) { return at(dst_, channel * size_of(spec_.output.type)); },
-          [&](int /*pixel*/) { return at(*residual_, channel); });
+      if (band == 0 && first_vector_ == 0) fetch_ahead();
+      outlet_.put(*sets.front(), band);
       if (handling == Sets::moved) {
         for (int set = 1; set < turns_; ++set) {
-          for (int v = 0; v < band_.vectors(); ++v) emit_.move((*sets[set - 1])(0, v), (*sets[set])(0, v));
+          for (int v = 0; v < free_set_->vectors(); ++v) emit_.move((*sets[set - 1])(0, v), (*sets[set])(0, v));
         }
         sets.pop_back();
       } else {
@@ -128,8 +127,7 @@ class RollingGenerator {
       }
     });
     walker_.renumber(spec_.stride);
-    emit_.add(dst_, emit_.argument(&Arguments::dst_pitch));
-    if (residual_) emit_.add(*residual_, emit_.argument(&Arguments::residual_pitch));
+    outlet_.advance();
   }
 
   /// Asks for what the next line will read at the columns that come next.
@@ -149,8 +147,8 @@ class RollingGenerator {
   void emit_columns(int band, Range columns, const Place& place) {
     const isa::DotProduct dot(emit_, format_.operands);
     const auto pointer = emit_.scalar();
-    for (int first_vector = 0; first_vector < band_.vectors();) {
-      const CellMaker maker(emit_, format_, spec_.band, first_vector, band_.weights, std::nullopt);
+    for (int first_vector = first_vector_; first_vector < end_vector_;) {
+      const CellMaker maker(emit_, format_, spec_.band, {first_vector, end_vector_}, band_.weights, std::nullopt);
       for (Index column = columns.begin; column < columns.end; ++column) {
         walker_.move_to(column);
         for (const PlacedSweep& sweep : sweeps_.all()) emit_cells({dot, maker, pointer}, sweep, band, column, place);
@@ -180,7 +178,7 @@ class RollingGenerator {
     if (taps.empty()) return;
     const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
       for (const Index tap : taps) {
-        const isa::Vector sum = (*under_way_[band][output_at(tap)])(0, v);
+        const isa::Vector sum = (*under_way_[band][output_at(tap)])(0, v - first_vector_);
         const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
         const isa::Address weights = weights_at(index, v);
         const bool last_use = is_last && tap == taps.back();
@@ -229,11 +227,12 @@ class RollingGenerator {
   isa::Emitter& emit_;
   const MultiplySpec& spec_;
   const Format& format_;
+  int first_vector_;
+  int end_vector_;
   Index halo_ = format_.taps - spec_.stride;
   int turns_ = static_cast<int>(ceil_div(format_.taps, spec_.stride));
   Walker walker_;
-  isa::Scoped<Scalar> dst_;
-  std::optional<isa::Scoped<Scalar>> residual_;
+  Outlet outlet_;
   RolledSweeps sweeps_;
   std::vector<Tile> sets_;
   std::vector<std::vector<const Tile*>> under_way_;  ///< For each band, the oldest first.
@@ -242,6 +241,12 @@ class RollingGenerator {
 
 }  // namespace
 
-void emit_rolling(const Band& first, int bands) { RollingGenerator(first, bands).emit_line(); }
+void emit_rolling(const Band& first, int bands) {
+  const int each = first.spec.pass_vectors > 0 ? first.spec.pass_vectors : first.vectors();
+  for (int vector = 0; vector < first.vectors(); vector += each) {
+    RollingGenerator(first, bands, vector, std::min(each, first.vectors() - vector)).emit_line();
+  }
+  if (first.spec.pass_vectors > 0) finish_parked(first);
+}
 
 }  // namespace qkiln::kernels::depthwise

@@ -15,6 +15,7 @@ class RollingDriver final : public BandDriver {
     for (MultiplyArguments& arguments : calls) {
       arguments.padding = reinterpret_cast<Entry>(OutputValues::padding(call));
       for (int axis = 0; axis < 3; ++axis) arguments.tap_pitches[axis] = times(along(axis).dilation, axis);
+      arguments.parked = call.scratch;
       arguments.pairs = arguments.bands / 2;
       arguments.has_odd_band = arguments.bands % 2;
     }

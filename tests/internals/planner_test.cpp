@@ -59,18 +59,33 @@ kernels::depthwise::MultiplySpec chosen_bands(const Layer& layer, const isa::Tar
 
 TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
-    std::vector<Layer> layers{{192, 1, 1, {1, 3, 3}},
-                              {192, 1, 1, {1, 3, 3}, 2},
-                              {192, 1, 1, {1, 3, 3}, 1, 2},
-                              {192, 1, 1, {1, 5, 5}, 2},
-                              {192, 1, 1, {3, 3, 3}}};
-    if (target.registers > 16) layers.push_back({192, 1, 1, {1, 5, 5}});
+    std::vector<Layer> layers{{192, 1, 1, {1, 3, 3}},    {192, 1, 1, {1, 3, 3}, 2}, {192, 1, 1, {1, 3, 3}, 1, 2},
+                              {192, 1, 1, {1, 5, 5}, 2}, {192, 1, 1, {1, 5, 5}},    {192, 1, 1, {3, 3, 3}}};
     for (Layer& layer : layers) {
       for (const Index side : {14, 33, 300}) {
         layer.image = {layer.kernel[0] > 1 ? 16 : 1, side, side};
         EXPECT_EQ(chosen_bands(layer, target).schedule, kernels::depthwise::Schedule::rolling)
             << name << ", " << to_string(layer);
       }
+    }
+  }
+}
+
+TEST(ConvolutionPlan, BandsWhoseSumsDoNotFitRollInPasses) {
+  for (const Isa isa : {Isa::sse41, Isa::avx2, Isa::avx_vnni}) {
+    const NamedTarget& target = target_of(isa);
+    EXPECT_EQ(chosen_bands(on_image({192, 1, 1, {1, 5, 5}}, 28), target.target).pass_vectors, 2) << target.name;
+    EXPECT_EQ(chosen_bands(on_image({192, 1, 1, {1, 1, 4}}, 28), target.target).pass_vectors, 0) << target.name;
+  }
+}
+
+TEST(ConvolutionPlan, PassesAvoidLinesThatCrowdTheCache) {
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    const NamedTarget& target = target_of(isa);
+    for (const Index channels : {960, 1024}) {
+      const Layer layer = on_image({channels, 1, 1, {1, 7, 7}}, 28);
+      EXPECT_EQ(chosen_bands(layer, target.target).pass_vectors > 0, channels == 960)
+          << target.name << ", " << channels;
     }
   }
 }

@@ -10,9 +10,11 @@ namespace qkiln::testing {
 namespace {
 
 enum class Lines { whole, cut };
+enum class Bands { whole_if_they_fit, in_passes };
 
 /// On targets where the other kernels are so dear that every filter rolls if it can.
-void expect_rolled_match(const ConvolutionShape& shape, ConvolutionData data, Lines lines = Lines::whole) {
+void expect_rolled_match(const ConvolutionShape& shape, ConvolutionData data, Lines lines = Lines::whole,
+                         Bands bands = Bands::whole_if_they_fit) {
   if (::testing::Test::HasFailure()) return;
   data.seed = seed_for(shape, data);
   data.with_hint = true;
@@ -21,16 +23,19 @@ void expect_rolled_match(const ConvolutionShape& shape, ConvolutionData data, Li
   BackwardExecutor executor(3);
   for (NamedTarget target : tested_instruction_sets()) {
     target.name += lines == Lines::cut ? ", rolling along cut lines" : ", rolling";
+    if (bands == Bands::in_passes) target.name += " in passes";
     isa::Tuning& tuning = target.target.tuning;
     tuning.cycles.move = tuning.depthwise.sweep_cycles = tuning.depthwise.listed_cell_cycles = 1000;
+    tuning.depthwise.parking_cycles = bands == Bands::in_passes ? -10 : 10;
     if (lines == Lines::cut) tuning.depthwise.rolling_l1_share = 0;
     EXPECT_TRUE(problem.writes(expected, engine_for(target), all_placements, lines == Lines::cut ? &executor : nullptr))
         << target.name << ": " << problem.description;
   }
 }
 
-void expect_rolled_match(const ConvolutionShape& shape, Lines lines = Lines::whole) {
-  expect_rolled_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()], lines);
+void expect_rolled_match(const ConvolutionShape& shape, Lines lines = Lines::whole,
+                         Bands bands = Bands::whole_if_they_fit) {
+  expect_rolled_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()], lines, bands);
 }
 
 TEST(Rolling, EveryMarginAtEitherEnd) {
@@ -85,6 +90,27 @@ TEST(Rolling, SkippedSweepsStillAddTheZeroPoint) {
       expect_rolled_match(padded(depthwise(133, {2 * height, 11}, {height, 3}, {1, stride}), padding), data);
       expect_rolled_match(padded(grouped(17, 4, 4, {2 * height, 11}, {height, 3}, {1, stride}), padding), data);
       expect_rolled_match(padded(grouped(21, 3, 1, {2 * height, 11}, {height, 3}), padding), data);
+    }
+  }
+}
+
+/// With 16 registers, over six taps leave a pass one vector. The last band has one to four, and not all are full.
+TEST(Rolling, PassesOfEachWidthOverEachTail) {
+  for (int taps = 2; taps <= 12; ++taps) {
+    for (const int tail : {0, 3, 8, 13, 22, 31, 44, 59}) {
+      const int stride = taps > 2 ? 1 + (tail % 2) : 1;
+      const ConvolutionShape shape =
+          depthwise(64 + tail, {4, 3 * taps + tail % 5}, {2 + (tail % 3), taps}, {1, stride});
+      for (const Lines lines : {Lines::whole, Lines::cut}) expect_rolled_match(shape, lines, Bands::in_passes);
+    }
+  }
+}
+
+TEST(Rolling, EveryOutputStageAfterPasses) {
+  for (const Stage& stage : all_stages()) {
+    for (const ConvolutionShape& shape :
+         {depthwise(69, {3, 4, 9}, {2, 3, 3}), depthwise(88, {4, 31}, {3, 5}, {}, {1, 2})}) {
+      expect_rolled_match(shape, {.stage = stage}, Lines::whole, Bands::in_passes);
     }
   }
 }
