@@ -118,10 +118,9 @@ void Assembler::add_multiple(Scalar to, const Address& amount, int times) {
 void Assembler::add(const Address& to, std::int32_t amount) { x86().add(x86().of(to, x86().qword), amount); }
 
 void Assembler::sum(Scalar to, Scalar base, std::initializer_list<Multiple> multiples) {
-  constexpr Index largest_scale = 8;
   for (auto [amount, times] : multiples) {
     for (; times > 0; base = to) {
-      const auto scale = static_cast<int>(std::bit_floor<unsigned>(std::min(times, largest_scale)));
+      const int scale = largest_scale_in(times);
       x86().lea(Encoder::of(to), x86().ptr[Encoder::of(base) + Encoder::of(amount) * scale]);
       times -= scale;
     }

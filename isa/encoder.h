@@ -57,7 +57,8 @@ class Encoder final : public xbyak::CodeGenerator {
     const auto offset = static_cast<std::int32_t>(address.offset);
     ensure(offset == address.offset, "a displacement within 32 bits");
     if (!address.base) return frame[rip + constants + offset];
-    const xbyak::RegExp sum = address.index ? of(*address.base) + of(*address.index) : xbyak::RegExp(of(*address.base));
+    const xbyak::RegExp sum =
+        address.index ? of(*address.base) + of(*address.index) * address.scale : xbyak::RegExp(of(*address.base));
     return frame[sum + static_cast<std::size_t>(offset)];
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -33,10 +34,16 @@ struct Address {
   std::optional<Scalar> base{};
   std::optional<Scalar> index{};
   Index offset = 0;
+  int scale = 1;  ///< Of the index.
 
-  [[nodiscard]] Address operator+(Index bytes) const { return {base, index, offset + bytes}; }
+  [[nodiscard]] Address operator+(Index bytes) const { return {base, index, offset + bytes, scale}; }
   bool operator==(const Address&) const = default;
 };
+
+/// The largest part of a positive multiple that an address can scale its index by.
+constexpr int largest_scale_in(Index times) {
+  return static_cast<int>(std::bit_floor<unsigned>(std::min<Index>(times, 8)));
+}
 
 [[nodiscard]] inline Address at(Scalar base, Index offset = 0) { return {.base = base, .offset = offset}; }
 

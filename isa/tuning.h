@@ -177,10 +177,14 @@ struct DepthwiseTuning {
   double entry_moves = 1;
   /// Starting a sweep of a tile.
   double sweep_cycles = 3;
+  /// The cycles that rolling saves a vector of a single row, whose few products would not hide the loads from a table.
+  double single_row_saving = 0;
   /// The share of L1 for the source of one band of a line. The next band may need the same cache lines.
   double l1_share = 0.5;
   /// Likewise for a rolling loop, which has no table beside it, and pays more for each cut through a line.
   double rolling_l1_share = 1;
+  /// Beyond this share, some of it has gone when it is read again. It is less than 1.
+  double safe_l1_share = 0.75;
   /// Longer stretches save little more, and each band passes over all their pages.
   Index most_rolled_columns = 256;
   /// A source and a destination of up to so many bytes together stay in L3, from where they arrive in time unasked.

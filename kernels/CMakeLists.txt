@@ -10,6 +10,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/cost.cpp
   depthwise/cropped.cpp
   depthwise/format.cpp
+  depthwise/line_cost.cpp
   depthwise/multiply.cpp
   depthwise/outlet.cpp
   depthwise/plan.cpp

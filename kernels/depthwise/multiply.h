@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/depthwise/cells.h"
-#include "kernels/depthwise/cost.h"
+#include "kernels/depthwise/line_cost.h"
 #include "kernels/depthwise/walk.h"
 #include "kernels/output/stage.h"
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/depthwise/cost.h"
+
 namespace qkiln::kernels::depthwise {
 namespace {
 
@@ -54,10 +56,10 @@ void plan_table(Plan& plan, Index most_columns, Index most_lines) {
   plan.scratch_bytes = (plan.table_rows + 2) * spec.table_pitch + spec.format.rows() * Index{sizeof(std::int32_t)};
 }
 
-void plan_walk(Plan& plan, Index most_columns) {
+void plan_walk(Plan& plan, int turn_outputs, Index most_columns) {
   MultiplySpec& spec = plan.spec.bands;
   const CompactAxis& columns = plan.axes[2];
-  spec.walk = walk_along(spec.format, columns).value();
+  spec.walk = walk_along(spec.format, columns, turn_outputs).value();
   spec.walk.plane_taps = static_cast<int>(plan.axes[0].window.kernel);
   plan.strand_shares =
       static_cast<int>(std::min({ceil_div(columns.longest_strand(), most_columns),
@@ -92,23 +94,19 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const Format& format = spec.format;
   describe_source(plan, target);
   const auto& [planes, lines, columns] = plan.axes;
-  const LineCost line(format, filter, columns, target, problem.output);
-  spec.schedule = line.schedule;
-  spec.pass_vectors = line.pass_vectors;
+  const LineOrder order = LineCost(format, filter, columns, target, problem.output).order;
+  spec.schedule = order.schedule;
+  spec.pass_vectors = order.pass_vectors;
   spec.stride = columns.stride;
 
-  const Index pixel_bytes = std::min<Index>(filter.inputs() + entry_bytes, cache_line);
-  const Index parked_bytes = spec.pass_vectors > 0 ? format.band_vectors * target.vector_bytes : 0;
-  const Index band_bytes = target.of_l1(spec.schedule == Schedule::rolling ? tuning.rolling_l1_share : tuning.l1_share);
-  const Index most_columns =
-      std::max<Index>(band_bytes / (format.rows() * columns.stride * pixel_bytes + parked_bytes), spec.tile_pixels);
+  const Index most_columns = std::max<Index>(longest_stretch(format, filter, columns, order, target), spec.tile_pixels);
   const Index most_lines =
       std::clamp<Index>(target.l1_bytes / (filter.window.taps() * entry_bytes), 1, tuning.most_box_lines);
   Index along_strand = columns.longest_strand();
   Index box_along_strand = 1;
   if (spec.schedule == Schedule::rolling) {
-    plan_walk(plan, std::min(most_columns, tuning.most_rolled_columns));
-    plan.scratch_bytes = ceil_div(along_strand, plan.strand_shares) * parked_bytes;
+    plan_walk(plan, order.turn_outputs, most_columns);
+    plan.scratch_bytes = ceil_div(along_strand, plan.strand_shares) * order.parked_bytes(format, target);
     along_strand = plan.strand_shares;
   } else {
     spec.tile_pixels = choose_tile(tuning, spec.tile_pixels, along_strand);

@@ -9,6 +9,9 @@
 // A loop of one turn moves the sums down by a set instead, which only a small filter notices. There are two loops. The
 // first is for lines with no row in the padding, and tests no bits. The second has one turn, and takes what is left.
 //
+// A row that pairs with itself needs a cell only at every other column, if odd outputs take the weights of shift 1. A
+// turn then has two columns and two outputs, for which there is one more set.
+//
 // With a stride, each pixel serves few products, and it matters that a band uses only part of its cache line. The line
 // may be gone when the next band comes. So where a column meets two outputs at most, two bands take turns at each
 // output. Each keeps a set for the output that is under way, and they share a third for the one that begins.
@@ -19,6 +22,7 @@
 #include "isa/invariants.h"
 #include "kernels/depthwise/outlet.h"
 #include "kernels/depthwise/rolled_sweeps.h"
+#include "kernels/depthwise/sum_sets.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -34,36 +38,35 @@ class RollingGenerator {
         emit_(first.emit),
         spec_(first.spec),
         format_(spec_.format),
+        bands_(bands),
         first_vector_(first_vector),
         end_vector_(first_vector + vectors),
         walker_(first),
         outlet_(first, spec_.pass_vectors > 0 ? std::optional(first_vector) : std::nullopt),
         sweeps_(first, bands),
-        under_way_(bands) {
-    while (std::ssize(sets_) <= bands * (turns_ - 1)) {
-      sets_.push_back(spec_.pass_vectors > 0 ? Tile(emit_, 1, vectors * emit_.lanes()) : band_.sums(1));
-    }
-    for (std::size_t set = 1; set < sets_.size(); ++set) under_way_[set % bands].push_back(&sets_[set]);
-    free_set_ = &sets_.front();
-  }
+        sets_(bands, ceil_div(halo_, spec_.stride), turn_outputs_,
+              [&] { return spec_.pass_vectors > 0 ? Tile(emit_, 1, vectors * emit_.lanes()) : band_.sums(1); }) {}
 
   void emit_line() {
-    const bool is_alone = under_way_.size() == 1;
-    for_each_band([&](int band) { sweeps_.prepare_starts(band, first_vector_, walker_, *free_set_); });
+    for_each_band([&](int band) { sweeps_.prepare_starts(band, first_vector_, walker_, sets_.spare()); });
     isa::Invariants invariants(emit_, spare_registers());
-    if (is_alone) hold_values(invariants);
+    if (bands_ == 1) hold_values(invariants);
     for_each_band([&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
-    const bool renames = is_alone && turns_ * format_.steps() <= emit_.target().tuning.depthwise.most_unrolled_steps;
-    const int round = renames ? turns_ : 1;
+    // After an output for each set, they all have their first names again.
+    const Index turns = sets_.count() / turn_outputs_;
+    const bool renames = bands_ == 1 && turns * format_.steps() <= emit_.target().tuning.depthwise.most_unrolled_steps;
+    const int round = renames ? sets_.count() : turn_outputs_;
     emit_.if_none(walker_.state(), spec_.walk.row_bits(), [&] {
       emit_.consume(walker_.state(), round * Walk::one_output, [&] {
-        for (int turn = 0; turn < round; ++turn) {
-          emit_output({.has_all_rows = true}, renames ? Sets::renamed : Sets::moved);
+        for (int done = 0; done < round; done += turn_outputs_) {
+          emit_turn({.has_all_rows = true}, renames ? Sets::renamed : Sets::moved);
         }
       });
     });
-    emit_.consume(walker_.state(), Walk::one_output, [&] { emit_output({}, Sets::moved); });
-    for (Index left = spec_.walk.closing_outputs; left > 0; --left) emit_output({.outputs_left = left}, Sets::renamed);
+    emit_.consume(walker_.state(), turn_outputs_ * Walk::one_output, [&] { emit_turn({}, Sets::moved); });
+    for (Index left = spec_.walk.closing_outputs; left > 0; left -= turn_outputs_) {
+      emit_turn({.outputs_left = left}, Sets::renamed);
+    }
   }
 
  private:
@@ -80,6 +83,13 @@ class RollingGenerator {
     Scalar pointer;
   };
 
+  /// Of a cell, by an output.
+  struct Use {
+    Index output;
+    Index step;
+    Index shift;
+  };
+
   enum class Sets { renamed, moved };
 
   [[nodiscard]] isa::Invariants::Spare spare_registers() const {
@@ -94,50 +104,47 @@ class RollingGenerator {
     outlet_.hold_values(invariants);
     for (const auto& [sweep, first_row, first_index] : sweeps_.all()) {
       for (Index step = 0; step < sweep->steps; ++step) {
-        for (int v = first_vector_; v < end_vector_; ++v) {
-          invariants.hold_vector(weights_at(first_index + format_.weight_index(*sweep, step), v));
+        for (int shift = 0; shift < spec_.walk.shifts_of(*sweep); ++shift) {
+          for (int v = first_vector_; v < end_vector_; ++v) {
+            invariants.hold_vector(weights_at(first_index + format_.weight_index(*sweep, step, shift), v));
+          }
         }
       }
     }
   }
 
   void for_each_band(FunctionRef<void(int band)> body) const {
-    const auto last = static_cast<int>(under_way_.size()) - 1;
+    const int last = bands_ - 1;
     for (int band = 0; band <= last; ++band) {
       body(band);
       band_.move_by(band < last ? 1 : -last);
     }
   }
 
-  void emit_output(const Place& place, Sets handling) {
+  void emit_turn(const Place& place, Sets handling) {
+    const Index outputs = std::min<Index>(turn_outputs_, place.outputs_left);
+    const Index columns = outputs * spec_.stride;
     for_each_band([&](int band) {
-      std::vector<const Tile*>& sets = under_way_[band];
-      sets.push_back(free_set_);
-      emit_columns(band, {halo_, format_.taps}, place);
-      if (band == 0 && first_vector_ == 0) fetch_ahead();
-      outlet_.put(*sets.front(), band);
-      if (handling == Sets::moved) {
-        for (int set = 1; set < turns_; ++set) {
-          for (int v = 0; v < free_set_->vectors(); ++v) emit_.move((*sets[set - 1])(0, v), (*sets[set])(0, v));
-        }
-        sets.pop_back();
-      } else {
-        free_set_ = sets.front();
-        sets.erase(sets.begin());
+      sets_.begin_turn(band);
+      emit_columns(band, {halo_, halo_ + columns}, place);
+      if (band == 0 && first_vector_ == 0) fetch_ahead(columns);
+      for (Index output = 0; output < outputs; ++output) {
+        outlet_.put(sets_.of(band, output), band);
+        if (band + 1 == bands_) outlet_.advance();
       }
+      handling == Sets::moved ? sets_.end_turn_moving(emit_, band) : sets_.end_turn_renaming(band);
     });
-    walker_.renumber(spec_.stride);
-    outlet_.advance();
+    walker_.renumber(columns);
   }
 
-  /// Asks for what the next line will read at the columns that come next.
-  void fetch_ahead() const {
+  /// Asks for what the next line will read at so many columns that come next.
+  void fetch_ahead(Index columns) const {
     if (spec_.rows_ahead[0] == 0) return;
     emit_.if_any(walker_.state(), Walk::fetch_bit, [&] {
       const auto pointer = emit_.scalar();
       for (const int row : spec_.rows_ahead) {
-        for (Index column = 0; row > 0 && column < spec_.stride; ++column) {
-          emit_.prefetch(at(walker_.point(pointer, row, format_.taps + column)));
+        for (Index column = 0; row > 0 && column < columns; ++column) {
+          emit_.prefetch(at(walker_.point(pointer, row, halo_ + columns + column)));
         }
       }
     });
@@ -150,8 +157,14 @@ class RollingGenerator {
     for (int first_vector = first_vector_; first_vector < end_vector_;) {
       const CellMaker maker(emit_, format_, spec_.band, {first_vector, end_vector_}, band_.weights, std::nullopt);
       for (Index column = columns.begin; column < columns.end; ++column) {
-        walker_.move_to(column);
-        for (const PlacedSweep& sweep : sweeps_.all()) emit_cells({dot, maker, pointer}, sweep, band, column, place);
+        for (const PlacedSweep& sweep : sweeps_.all()) {
+          // A cell that two outputs share waits until both have begun.
+          const int shifts = spec_.walk.shifts_of(*sweep.shape);
+          if ((column + 1) % shifts != 0 && column + 1 < columns.end) continue;
+          const Index first = column - column % shifts;
+          walker_.move_to(first);
+          emit_cells({dot, maker, pointer}, sweep, band, first, place);
+        }
       }
       first_vector += maker.vectors();
     }
@@ -166,28 +179,36 @@ class RollingGenerator {
     return from_last < walk.after ? walk.bits_after(1) << from_last : 0;
   }
 
-  /// It uses only the weights of shift 0, since a further shift would keep one more output under way.
+  /// The outputs that read the cell at a column, the newest first.
+  [[nodiscard]] std::vector<Use> uses_of(const Sweep& sweep, Index column, const Place& place) const {
+    std::vector<Use> uses;
+    const int shifts = spec_.walk.shifts_of(sweep);
+    for (Index output = std::min(column / spec_.stride + shifts, place.outputs_left) - 1; output >= 0; --output) {
+      const Index shift = output % shifts;
+      const Index offset = column + shift - output * spec_.stride;
+      if (offset % sweep.columns == 0 && offset / sweep.columns < sweep.steps)
+        uses.push_back({.output = output, .step = offset / sweep.columns, .shift = shift});
+    }
+    return uses;
+  }
+
   void emit_cells(const Tools& tools, const PlacedSweep& placed, int band, Index column, const Place& place) {
     const isa::DotProduct& dot = tools.dot;
     const Sweep& sweep = *placed.shape;
-    const auto output_at = [&](Index tap) { return (column - tap) / spec_.stride; };
-    std::vector<Index> taps;
-    for (Index tap = column % spec_.stride; tap <= column; tap += spec_.stride) {
-      if (tap % sweep.columns == 0 && output_at(tap) < place.outputs_left) taps.push_back(tap);
-    }
-    if (taps.empty()) return;
+    const std::vector<Use> uses = uses_of(sweep, column, place);
+    if (uses.empty()) return;
     const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
-      for (const Index tap : taps) {
-        const isa::Vector sum = (*under_way_[band][output_at(tap)])(0, v - first_vector_);
-        const Index index = placed.first_index + format_.weight_index(sweep, tap / sweep.columns, 0, channel_step);
+      for (const Use& use : uses) {
+        const isa::Vector sum = sets_.of(band, use.output)(0, v - first_vector_);
+        const Index index = placed.first_index + format_.weight_index(sweep, use.step, use.shift, channel_step);
         const isa::Address weights = weights_at(index, v);
-        const bool last_use = is_last && tap == taps.back();
-        tap == 0 && sweeps_.is_first(placed) && channel_step == 0
+        const bool last_use = is_last && &use == &uses.back();
+        use.step == 0 && sweeps_.is_first(placed) && channel_step == 0
             ? dot.start(sum, sweeps_.start(band, v), cells[0], weights, last_use)
             : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
-    const Index width = std::min<Index>(format_.taps - taps.front(), sweep.columns);
+    const Index width = std::min<Index>(uses.front().output * spec_.stride + format_.taps - column, sweep.columns);
     const auto multiply = [&] { make_cells(tools, placed, band, {column, column + width}, place, feed); };
     may_skip(placed, place) ? emit_.if_any(walker_.rows_inside(tools.pointer), placed.row_bits(), multiply)
                             : multiply();
@@ -214,7 +235,7 @@ class RollingGenerator {
       if (is_padding(column)) return at(walker_.padding());
       const Index row = placed.first_row + pixel / sweep.columns;
       const std::uint32_t bits = (has_all_rows ? 0 : 1U << row) | margin_bit(column, place);
-      return at(walker_.point(tools.pointer, row, column, bits), band * spec_.band.channels);
+      return walker_.address(tools.pointer, row, column, bits) + band * spec_.band.channels;
     };
     tools.maker.make(std::array{Column{pixel_at, static_cast<int>(sweep.rows * columns.size())}}, take);
   }
@@ -227,16 +248,15 @@ class RollingGenerator {
   isa::Emitter& emit_;
   const MultiplySpec& spec_;
   const Format& format_;
+  int bands_;
   int first_vector_;
   int end_vector_;
   Index halo_ = format_.taps - spec_.stride;
-  int turns_ = static_cast<int>(ceil_div(format_.taps, spec_.stride));
+  int turn_outputs_ = spec_.walk.turn_outputs;
   Walker walker_;
   Outlet outlet_;
   RolledSweeps sweeps_;
-  std::vector<Tile> sets_;
-  std::vector<std::vector<const Tile*>> under_way_;  ///< For each band, the oldest first.
-  const Tile* free_set_ = nullptr;
+  SumSets sets_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@
 //     bits    0 ...     then ...         then ...                    26             27 ...
 //             rows      margin before    margin after, last first    fetch ahead    outputs that the loop has left
 
+#include <algorithm>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -36,11 +37,15 @@ struct Walk {
   int after = 0;
   /// If every line has as many, their cells are constants.
   bool margins_are_padding = false;
+  /// Two outputs in each turn of the loop share the cells of a row that pairs with itself.
+  int turn_outputs = 1;
   /// Those that follow the loop: it begins none in vain, and makes no cell that reaches the margin.
   int closing_outputs = 0;
 
   auto operator<=>(const Walk&) const = default;
 
+  /// Those of a sweep's that the loop uses.
+  [[nodiscard]] int shifts_of(const Sweep& sweep) const { return std::min(sweep.shifts, turn_outputs); }
   [[nodiscard]] std::uint32_t row_bits() const { return (1U << rows) - 1; }
   /// For so many columns of a margin, from the line's end inwards.
   [[nodiscard]] std::uint32_t bits_before(Index columns) const { return ((1U << columns) - 1) << rows; }
@@ -48,6 +53,6 @@ struct Walk {
 };
 
 /// Nothing if the lines cannot roll, however many vector registers there are.
-[[nodiscard]] std::optional<Walk> walk_along(const Format& format, const CompactAxis& columns);
+[[nodiscard]] std::optional<Walk> walk_along(const Format& format, const CompactAxis& columns, int turn_outputs);
 
 }  // namespace qkiln::kernels::depthwise

@@ -17,7 +17,8 @@ class Walker {
         padding_(emit_.scalar(&MultiplyArguments::padding)),
         state_(emit_.scalar(&MultiplyArguments::state)),
         column_pitch_(pitch_along(2)),
-        line_pitch_(pitch_along(1)) {
+        line_pitch_(pitch_along(1)),
+        has_free_index_(!band.spec.format.lists_sources()) {
     if (walk_.plane_taps > 1) plane_pitch_.emplace(pitch_along(0));
     if (!band.spec.format.lists_sources()) emit_.add(pixel_, band.first_channel);
   }
@@ -55,6 +56,16 @@ class Walker {
     emit_.move_if_any(pointer, padding_, state_, bits);
     return pointer;
   }
+  /// Likewise as an address. With no bits, its index saves an instruction.
+  [[nodiscard]] isa::Address address(isa::Scalar pointer, Index row, Index column, std::uint32_t bits) const {
+    if (bits != 0 || row == 0 || !has_free_index_) return at(point(pointer, row, column, bits));
+    const bool takes_lines = row >= walk_.plane_taps;
+    const Index rows_each = takes_lines ? walk_.plane_taps : 1;
+    const int scale = isa::largest_scale_in(row / rows_each);
+    return {.base = point(pointer, row - scale * rows_each, column),
+            .index = takes_lines ? line_pitch_ : *plane_pitch_,
+            .scale = scale};
+  }
 
  private:
   [[nodiscard]] isa::Scoped<isa::Scalar> pitch_along(int axis) const {
@@ -69,6 +80,7 @@ class Walker {
   isa::Scoped<isa::Scalar> column_pitch_;
   isa::Scoped<isa::Scalar> line_pitch_;
   std::optional<isa::Scoped<isa::Scalar>> plane_pitch_;
+  bool has_free_index_;  ///< Listed sources take the index of each address.
   Index column_ = 0;
 };
 

@@ -80,12 +80,22 @@ TEST(ConvolutionPlan, BandsWhoseSumsDoNotFitRollInPasses) {
 }
 
 TEST(ConvolutionPlan, PassesAvoidLinesThatCrowdTheCache) {
-  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+  for (const Isa isa : {Isa::avx2, Isa::avx_vnni}) {
     const NamedTarget& target = target_of(isa);
     for (const Index channels : {960, 1024}) {
-      const Layer layer = on_image({channels, 1, 1, {1, 7, 7}}, 28);
+      const Layer layer = on_image({channels, 1, 1, {1, 3, 3}}, 28);
       EXPECT_EQ(chosen_bands(layer, target.target).pass_vectors > 0, channels == 960)
           << target.name << ", " << channels;
+    }
+  }
+}
+
+TEST(ConvolutionPlan, OnlyLinesThatAreNotCutTakeTwoOutputsInATurn) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index side : {27, 28, 3001}) {
+      const Layer layer = target.registers > 16 ? Layer{192, 1, 1, {1, 1, 3}} : Layer{192, 1, 1, {1, 5, 5}};
+      const kernels::depthwise::MultiplySpec bands = chosen_bands(on_image(layer, side), target);
+      EXPECT_EQ(bands.walk.turn_outputs, side > 28 ? 1 : 2) << name << ", " << side;
     }
   }
 }

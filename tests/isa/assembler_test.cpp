@@ -82,6 +82,14 @@ TEST_P(EachTarget, AddsScalarsOfAllSizes) {
   EXPECT_EQ(run(target_, -far, program), (Tallies{1, 1, 1, 1, 0, 1}));
 }
 
+TEST_P(EachTarget, AddressesScaleTheirIndex) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto index = emit.scalar(value);
+    for (const int scale : {2, 4, 8}) tally(emit, isa::Address{.base = tallies, .index = index, .scale = scale} + slot);
+  };
+  EXPECT_EQ(run(target_, 2, program), (Tallies{0, 0, 1, 1, 0, 1}));
+}
+
 TEST_P(EachTarget, MultipliesByMemory) {
   const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
     const auto offset = emit.scalar(emit.constant(-slot));

@@ -89,7 +89,7 @@ const std::vector<Row>& rows() {
        {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words",
         "folded_depthwise_words"}},
       {depthwise(4, {3, 99}, {3, 3}), usual,
-       {"folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_bytes",
+       {"depthwise_words", "folded_depthwise_words", "folded_depthwise_words", "folded_depthwise_bytes",
         "folded_depthwise_bytes"}},
       {depthwise(67, {33, 45}, {3, 3}, {}, {31, 40}), usual,
        {"cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words", "cropped_depthwise_words",

@@ -106,6 +106,20 @@ TEST(Rolling, PassesOfEachWidthOverEachTail) {
   }
 }
 
+/// Odd filters with a row left over take two outputs in a turn. The widths leave the loops and the closing each rest.
+TEST(Rolling, TwoOutputsShareTheCellsOfTheLastRow) {
+  for (const Dims& kernel : {Dims{1, 3}, Dims{1, 5}, Dims{3, 3}, Dims{5, 3}, Dims{5, 5}, Dims{9, 3}}) {
+    const std::int64_t halo = kernel[1] - 1;
+    for (std::int64_t width = kernel[1]; width < kernel[1] + 14; ++width) {
+      const Padding padding{{kernel[0] / 2, width % (halo + 1)}, {kernel[0] / 2, width / 2 % (halo + 1)}};
+      expect_rolled_match(padded(depthwise(7 + 5 * width, {kernel[0] + 1, width}, kernel), padding));
+      expect_rolled_match(padded(grouped(11, 1, 2, {kernel[0] + 1, width}, kernel), padding));
+      expect_rolled_match(depthwise(70, {kernel[0] + 1, 2 * width}, kernel, {}, {1, 2}), Lines::whole,
+                          Bands::in_passes);
+    }
+  }
+}
+
 TEST(Rolling, EveryOutputStageAfterPasses) {
   for (const Stage& stage : all_stages()) {
     for (const ConvolutionShape& shape :
