@@ -183,7 +183,7 @@ struct DepthwiseTuning {
   double l1_share = 0.5;
   /// Likewise for a rolling loop, which has no table beside it, and pays more for each cut through a line.
   double rolling_l1_share = 1;
-  /// Beyond this share, some of it has gone when it is read again. It is less than 1.
+  /// Lines that take more of that have partly gone by the next pass. It is under 1.
   double safe_l1_share = 0.75;
   /// Longer stretches save little more, and each band passes over all their pages.
   Index most_rolled_columns = 256;

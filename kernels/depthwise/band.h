@@ -43,7 +43,7 @@ struct Band {
 
   /// Moves the weights and the output stage to a later band or an earlier one.
   void move_by(int bands) const;
-  /// Adds what a sweep in the padding would have: the zero point times the sums of its weights, which lie there.
+  /// Adds what a sweep in the padding would have: the zero point times the sums of its weights.
   void add_skipped(const Tile& sums, const isa::Address& weight_sums) const;
   /// Stores a tile, and moves these variables past it.
   void finish(const Tile& sums, const isa::Address& next_dst, const isa::Address& next_residual) const;

@@ -9,7 +9,8 @@
 namespace qkiln::kernels::depthwise {
 namespace {
 
-/// Sweeps that lie in the padding are skipped. Only those of a single row do so often enough to count.
+/// Tiles skip the sweeps that lie in the padding. Only those of a single row do so often enough to count. Counting
+/// those of rolling loops too led to no better choices.
 double share_of_sweeps_taken(const Format& format, Window window) {
   if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
   window[format.axes[2]] = {};

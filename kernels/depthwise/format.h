@@ -16,6 +16,7 @@
 // | sweep | Rows that are multiplied together, by sliding along them once |
 // | shift | How far into its first cell an output's window starts. The weights are packed once for each |
 // | band  | The output channels that are in registers at once |
+// | pass  | Some of a band's vectors, which roll along a line by themselves |
 // | box   | A few lines, or a stretch of each. They share a table |
 //
 // On words, a 3x3 filter takes five steps. One sweep pairs two rows, and the last row pairs with itself:

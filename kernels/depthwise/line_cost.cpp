@@ -59,7 +59,7 @@ double operations_in_pass(const Format& format, const Sweep& sweep, int vectors)
   return real(sweep.rows * sweep.columns + dot_depth(format.operands) / 2 + vectors) / vectors;
 }
 
-/// For the plainest rolling loop, but with the cells of this order.
+/// As if the band rolled whole and one output at a time, but for how this order makes its cells.
 double rolling_cycles(const Format& format, const CompactAxis& columns, const Walk& walk, const LineOrder& order,
                       const isa::Target& target, const OutputSpec& output) {
   const isa::Cycles& cost = target.tuning.cycles;
@@ -93,10 +93,10 @@ double unheld_weights(const Format& format, const CompactAxis& columns, const Li
 double pass_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, int vectors,
                    const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
-  const Index crowding = crowding_of(columns.window.dilation % page_bytes * filter.inputs());
+  const Index crowding = crowding_of(columns.window.dilation % Index{page_bytes} * filter.inputs());
   const Index pixels = format.rows() * columns.stride;
   const bool leaves_l1 =
-      crowding > cache_line && columns.longest_strand() > target.of_l1(tuning.safe_l1_share) / crowding / pixels;
+      crowding > Index{cache_line} && columns.longest_strand() > target.of_l1(tuning.safe_l1_share) / crowding / pixels;
   const Index reloads = leaves_l1 ? pixels * (format.band_vectors / vectors - 1) : 0;
   return tuning.parking_cycles + real(reloads) * tuning.reload_cycles / format.band_vectors;
 }
@@ -108,7 +108,7 @@ bool can_roll(const Format& format, const Filter& filter, const CompactAxis& col
   const Index sets = order.sets_of_sums(columns);
   // Each further output of a turn is also written out in both loops.
   if ((sets + 2 * (order.turn_outputs - 1)) * format.steps() > tuning.most_rolled_steps) return false;
-  // The stretches of a line would differ in whether an output is left over. Nearly as long a line gains nothing.
+  // A line that is cut has stretches of odd and even length. One that nearly fills L1 gains nothing.
   const double safe_stretch = real(longest_stretch(format, filter, columns, order, target)) * tuning.safe_l1_share;
   if (order.turn_outputs > 1 && real(columns.longest_strand()) > safe_stretch) return false;
   if (order.pass_vectors == 0) {

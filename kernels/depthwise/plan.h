@@ -46,7 +46,7 @@ struct Plan {
   int strand_shares = 1;
 
   /// For `Schedule::tiles`, the scratch holds the table, as [row][column]. After it come two more rows that describe
-  /// the columns, and then the flags of a line's sweeps.
+  /// the columns, and then the flags of a line's sweeps. For passes, it holds the parked sums.
   Index table_rows = 0;
   Index table_columns = 0;
   Index scratch_bytes = 0;

@@ -186,8 +186,9 @@ class RollingGenerator {
     for (Index output = std::min(column / spec_.stride + shifts, place.outputs_left) - 1; output >= 0; --output) {
       const Index shift = output % shifts;
       const Index offset = column + shift - output * spec_.stride;
-      if (offset % sweep.columns == 0 && offset / sweep.columns < sweep.steps)
+      if (offset % sweep.columns == 0 && offset / sweep.columns < sweep.steps) {
         uses.push_back({.output = output, .step = offset / sweep.columns, .shift = shift});
+      }
     }
     return uses;
   }
