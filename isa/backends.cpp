@@ -67,7 +67,7 @@ constexpr auto table = std::to_array<Backend>({
                 .encoding = Encoding::vex,
                 .tuning = {.cycles = {.word_step = 0.5, .byte_step = 0.5},
                            .direct = {.staging_cycles = 2.5},
-                           .depthwise = {.most_rolled_steps = 200,
+                           .depthwise = {.most_rolled_steps = 160,
                                          .parking_cycles = 0.1,
                                          .weight_load_cycles = 0.15,
                                          .least_inside_for_bytes = 0.3,

@@ -45,6 +45,7 @@ class CellMaker {
   CellMaker(isa::Emitter& emit, const Format& format, const BandSource& source, Range wanted, isa::Scalar band,
             const std::optional<isa::Address>& first_channel);
 
+  [[nodiscard]] int first_vector() const { return first_vector_; }
   [[nodiscard]] int vectors() const { return vectors_; }
   /// How many columns it can make at once. With more than one, it leaves a register free.
   [[nodiscard]] int most_columns() const;

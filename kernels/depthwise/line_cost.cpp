@@ -101,13 +101,24 @@ double pass_cycles(const Format& format, const Filter& filter, const CompactAxis
   return tuning.parking_cycles + real(reloads) * tuning.reload_cycles / format.band_vectors;
 }
 
+/// The dot steps that are written out, for each vector of a band.
+Index code_steps(const Format& format, const Filter& filter, const CompactAxis& columns, const LineOrder& order,
+                 const isa::Target& target) {
+  const Index sets = order.sets_of_sums(columns);
+  // Each further output of a turn is also written out in both loops.
+  const Index steps = (sets + 2 * (order.turn_outputs - 1)) * format.steps();
+  // Short lines spend their time in the ends, of which the passes of the last band have their own.
+  const bool counts_tail = order.pass_vectors > 0 && columns.longest_strand() < 2 * columns.outputs_under_way();
+  const Index tail_vectors = counts_tail ? ceil_div(filter.outputs() % format.band_channels, target.lanes()) : 0;
+  return steps + steps * tail_vectors / format.band_vectors;
+}
+
 /// Whether there is room for its sums and its code.
 bool can_roll(const Format& format, const Filter& filter, const CompactAxis& columns, const LineOrder& order,
               const isa::Target& target, const OutputSpec& output) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const Index sets = order.sets_of_sums(columns);
-  // Each further output of a turn is also written out in both loops.
-  if ((sets + 2 * (order.turn_outputs - 1)) * format.steps() > tuning.most_rolled_steps) return false;
+  if (code_steps(format, filter, columns, order, target) > tuning.most_rolled_steps) return false;
   // A line that is cut has stretches of odd and even length. One that nearly fills L1 gains nothing.
   const double safe_stretch = real(longest_stretch(format, filter, columns, order, target)) * tuning.safe_l1_share;
   if (order.turn_outputs > 1 && real(columns.longest_strand()) > safe_stretch) return false;

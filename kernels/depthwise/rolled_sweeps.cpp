@@ -1,7 +1,5 @@
 #include "kernels/depthwise/rolled_sweeps.h"
 
-#include <algorithm>
-
 namespace qkiln::kernels::depthwise {
 
 RolledSweeps::RolledSweeps(const Band& first, int bands) : band_(first) {
@@ -13,8 +11,6 @@ RolledSweeps::RolledSweeps(const Band& first, int bands) : band_(first) {
       sweeps_.push_back({&sweep, row, index});
     }
   }
-  const auto middle = sweeps_.begin() + (format.rows() - 1) / 2 / format.sweeps[0].rows;
-  std::rotate(sweeps_.begin(), middle, middle + 1);
   if (sweeps_.size() > 1) starts_ = first.emit.local(static_cast<int>(first.offset_of(bands)));
 }
 
@@ -25,7 +21,7 @@ void RolledSweeps::prepare_starts(int band, int first_vector, const Walker& walk
   emit.if_any(walker.state(), band_.spec.walk.row_bits(), [&] {
     const auto spare = emit.scalar();
     const isa::Scalar inside = walker.rows_inside(spare);
-    for (const PlacedSweep& sweep : all().subspan(1)) {
+    for (const PlacedSweep& sweep : sweeps_) {
       emit.if_none(inside, sweep.row_bits(), [&] {
         band_.add_skipped(sums, at(band_.weights, band_.offset_of(sweep.first_index, first_vector)));
       });

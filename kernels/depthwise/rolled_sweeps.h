@@ -6,8 +6,6 @@
 //     line          first      inner      last
 //     rows a, b     pad, b     a, b       a, b
 //     row c         c          c          skipped
-//
-// The sweep with the filter's middle row hardly ever could be skipped. It is always taken, and starts the sums.
 
 #include <optional>
 #include <vector>
@@ -29,9 +27,9 @@ class RolledSweeps {
   /// For so many bands that take turns.
   RolledSweeps(const Band& first, int bands);
 
-  /// The first is the one that is always taken.
   [[nodiscard]] std::span<const PlacedSweep> all() const { return sweeps_; }
-  [[nodiscard]] bool is_first(const PlacedSweep& sweep) const { return &sweep == sweeps_.data(); }
+  /// A filter's only sweep hardly ever lies in the padding, so it is not worth a test.
+  [[nodiscard]] bool are_skipped() const { return starts_.has_value(); }
 
   /// Works out the starts of a line, for the band that the weights point at. It overwrites `sums`, which
   /// stand for the vectors from `first_vector` on.
@@ -44,7 +42,7 @@ class RolledSweeps {
  private:
   const Band& band_;
   std::vector<PlacedSweep> sweeps_;
-  std::optional<isa::Address> starts_;  ///< In the frame, if any sweep can be skipped.
+  std::optional<isa::Address> starts_;  ///< In the frame.
 };
 
 }  // namespace qkiln::kernels::depthwise

@@ -198,26 +198,36 @@ class RollingGenerator {
     const Sweep& sweep = *placed.shape;
     const std::vector<Use> uses = uses_of(sweep, column, place);
     if (uses.empty()) return;
+    const auto starts_sums = [&](const Use& use) { return placed.first_row == 0 && use.step == 0; };
+    const auto sum_of = [&](const Use& use, int v) { return sets_.of(band, use.output)(0, v - first_vector_); };
     const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
       for (const Use& use : uses) {
-        const isa::Vector sum = sets_.of(band, use.output)(0, v - first_vector_);
+        const isa::Vector sum = sum_of(use, v);
         const Index index = placed.first_index + format_.weight_index(sweep, use.step, use.shift, channel_step);
         const isa::Address weights = weights_at(index, v);
         const bool last_use = is_last && &use == &uses.back();
-        use.step == 0 && sweeps_.is_first(placed) && channel_step == 0
-            ? dot.start(sum, sweeps_.start(band, v), cells[0], weights, last_use)
-            : dot.accumulate(sum, cells[0], weights, last_use);
+        starts_sums(use) && channel_step == 0 ? dot.start(sum, sweeps_.start(band, v), cells[0], weights, last_use)
+                                              : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
     const Index width = std::min<Index>(uses.front().output * spec_.stride + format_.taps - column, sweep.columns);
     const auto multiply = [&] { make_cells(tools, placed, band, {column, column + width}, place, feed); };
-    may_skip(placed, place) ? emit_.if_any(walker_.rows_inside(tools.pointer), placed.row_bits(), multiply)
-                            : multiply();
+    if (!may_skip(place)) {
+      multiply();
+      return;
+    }
+    const Scalar inside = walker_.rows_inside(tools.pointer);
+    if (starts_sums(uses.front())) {
+      emit_.if_none(inside, placed.row_bits(), [&] {
+        for (int v = tools.maker.first_vector(); v < tools.maker.first_vector() + tools.maker.vectors(); ++v) {
+          emit_.load(sum_of(uses.front(), v), sweeps_.start(band, v));
+        }
+      });
+    }
+    emit_.if_any(inside, placed.row_bits(), multiply);
   }
 
-  [[nodiscard]] bool may_skip(const PlacedSweep& sweep, const Place& place) const {
-    return !place.has_all_rows && !sweeps_.is_first(sweep);
-  }
+  [[nodiscard]] bool may_skip(const Place& place) const { return !place.has_all_rows && sweeps_.are_skipped(); }
 
   void make_cells(const Tools& tools, const PlacedSweep& placed, int band, Range columns, const Place& place,
                   CellMaker::Take take) const {
@@ -230,7 +240,7 @@ class RollingGenerator {
       return;
     }
     // A single row that was not skipped lies inside.
-    const bool has_all_rows = place.has_all_rows || (sweep.rows == 1 && may_skip(placed, place));
+    const bool has_all_rows = place.has_all_rows || (sweep.rows == 1 && may_skip(place));
     const PixelAt pixel_at = [&](int pixel) {
       const Index column = columns.begin + pixel % sweep.columns;
       if (is_padding(column)) return at(walker_.padding());
