@@ -162,7 +162,8 @@ struct DepthwiseTuning {
   double reload_cycles = 0.5;
   /// Where loads limit a tile of groups, it keeps the cells of so many columns, which then share each load of weights.
   int batch_columns = 1;
-  /// What a dot step of groups pays for a load of weights that it shares with no other.
+  /// What a dot step pays for a load of weights that it shares with no other. For depthwise filters, it only tells the
+  /// ways of rolling apart.
   double weight_load_cycles = 0;
   /// The columns that a tile keeps where cells are broadcast, and take one register each.
   int broadcast_columns = 6;

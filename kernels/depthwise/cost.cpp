@@ -9,8 +9,7 @@
 namespace qkiln::kernels::depthwise {
 namespace {
 
-/// Tiles skip the sweeps that lie in the padding. Only those of a single row do so often enough to count. Counting
-/// those of rolling loops too led to no better choices.
+/// Sweeps in the padding are skipped. That is enough to change a choice only for tiles, and sweeps of a single row.
 double share_of_sweeps_taken(const Format& format, Window window) {
   if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
   window[format.axes[2]] = {};

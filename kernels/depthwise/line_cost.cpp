@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/pages.h"
-#include "kernels/depthwise/walk.h"
+#include "kernels/depthwise/multiply.h"
 #include "kernels/output/stage.h"
 
 namespace qkiln::kernels::depthwise {
@@ -14,6 +14,11 @@ using isa::Operands;
 
 /// What a pass needs beside its sums, to make cells and multiply them.
 constexpr int pass_registers = 4;
+
+/// The room in L1 that each pixel of a strand takes up.
+Index strand_crowding(const WindowAxis& axis, const Filter& filter) {
+  return crowding_of(axis.dilation % Index{page_bytes} * filter.inputs());
+}
 
 /// Whether tiles keep registers for a batch of columns. Small groups have too few weights to gain by it.
 bool shares_weights(const Format& format, const isa::Target& target) {
@@ -93,7 +98,7 @@ double unheld_weights(const Format& format, const CompactAxis& columns, const Li
 double pass_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, int vectors,
                    const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
-  const Index crowding = crowding_of(columns.window.dilation % Index{page_bytes} * filter.inputs());
+  const Index crowding = strand_crowding(columns.window, filter);
   const Index pixels = format.rows() * columns.stride;
   const bool leaves_l1 =
       crowding > Index{cache_line} && columns.longest_strand() > target.of_l1(tuning.safe_l1_share) / crowding / pixels;
@@ -177,7 +182,7 @@ CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Ta
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const WindowAxis& axis = filter.window[format.axes[2]];
   // A strand whose pixels lie whole pages apart falls into one set of each cache.
-  const bool is_crowded = axis.dilation % page_bytes * filter.inputs() % page_bytes == 0;
+  const bool is_crowded = strand_crowding(axis, filter) == Index{page_bytes};
   if (is_crowded && filter.window.taps() <= tuning.most_taps_without_strands) return {axis, CompactAxis::no_strands};
   const Index wanted = std::min<Index>(widest_tile(format, target, output), format.taps);
   return {axis, std::clamp<Index>(wanted, tuning.least_tile_pixels, tuning.ample_strand)};
@@ -186,8 +191,7 @@ CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Ta
 Index longest_stretch(const Format& format, const Filter& filter, const CompactAxis& columns, const LineOrder& order,
                       const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
-  // With its address, for which tiles have a table.
-  const Index pixel_bytes = std::min<Index>(filter.inputs() + Index{sizeof(void*)}, cache_line);
+  const Index pixel_bytes = std::min<Index>(filter.inputs() + entry_bytes, cache_line);
   const Index bytes = format.rows() * columns.stride * pixel_bytes + order.parked_bytes(format, target);
   if (order.schedule == Schedule::tiles) return target.of_l1(tuning.l1_share) / bytes;
   return std::min(target.of_l1(tuning.rolling_l1_share) / bytes, tuning.most_rolled_columns);

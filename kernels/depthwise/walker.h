@@ -18,9 +18,9 @@ class Walker {
         state_(emit_.scalar(&MultiplyArguments::state)),
         column_pitch_(pitch_along(2)),
         line_pitch_(pitch_along(1)),
-        has_free_index_(!band.spec.format.lists_sources()) {
+        lists_sources_(band.spec.format.lists_sources()) {
     if (walk_.plane_taps > 1) plane_pitch_.emplace(pitch_along(0));
-    if (!band.spec.format.lists_sources()) emit_.add(pixel_, band.first_channel);
+    if (!lists_sources_) emit_.add(pixel_, band.first_channel);
   }
 
   [[nodiscard]] isa::Scalar state() const { return state_; }
@@ -48,17 +48,16 @@ class Walker {
                {column_pitch_, column - column_}});
     return pointer;
   }
-  /// Likewise, with the padding instead if the state has any of these bits.
-  [[nodiscard]] isa::Scalar point(isa::Scalar pointer, Index row, Index column, std::uint32_t bits) const {
-    const isa::Scalar inside = point(pointer, row, column);
-    if (bits == 0) return inside;
-    if (inside != pointer) emit_.move(pointer, inside);
-    emit_.move_if_any(pointer, padding_, state_, bits);
-    return pointer;
-  }
-  /// Likewise as an address. With no bits, its index saves an instruction.
+  /// Likewise as an address, with the padding instead if the state has any of these bits.
   [[nodiscard]] isa::Address address(isa::Scalar pointer, Index row, Index column, std::uint32_t bits) const {
-    if (bits != 0 || row == 0 || !has_free_index_) return at(point(pointer, row, column, bits));
+    if (bits != 0) {
+      const isa::Scalar inside = point(pointer, row, column);
+      if (inside != pointer) emit_.move(pointer, inside);
+      emit_.move_if_any(pointer, padding_, state_, bits);
+      return at(pointer);
+    }
+    if (row == 0 || lists_sources_) return at(point(pointer, row, column));
+    // The address's own index saves an instruction.
     const bool takes_lines = row >= walk_.plane_taps;
     const Index rows_each = takes_lines ? walk_.plane_taps : 1;
     const int scale = isa::largest_scale_in(row / rows_each);
@@ -80,7 +79,7 @@ class Walker {
   isa::Scoped<isa::Scalar> column_pitch_;
   isa::Scoped<isa::Scalar> line_pitch_;
   std::optional<isa::Scoped<isa::Scalar>> plane_pitch_;
-  bool has_free_index_;  ///< Listed sources take the index of each address.
+  bool lists_sources_;  ///< They take the index of each address.
   Index column_ = 0;
 };
 
