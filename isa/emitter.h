@@ -101,6 +101,8 @@ class Emitter : public Assembler {
 
   void apply(Op op, Vector result, Vector a, const Operand& b);
   void apply(Op op, Vector value, const Operand& b) { apply(op, value, value, b); }
+  /// It borrows a register where the instruction would need its operand aligned.
+  void apply_unaligned(Op op, Vector value, const Address& b);
   void apply(Unary op, Vector result, Vector a);
   void apply(Unary op, Vector value) { apply(op, value, value); }
   void apply(Shift op, Vector result, Vector a, int bits);

@@ -118,6 +118,10 @@ void Emitter::apply(Op op, Vector result, Vector a, const Operand& b) {
   x86().with(b, [&](const xbyak::Operand& second) { encode(x86(), op, x86().of(result), x86().of(a), second); });
 }
 
+void Emitter::apply_unaligned(Op op, Vector value, const Address& b) {
+  x86().legacy ? in_register(b, [&](Vector second) { apply(op, value, second); }) : apply(op, value, b);
+}
+
 void Emitter::apply_to_all(Op op, VectorSpan values, const Operand& b) {
   if (values.size() == 1) {
     apply(op, values[0], b);

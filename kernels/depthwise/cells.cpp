@@ -87,16 +87,22 @@ void CellMaker::make_unsigned(Vector bytes) const {
 
 void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,
                         std::vector<isa::Scoped<Vector>>& pairs) const {
+  const auto interleaving = [](Half half) { return half == Half::low ? Op::interleave_low_8 : Op::interleave_high_8; };
+  const bool has_next = first + 1 < count;
   auto one = emit_.vector();
-  const auto next = emit_.vector();
-  load(one, pixel_at(first));
-  if (first + 1 < count) load(next, pixel_at(first + 1));
-  const auto interleave_into = [&](Vector pair, Half half) {
-    emit_.apply(half == Half::low ? Op::interleave_low_8 : Op::interleave_high_8, pair, one,
-                first + 1 < count ? Vector(next) : Vector(one));
-  };
-  if (halves.size() > 1) interleave_into(pairs.emplace_back(emit_.vector()), halves.front());
-  interleave_into(one, halves.back());
+  if (halves.size() == 1 && has_next && source_.channels >= emit_.vector_bytes()) {
+    // Nothing else needs the pixels, and their pair is one register to make unsigned.
+    emit_.load(one, source_of(pixel_at(first)));
+    emit_.apply_unaligned(interleaving(halves.front()), one, source_of(pixel_at(first + 1)));
+    make_unsigned(one);
+  } else {
+    const auto next = emit_.vector();
+    load(one, pixel_at(first));
+    if (has_next) load(next, pixel_at(first + 1));
+    const Vector other = has_next ? Vector(next) : Vector(one);
+    if (halves.size() > 1) emit_.apply(interleaving(halves.front()), pairs.emplace_back(emit_.vector()), one, other);
+    emit_.apply(interleaving(halves.back()), one, other);
+  }
   pairs.push_back(std::move(one));
 }
 

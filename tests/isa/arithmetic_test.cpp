@@ -211,6 +211,21 @@ TEST_P(EachTarget, AppliesOneOperandToAll) {
   }
 }
 
+TEST_P(EachTarget, AppliesAnOperandThatIsNotAligned) {
+  const Model model = model_of(Op::subtract_i32);
+  check({.name = "apply_unaligned",
+         .emit = [](Emitter& emit, VectorSpan v,
+                    const Address& memory) { emit.apply_unaligned(Op::subtract_i32, v[0], memory + 1); },
+         .model =
+             [&](State& state) {
+               Bits second{};
+               std::ranges::copy(std::span(state.memory).subspan(1), second.begin());
+               state.v[0] = model.result(state.v[0], second);
+             },
+         .memory_bytes = 1 + vector_bytes_,
+         .borrowed = 1});
+}
+
 /// Lane by lane.
 Bits selected(const Bits& mask, const Bits& if_set, Bits otherwise) {
   for (int lane = 0; lane < most_lanes; ++lane) {
