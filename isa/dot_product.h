@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "isa/emitter.h"
 
@@ -107,13 +108,19 @@ class DotProduct {
     emit_.apply(Op::add_i32, sum, products);
   }
 
-  /// The first step, with the sum so far in memory.
-  void start(Vector sum, const Address& initial, Vector source, const Operand& weights, bool last_use) const {
+  /// The sum so far is in memory, or else 0.
+  void begin(Vector sum, const std::optional<Address>& initial) const {
+    initial ? emit_.load(sum, *initial) : emit_.zero(sum);
+  }
+
+  /// `begin` and the first step.
+  void start(Vector sum, const std::optional<Address>& initial, Vector source, const Operand& weights,
+             bool last_use) const {
     if (emit_.target().dot == Dot::paired && operands_ == Operands::words) {
       emit_.apply(Op::dot_i16, sum, source, weights);
-      emit_.apply(Op::add_i32, sum, initial);
+      if (initial) emit_.apply(Op::add_i32, sum, *initial);
     } else {
-      emit_.load(sum, initial);
+      begin(sum, initial);
       accumulate(sum, source, weights, last_use);
     }
   }

@@ -42,6 +42,8 @@ struct Band {
 
   /// Moves the weights and the output stage to a later band or an earlier one.
   void move_by(int bands) const;
+  /// Moves to each of so many bands from this one on, and then back.
+  void for_each_of(int bands, FunctionRef<void(int band)> body) const;
   /// Adds what a sweep in the padding would have: the zero point times the sums of its weights.
   void add_skipped(const Tile& sums, const isa::Address& weight_sums) const;
   /// Stores a tile, and moves these variables past it.

@@ -10,6 +10,14 @@ void Band::move_by(int bands) const {
   emit.add(weights, bands * offset_of(spec.format.band_size()));
 }
 
+void Band::for_each_of(int bands, FunctionRef<void(int band)> body) const {
+  const int last = bands - 1;
+  for (int band = 0; band <= last; ++band) {
+    body(band);
+    move_by(band < last ? 1 : -last);
+  }
+}
+
 void Band::add_skipped(const Tile& sums, const Address& weight_sums) const {
   const auto share = emit.vector();
   for (int v = 0; v < sums.vectors(); ++v) {

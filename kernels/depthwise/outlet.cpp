@@ -40,7 +40,7 @@ void Outlet::advance() const {
   if (residual_) emit_.add(*residual_, emit_.argument(&Arguments::residual_pitch));
 }
 
-void finish_parked(const Band& band) {
+void finish_parked(const Band& band, const RolledSweeps& sweeps) {
   isa::Emitter& emit = band.emit;
   const Outlet outlet(band);
   const auto parked = emit.scalar(&Arguments::parked);
@@ -49,7 +49,10 @@ void finish_parked(const Band& band) {
   isa::Invariants invariants(emit, {.vectors = outlet.spare_vectors(), .scalars = 2});
   outlet.hold_values(invariants);
   emit.repeat(emit.argument(&Arguments::pixels), [&] {
-    for (int v = 0; v < sums.vectors(); ++v) emit.load(sums(0, v), at(parked, band.offset_of(0, v)));
+    for (int v = 0; v < sums.vectors(); ++v) {
+      emit.load(sums(0, v), at(parked, band.offset_of(0, v)));
+      if (starts_late(band)) emit.apply(isa::Op::add_i32, sums(0, v), sweeps.start(0, v));
+    }
     emit.add(parked, band.offset_of(1));
     outlet.put(sums, 0);
     outlet.advance();

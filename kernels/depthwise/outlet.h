@@ -12,7 +12,7 @@
 #include <optional>
 
 #include "isa/invariants.h"
-#include "kernels/depthwise/band.h"
+#include "kernels/depthwise/rolled_sweeps.h"
 
 namespace qkiln::kernels::depthwise {
 
@@ -36,7 +36,13 @@ class Outlet {
   std::optional<isa::Scoped<isa::Scalar>> residual_;
 };
 
+/// Whether sums begin at 0, and get their starts in the loop that follows the passes, whose conversions leave adders
+/// idle. A fused step adds a start for nothing, so it does not wait.
+[[nodiscard]] inline bool starts_late(const Band& band) {
+  return band.spec.pass_vectors > 0 && band.emit.target().dot == isa::Dot::paired;
+}
+
 /// The loop that follows the passes.
-void finish_parked(const Band& band);
+void finish_parked(const Band& band, const RolledSweeps& sweeps);
 
 }  // namespace qkiln::kernels::depthwise

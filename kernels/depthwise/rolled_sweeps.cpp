@@ -11,23 +11,24 @@ RolledSweeps::RolledSweeps(const Band& first, int bands) : band_(first) {
       sweeps_.push_back({&sweep, row, index});
     }
   }
-  if (sweeps_.size() > 1) starts_ = first.emit.local(static_cast<int>(first.offset_of(bands)));
+  if (sweeps_.size() == 1) return;
+  starts_ = first.emit.local(static_cast<int>(first.offset_of(bands)));
+  first.for_each_of(bands, [&](int band) { prepare_starts(band); });
 }
 
-void RolledSweeps::prepare_starts(int band, int first_vector, const Walker& walker, const Tile& sums) const {
-  if (!starts_) return;
+void RolledSweeps::prepare_starts(int band) const {
   isa::Emitter& emit = band_.emit;
-  for (int v = 0; v < sums.vectors(); ++v) emit.load(sums(0, v), band_.stage.bias(first_vector + v));
-  emit.if_any(walker.state(), band_.spec.walk.row_bits(), [&] {
-    const auto spare = emit.scalar();
-    const isa::Scalar inside = walker.rows_inside(spare);
+  const Tile sums = band_.sums(1);
+  band_.stage.load_bias(sums);
+  const auto bits = emit.scalar(&MultiplyArguments::state);
+  emit.if_any(bits, band_.spec.walk.row_bits(), [&] {
+    emit.invert_bits(bits);
     for (const PlacedSweep& sweep : sweeps_) {
-      emit.if_none(inside, sweep.row_bits(), [&] {
-        band_.add_skipped(sums, at(band_.weights, band_.offset_of(sweep.first_index, first_vector)));
-      });
+      emit.if_none(bits, sweep.row_bits(),
+                   [&] { band_.add_skipped(sums, at(band_.weights, band_.offset_of(sweep.first_index))); });
     }
   });
-  for (int v = 0; v < sums.vectors(); ++v) emit.store(start(band, first_vector + v), sums(0, v));
+  for (int v = 0; v < sums.vectors(); ++v) emit.store(start(band, v), sums(0, v));
 }
 
 }  // namespace qkiln::kernels::depthwise

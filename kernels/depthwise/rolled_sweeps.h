@@ -1,7 +1,7 @@
 #pragma once
 
 // The sweeps of a rolling loop. A line skips those whose rows all lie in the padding. What they would have added is the
-// same for all its outputs, so it is added to the bias once. For 3x3 on words:
+// same for all its outputs, so it is added to the bias once, which gives their *start*. For 3x3 on words:
 //
 //     line          first      inner      last
 //     rows a, b     pad, b     a, b       a, b
@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/depthwise/walker.h"
+#include "kernels/depthwise/band.h"
 
 namespace qkiln::kernels::depthwise {
 
@@ -24,22 +24,21 @@ struct PlacedSweep {
 
 class RolledSweeps {
  public:
-  /// For so many bands that take turns.
+  /// Emits the code that works out the starts of a line, for so many bands that take turns.
   RolledSweeps(const Band& first, int bands);
 
   [[nodiscard]] std::span<const PlacedSweep> all() const { return sweeps_; }
   /// A filter's only sweep hardly ever lies in the padding, so it is not worth a test.
   [[nodiscard]] bool are_skipped() const { return starts_.has_value(); }
 
-  /// Works out the starts of a line, for the band that the weights point at. It overwrites `sums`, which
-  /// stand for the vectors from `first_vector` on.
-  void prepare_starts(int band, int first_vector, const Walker& walker, const Tile& sums) const;
-  /// What a vector of sums starts from.
+  /// What a vector of sums starts from, in the band that the output stage points at.
   [[nodiscard]] isa::Address start(int band, int vector) const {
     return starts_ ? *starts_ + band_.offset_of(band, vector) : band_.stage.bias(vector);
   }
 
  private:
+  void prepare_starts(int band) const;
+
   const Band& band_;
   std::vector<PlacedSweep> sweeps_;
   std::optional<isa::Address> starts_;  ///< In the frame.

@@ -23,6 +23,7 @@
 #include "kernels/depthwise/outlet.h"
 #include "kernels/depthwise/rolled_sweeps.h"
 #include "kernels/depthwise/sum_sets.h"
+#include "kernels/depthwise/walker.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
@@ -33,7 +34,7 @@ using Arguments = MultiplyArguments;
 class RollingGenerator {
  public:
   /// For the vectors of one pass, or all.
-  RollingGenerator(const Band& first, int bands, int first_vector, int vectors)
+  RollingGenerator(const Band& first, const RolledSweeps& sweeps, int bands, int first_vector, int vectors)
       : band_(first),
         emit_(first.emit),
         spec_(first.spec),
@@ -43,15 +44,14 @@ class RollingGenerator {
         end_vector_(first_vector + vectors),
         walker_(first),
         outlet_(first, spec_.pass_vectors > 0 ? std::optional(first_vector) : std::nullopt),
-        sweeps_(first, bands),
+        sweeps_(sweeps),
         sets_(bands, ceil_div(halo_, spec_.stride), turn_outputs_,
               [&] { return spec_.pass_vectors > 0 ? Tile(emit_, 1, vectors * emit_.lanes()) : band_.sums(1); }) {}
 
   void emit_line() {
-    for_each_band([&](int band) { sweeps_.prepare_starts(band, first_vector_, walker_, sets_.spare()); });
     isa::Invariants invariants(emit_, spare_registers());
     if (bands_ == 1) hold_values(invariants);
-    for_each_band([&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
+    band_.for_each_of(bands_, [&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
     // After an output for each set, they all have their first names again.
     const Index turns = sets_.count() / turn_outputs_;
     const bool renames = bands_ == 1 && turns * format_.steps() <= emit_.target().tuning.depthwise.most_unrolled_steps;
@@ -113,18 +113,10 @@ class RollingGenerator {
     }
   }
 
-  void for_each_band(FunctionRef<void(int band)> body) const {
-    const int last = bands_ - 1;
-    for (int band = 0; band <= last; ++band) {
-      body(band);
-      band_.move_by(band < last ? 1 : -last);
-    }
-  }
-
   void emit_turn(const Place& place, Sets handling) {
     const Index outputs = std::min<Index>(turn_outputs_, place.outputs_left);
     const Index columns = outputs * spec_.stride;
-    for_each_band([&](int band) {
+    band_.for_each_of(bands_, [&](int band) {
       sets_.begin_turn(band);
       emit_columns(band, {halo_, halo_ + columns}, place);
       if (band == 0 && first_vector_ == 0) fetch_ahead(columns);
@@ -206,7 +198,7 @@ class RollingGenerator {
         const Index index = placed.first_index + format_.weight_index(sweep, use.step, use.shift, channel_step);
         const isa::Address weights = weights_at(index, v);
         const bool last_use = is_last && &use == &uses.back();
-        starts_sums(use) && channel_step == 0 ? dot.start(sum, sweeps_.start(band, v), cells[0], weights, last_use)
+        starts_sums(use) && channel_step == 0 ? dot.start(sum, start_of(band, v), cells[0], weights, last_use)
                                               : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
@@ -220,11 +212,15 @@ class RollingGenerator {
     if (starts_sums(uses.front())) {
       emit_.if_none(inside, placed.row_bits(), [&] {
         for (int v = tools.maker.first_vector(); v < tools.maker.first_vector() + tools.maker.vectors(); ++v) {
-          emit_.load(sum_of(uses.front(), v), sweeps_.start(band, v));
+          dot.begin(sum_of(uses.front(), v), start_of(band, v));
         }
       });
     }
     emit_.if_any(inside, placed.row_bits(), multiply);
+  }
+
+  [[nodiscard]] std::optional<isa::Address> start_of(int band, int vector) const {
+    return starts_late(band_) ? std::nullopt : std::optional(sweeps_.start(band, vector));
   }
 
   [[nodiscard]] bool may_skip(const Place& place) const { return !place.has_all_rows && sweeps_.are_skipped(); }
@@ -266,18 +262,19 @@ class RollingGenerator {
   int turn_outputs_ = spec_.walk.turn_outputs;
   Walker walker_;
   Outlet outlet_;
-  RolledSweeps sweeps_;
+  const RolledSweeps& sweeps_;
   SumSets sets_;
 };
 
 }  // namespace
 
 void emit_rolling(const Band& first, int bands) {
+  const RolledSweeps sweeps(first, bands);
   const int each = first.spec.pass_vectors > 0 ? first.spec.pass_vectors : first.vectors();
   for (int vector = 0; vector < first.vectors(); vector += each) {
-    RollingGenerator(first, bands, vector, std::min(each, first.vectors() - vector)).emit_line();
+    RollingGenerator(first, sweeps, bands, vector, std::min(each, first.vectors() - vector)).emit_line();
   }
-  if (first.spec.pass_vectors > 0) finish_parked(first);
+  if (first.spec.pass_vectors > 0) finish_parked(first, sweeps);
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -17,8 +17,6 @@ class SumSets {
   }
 
   [[nodiscard]] int count() const { return static_cast<int>(all_.size()); }
-  /// Between turns, it holds nothing.
-  [[nodiscard]] const Tile& spare() const { return *free_.front(); }
   /// Outputs count from the oldest under way.
   [[nodiscard]] const Tile& of(int band, Index output) const { return *under_way_[band][output]; }
 
