@@ -45,13 +45,15 @@ void finish_parked(const Band& band, const RolledSweeps& sweeps) {
   const Outlet outlet(band);
   const auto parked = emit.scalar(&Arguments::parked);
   const Tile sums = band.sums(1);
+  const isa::Vectors starts = emit.vectors(starts_late(band) ? sums.vectors() : 0);
+  for (int v = 0; v < starts.size(); ++v) emit.load(starts[v], sweeps.start(0, v));
   // The loop's counter, and one for the stage.
   isa::Invariants invariants(emit, {.vectors = outlet.spare_vectors(), .scalars = 2});
   outlet.hold_values(invariants);
   emit.repeat(emit.argument(&Arguments::pixels), [&] {
     for (int v = 0; v < sums.vectors(); ++v) {
-      emit.load(sums(0, v), at(parked, band.offset_of(0, v)));
-      if (starts_late(band)) emit.apply(isa::Op::add_i32, sums(0, v), sweeps.start(0, v));
+      const isa::Address sum = at(parked, band.offset_of(0, v));
+      starts_late(band) ? emit.apply(isa::Op::add_i32, sums(0, v), starts[v], sum) : emit.load(sums(0, v), sum);
     }
     emit.add(parked, band.offset_of(1));
     outlet.put(sums, 0);
