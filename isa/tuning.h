@@ -172,6 +172,10 @@ struct DepthwiseTuning {
   /// With a smaller share of the taps inside the image, cells of bytes hold mostly padding. Words are then faster where
   /// registers are few.
   double least_inside_for_bytes = 0;
+  /// The share of the dot steps that must be saved for lines to follow each other through the depth.
+  double least_saved_by_swapping = 0.01;
+  /// Such lines lie far apart, and a larger source would come from memory in too many streams.
+  Index most_swapped_bytes = 8 << 20;
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
   /// Writing an entry of the table.

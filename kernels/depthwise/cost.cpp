@@ -2,19 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "kernels/depthwise/line_cost.h"
 #include "kernels/regions.h"
 
 namespace qkiln::kernels::depthwise {
 namespace {
-
-/// Sweeps in the padding are skipped. That is enough to change a choice only for tiles, and sweeps of a single row.
-double share_of_sweeps_taken(const Format& format, Window window) {
-  if (format.cell_pixels() > 1 || window.taps() > most_cropped_taps) return 1;
-  window[format.axes[2]] = {};
-  return Census(window).share_inside;
-}
 
 /// For one pixel of one band. A line across the image's rows may have its pixels whole pages apart, in one set of L1.
 double crowding_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
@@ -36,6 +30,24 @@ double tail_cycles(const Format& format, const Filter& filter, const CompactAxis
 
 }  // namespace
 
+double share_of_steps_taken(const Format& format, Window window) {
+  if (window.taps() > most_cropped_taps) return 1;
+  window[format.axes[2]] = {};
+  double steps = 0;
+  for_each_region(window, 1, [&](const Region& region) {
+    const Range planes = region.stretches[format.axes[0]].taps;
+    const Range lines = region.stretches[format.axes[1]].taps;
+    Index counted = -1;
+    for (Index line = lines.begin; line < lines.end; ++line) {
+      for (Index plane = planes.begin; plane < planes.end; ++plane) {
+        const Index sweep = format.sweep_of(format.row_of(window, plane, line));
+        if (std::exchange(counted, sweep) != sweep) steps += real(region.pixels() * format.shape_of(sweep).steps);
+      }
+    }
+  });
+  return steps / real(window.output_pixels() * format.cell_count());
+}
+
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index vectors = format.vectors_for(filter.outputs(), target);
@@ -43,8 +55,9 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, filter, inner, target, {});
   const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, line, target) / real(vectors);
-  const double vector = line.order.schedule == Schedule::tiles
-                            ? std::lerp(cycles.output, all_sweeps, share_of_sweeps_taken(format, filter.window))
+  // Skipping is enough to change a choice only for tiles, and sweeps of a single row.
+  const double vector = line.order.schedule == Schedule::tiles && format.cell_pixels() == 1
+                            ? std::lerp(cycles.output, all_sweeps, share_of_steps_taken(format, filter.window))
                             : all_sweeps;
   const WindowAxis& lines = filter.window[format.axes[1]];
   const Index new_rows = filter.window[format.axes[0]].kernel * std::min(lines.kernel, lines.stride);

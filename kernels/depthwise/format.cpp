@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "kernels/depthwise/cost.h"
 #include "kernels/regions.h"
@@ -86,6 +87,21 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
   return format;
 }
 
+/// Neighbouring rows share cells, so padding along the second axis empties whole sweeps, and along the first it seldom
+/// does. In a short clip, most of it lies along the depth.
+Format skipping_most(const Format& format, const WeightReader& weights, const isa::Target& target) {
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const Window& window = weights.filter().window;
+  if (window[format.axes[0]].kernel == 1 || window[format.axes[1]].kernel == 1) return format;
+  const double source_bytes =
+      real(weights.expected_batch()) * real(window.input_pixels()) * real(weights.filter().inputs());
+  if (source_bytes > real(tuning.most_swapped_bytes)) return format;
+  Format swapped = format;
+  std::swap(swapped.axes[0], swapped.axes[1]);
+  const double saved = share_of_steps_taken(format, window) - share_of_steps_taken(swapped, window);
+  return saved > tuning.least_saved_by_swapping ? swapped : format;
+}
+
 }  // namespace
 
 Range inputs_of(const Filter& filter, Index first_output, int count) {
@@ -98,11 +114,11 @@ TapPlace::TapPlace(const Format& format, const Window& window, Index tap, int sh
   const Index height = window[1].kernel;
   const Index width = window[2].kernel;
   const std::array<Index, 3> position{tap / width / height, tap / width % height, tap % width};
-  const Index row = position[format.axes[1]] * window[format.axes[0]].kernel + position[format.axes[0]];
+  const Index row = format.row_of(window, position[format.axes[0]], position[format.axes[1]]);
   const Index column = position[format.axes[2]] + shift;
   const Sweep& whole = format.sweeps[0];
-  const Index number = row / whole.rows;
-  const Sweep& sweep = format.sweeps[number < whole.count ? 0 : 1];
+  const Index number = format.sweep_of(row);
+  const Sweep& sweep = format.shape_of(number);
   cell = number * whole.steps + column / sweep.columns;
   pixel = row % whole.rows + column % sweep.columns;
   const Index sweep_index = format.first_sweep_index() + number * format.sweep_size(whole);
@@ -127,7 +143,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   // Words also hold weights less their zero points, for less than the bytes and their row sums would cost.
   const bool takes_bytes = target.dot == isa::Dot::fused && fills_bytes(filter, target) && weights.fits_in_bytes();
   const auto consider = [&](Cells cells, Operands operands, const std::array<int, 3>& axes) {
-    const Format format = make_format(filter, cells, operands, axes, target);
+    const Format format = skipping_most(make_format(filter, cells, operands, axes, target), weights, target);
     const Index batch = weights.expected_batch();
     const Work by_lines = estimate(format, filter, batch, target);
     best.consider(format, estimate_cropped(format, filter, batch, by_lines, target).value_or(by_lines));

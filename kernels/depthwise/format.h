@@ -121,6 +121,13 @@ struct Format {
   }
   [[nodiscard]] Index sweep_size(const Sweep& sweep) const { return weight_index(sweep, sweep.steps); }
   [[nodiscard]] Index rows() const { return sweeps[0].count * sweeps[0].rows + sweeps[1].count * sweeps[1].rows; }
+  /// For taps along the first two axes.
+  [[nodiscard]] Index row_of(const Window& window, Index plane, Index line) const {
+    return line * window[axes[0]].kernel + plane;
+  }
+  /// These two number the sweeps through both shapes.
+  [[nodiscard]] Index sweep_of(Index row) const { return row / sweeps[0].rows; }
+  [[nodiscard]] const Sweep& shape_of(Index sweep) const { return sweeps[sweep < sweeps[0].count ? 0 : 1]; }
   /// These two are for each output.
   [[nodiscard]] Index cell_count() const {
     return sweeps[0].count * sweeps[0].steps + sweeps[1].count * sweeps[1].steps;

@@ -57,6 +57,19 @@ kernels::depthwise::MultiplySpec chosen_bands(const Layer& layer, const isa::Tar
   return std::get<kernels::depthwise::Spec>(plans.at(chosen - plans.begin()).spec).bands;
 }
 
+TEST(ConvolutionPlan, LinesOfShortClipsFollowEachOtherThroughTheDepth) {
+  for (const NamedTarget& target : all_instruction_sets()) {
+    const auto second_axis = [&](const std::array<Index, 3>& image) {
+      Layer layer{192, 1, 1, {3, 5, 5}};
+      layer.image = image;
+      return chosen_bands(layer, target.target).format.axes[1];
+    };
+    EXPECT_EQ(second_axis({4, 56, 56}), 0) << target.name;
+    EXPECT_EQ(second_axis({56, 8, 8}), 1) << target.name;
+    EXPECT_EQ(second_axis({4, 224, 224}), 1) << target.name << ": its source is too large";
+  }
+}
+
 TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     std::vector<Layer> layers{{192, 1, 1, {1, 3, 3}},    {192, 1, 1, {1, 3, 3}, 2}, {192, 1, 1, {1, 3, 3}, 1, 2},

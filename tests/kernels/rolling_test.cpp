@@ -81,6 +81,18 @@ TEST(Rolling, PlanesAndLinesInThePadding) {
   }
 }
 
+/// The hint decides along which of the two the lines follow each other.
+TEST(Rolling, ClipsThatAreShortOrLow) {
+  for (const Dims& kernel : {Dims{3, 3, 3}, Dims{5, 3, 3}, Dims{3, 5, 2}, Dims{2, 4, 3}}) {
+    for (const Dims& input : {Dims{2, 19, 8}, Dims{11, 29, 7}, Dims{19, 2, 8}}) {
+      for (const Dims& stride : {Dims{1, 1, 1}, Dims{1, 2, 1}, Dims{2, 1, 1}}) {
+        expect_rolled_match(depthwise(70, input, kernel, stride));
+        expect_rolled_match(batched(grouped(9, 1, 2, input, kernel, stride, {1, 2, 1}), 2), Lines::cut);
+      }
+    }
+  }
+}
+
 /// The padding is as high as the filter, so each run of rows from either end lies in it for some line.
 TEST(Rolling, SkippedSweepsStillAddTheZeroPoint) {
   for (const ConvolutionData& data : usual_data()) {
