@@ -41,11 +41,12 @@ double share_of_steps_taken(const Format& format, Window window) {
     for (Index line = lines.begin; line < lines.end; ++line) {
       for (Index plane = planes.begin; plane < planes.end; ++plane) {
         const Index sweep = format.sweep_of(format.row_of(window, plane, line));
-        if (std::exchange(counted, sweep) != sweep) steps += real(region.pixels() * format.shape_of(sweep).steps);
+        if (std::exchange(counted, sweep) == sweep) continue;
+        steps += real(region.pixels()) * real(format.shape_of(sweep).steps);
       }
     }
   });
-  return steps / real(window.output_pixels() * format.cell_count());
+  return steps / real(window.output_pixels()) / real(format.cell_count());
 }
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
