@@ -53,6 +53,11 @@ class DotProduct {
     return operands == Operands::words ? 1 : 2;
   }
 
+  /// Whether `start` saves an addition where the sum so far is 0.
+  [[nodiscard]] static bool starts_with_product(const Target& target, Operands operands) {
+    return target.dot == Dot::paired && operands == Operands::words;
+  }
+
   DotProduct(Emitter& emit, Operands operands)
       : emit_(emit),
         operands_(operands),
@@ -116,7 +121,7 @@ class DotProduct {
   /// `begin` and the first step.
   void start(Vector sum, const std::optional<Address>& initial, Vector source, const Operand& weights,
              bool last_use) const {
-    if (emit_.target().dot == Dot::paired && operands_ == Operands::words) {
+    if (starts_with_product(emit_.target(), operands_)) {
       emit_.apply(Op::dot_i16, sum, source, weights);
       if (initial) emit_.apply(Op::add_i32, sum, *initial);
     } else {

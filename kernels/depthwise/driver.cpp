@@ -59,9 +59,8 @@ class Table {
   }
 
   void find_skips(const Box& box, Index line) const {
-    const std::array<Sweep, 2>& sweeps = spec_.format.sweeps;
-    const int shift = std::countr_zero<unsigned>(sweeps[0].rows);
-    std::fill_n(skips_, sweeps[0].count + sweeps[1].count, 1);
+    const int shift = std::countr_zero<unsigned>(spec_.format.sweeps[0].rows);
+    std::fill_n(skips_, spec_.format.sweep_count(), 1);
     for_each_row(box, line, plan_.axes[1].window.kernel, [&](Index number, std::optional<Entry> start) {
       if (start) skips_[number >> shift] = 0;
     });

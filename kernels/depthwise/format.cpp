@@ -92,7 +92,9 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
 Format skipping_most(const Format& format, const WeightReader& weights, const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
   const Window& window = weights.filter().window;
-  if (window[format.axes[0]].kernel == 1 || window[format.axes[1]].kernel == 1) return format;
+  const bool joins_both_axes =
+      format.cell_pixels() > 1 && window[format.axes[0]].kernel > 1 && window[format.axes[1]].kernel > 1;
+  if (!joins_both_axes) return format;
   const double source_bytes =
       real(weights.expected_batch()) * real(window.input_pixels()) * real(weights.filter().inputs());
   if (source_bytes > real(tuning.most_swapped_bytes)) return format;
@@ -121,8 +123,7 @@ TapPlace::TapPlace(const Format& format, const Window& window, Index tap, int sh
   const Sweep& sweep = format.shape_of(number);
   cell = number * whole.steps + column / sweep.columns;
   pixel = row % whole.rows + column % sweep.columns;
-  const Index sweep_index = format.first_sweep_index() + number * format.sweep_size(whole);
-  weight_index = sweep_index + format.weight_index(sweep, column / sweep.columns, shift);
+  weight_index = format.index_of(number) + format.weight_index(sweep, column / sweep.columns, shift);
   shifts = sweep.shifts;
 }
 

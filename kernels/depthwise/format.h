@@ -125,9 +125,11 @@ struct Format {
   [[nodiscard]] Index row_of(const Window& window, Index plane, Index line) const {
     return line * window[axes[0]].kernel + plane;
   }
-  /// These two number the sweeps through both shapes.
+  /// These four number the sweeps through both shapes.
+  [[nodiscard]] Index sweep_count() const { return sweeps[0].count + sweeps[1].count; }
   [[nodiscard]] Index sweep_of(Index row) const { return row / sweeps[0].rows; }
   [[nodiscard]] const Sweep& shape_of(Index sweep) const { return sweeps[sweep < sweeps[0].count ? 0 : 1]; }
+  [[nodiscard]] Index index_of(Index sweep) const { return first_sweep_index() + sweep * sweep_size(sweeps[0]); }
   /// These two are for each output.
   [[nodiscard]] Index cell_count() const {
     return sweeps[0].count * sweeps[0].steps + sweeps[1].count * sweeps[1].steps;

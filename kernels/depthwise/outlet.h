@@ -39,7 +39,8 @@ class Outlet {
 /// Whether sums begin at 0, and get their starts in the loop that follows the passes, whose conversions leave adders
 /// idle. A fused step adds a start for nothing, so it does not wait.
 [[nodiscard]] inline bool starts_late(const Band& band) {
-  return band.spec.pass_vectors > 0 && band.emit.target().dot == isa::Dot::paired;
+  return band.spec.pass_vectors > 0 &&
+         isa::DotProduct::starts_with_product(band.emit.target(), band.spec.format.operands);
 }
 
 /// The loop that follows the passes.

@@ -4,12 +4,8 @@ namespace qkiln::kernels::depthwise {
 
 RolledSweeps::RolledSweeps(const Band& first, int bands) : band_(first) {
   const Format& format = first.spec.format;
-  Index row = 0;
-  Index index = format.first_sweep_index();
-  for (const Sweep& sweep : format.sweeps) {
-    for (Index number = 0; number < sweep.count; ++number, row += sweep.rows, index += format.sweep_size(sweep)) {
-      sweeps_.push_back({&sweep, row, index});
-    }
+  for (Index sweep = 0; sweep < format.sweep_count(); ++sweep) {
+    sweeps_.push_back({&format.shape_of(sweep), sweep * format.sweeps[0].rows, format.index_of(sweep)});
   }
   if (sweeps_.size() == 1) return;
   starts_ = first.emit.local(static_cast<int>(first.offset_of(bands)));
