@@ -47,10 +47,12 @@ struct Spec {
   auto operator<=>(const Spec&) const = default;
 
   // In the scratch, a patch is [position][subfilter][channel] in words, and after the product [position][channel] in
-  // s32. The transform stores whole vectors, so each subfilter spills into the next before that is written.
+  // s32. The transform stores whole vectors, so each subfilter spills into the next before that is written. It stores
+  // to all positions in turn, so those must not evict each other.
   [[nodiscard]] Index input_bytes(const isa::Target& target) const {
     const Index last_subfilter = std::max<Index>(format.run_bytes - 2 * inputs, 0);
-    return round_up(last_subfilter + round_up(2 * inputs, target.vector_bytes), target.vector_bytes);
+    const Index stored = last_subfilter + round_up(2 * inputs, target.vector_bytes);
+    return product::spread_pitch(target, round_up(stored, target.vector_bytes));
   }
   [[nodiscard]] Index input_pitch(const isa::Target& target) const {
     return product::spread_pitch(target, patch.positions() * input_bytes(target));

@@ -155,6 +155,15 @@ bool copies_windows(const Layer& layer, const isa::Target& target) {
   return std::ranges::any_of(plans, [](const LayerPlan& plan) { return plan.is_chosen && plan.copies_windows; });
 }
 
+TEST(ConvolutionPlan, PositionsOfAPatchDoNotCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Layer& layer : {Layer{1, 1024, 8, {1, 3, 3}}, Layer{1, 256, 8, {1, 5, 5}}}) {
+      const auto spec = std::get<kernels::winograd::Spec>(plans_for(layer, target).back().spec);
+      EXPECT_NE(spec.input_bytes(target) % target.tuning.crowded_pitch, 0) << name << ", " << to_string(layer);
+    }
+  }
+}
+
 TEST(ConvolutionPlan, GroupsOf8To32CopyNoWindows) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (Index size = 8; size <= 32; ++size) {
