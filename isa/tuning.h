@@ -253,12 +253,14 @@ struct ReorderTuning {
   Index transposed_run_bytes = 512;
   /// If that is the source, it writes at least this many of each row.
   Index least_row_bytes = 256;
-  /// If both sides' runs lie so far apart, the hardware fetches neither in time.
+  /// Runs that lie so far apart are each a stream of their own. The hardware cannot keep up with those on both sides.
   Index scattered_pitch = 1024;
-  /// Larger tensors come from memory. The hardware does not keep up with all of a tile's rows then, so each tile
-  /// fetches a later one's.
+  /// Larger tensors come from memory. It then keeps up with neither side, so each tile fetches a later one's lines:
+  /// so far along each scattered run, or so far in a stream of close ones.
   Index near_bytes = Index{8} << 20;
-  Index ahead_bytes = 256;
+  Index run_ahead_bytes = 256;
+  Index stream_ahead_bytes = 8192;
+  Index most_fetched_column_bytes = 32;  ///< Of close ones.
   /// For the side of a box whose lines are used in parts. It shares L2 with a source that may be four times as large.
   double l1_share = 0.5;
   double l2_share = 0.25;

@@ -88,7 +88,7 @@ bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   const Spec& spec = planned.spec;
   const auto& [planes, rows, columns] = planned.inner;
   return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
-         size_of(spec.conversion.dst_type) == sizeof(float) && !spec.fetches_rows &&
+         size_of(spec.conversion.dst_type) == sizeof(float) && spec.rows_ahead == 0 &&
          narrow_columns * crowding_of(columns.pitches[Stream::src]) < target.l1_bytes &&
          crowding_of(rows.pitches[Stream::dst]) < target.tuning.crowded_pitch;
 }
@@ -99,6 +99,23 @@ BoxSize plan_narrow_boxes(NestPlan& planned, const isa::ReorderTuning& tuning) {
   take_planes(planned, tuning);
   return box_of(planned, tuning, rows_up_to(planned, tuning.box_elements / narrow_columns),
                 columns_up_to(planned, narrow_columns));
+}
+
+bool lie_close(Index pitch, const isa::ReorderTuning& tuning) { return pitch > 0 && pitch < tuning.scattered_pitch; }
+
+/// Runs that lie close together are one stream, in which a later run is fetched. Each of the others is a stream itself.
+Index bytes_ahead(Index pitch, const isa::ReorderTuning& tuning) {
+  return lie_close(pitch, tuning) ? round_up(tuning.stream_ahead_bytes, pitch) : tuning.run_ahead_bytes;
+}
+
+/// A tile has many columns, and fetching them must save more than it holds the tile up. It does not for a narrowed
+/// destination, nor for a stream of long columns, each line of which would be fetched by several tiles.
+bool gains_by_fetching_columns(const Spec& spec, const isa::ReorderTuning& tuning) {
+  const int stream = spec.transposed_stream();
+  const Index pitch = spec.columns.pitches[stream];
+  const bool is_narrowed =
+      stream == Stream::dst && size_of(spec.conversion.dst_type) < size_of(spec.conversion.src_type);
+  return !is_narrowed && (!lie_close(pitch, tuning) || pitch <= tuning.most_fetched_column_bytes);
 }
 
 /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
@@ -112,14 +129,18 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   const bool reads = stream == Stream::src;
   const int bytes = reads ? src_bytes : dst_bytes;
   const Index elements = rows.extent * columns.extent;
-  const Index least_pitch =
-      std::min(std::abs(columns.pitches[stream]), std::abs(rows.pitches[reads ? Stream::dst : Stream::src]));
-  planned.fetches_boxes = least_pitch >= tuning.scattered_pitch && elements * (src_bytes + dst_bytes) > target.l2_bytes;
-  planned.spec.fetches_rows = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
-  const Index crowding = crowding_of(columns.pitches[stream]);
+  const Index column_pitch = columns.pitches[stream];
+  const Index row_pitch = rows.pitches[planned.spec.other_stream()];
+  const bool is_far = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
+  const bool is_scattered = std::min(std::abs(column_pitch), std::abs(row_pitch)) >= tuning.scattered_pitch;
+  planned.fetches_boxes = !is_far && is_scattered && elements * (src_bytes + dst_bytes) > target.l2_bytes;
+  if (is_far) planned.spec.rows_ahead = bytes_ahead(row_pitch, tuning);
+  const Index crowding = crowding_of(column_pitch);
   if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
     return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
 
+  if (is_far && gains_by_fetching_columns(planned.spec, tuning))
+    planned.spec.columns_ahead = bytes_ahead(column_pitch, tuning);
   take_planes(planned, tuning);
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);
   const bool streams = !reads && elements * src_bytes > target.l2_bytes;

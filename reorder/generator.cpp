@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <span>
 #include <vector>
 
+#include "base/aligned.h"
 #include "isa/lanes.h"
 #include "reorder/converter.h"
 #include "reorder/spec.h"
@@ -81,7 +83,8 @@ class Generator {
   }
 
   void emit_tile(int rows, int columns) {
-    if (spec_.fetches_rows) fetch_rows(rows);
+    if (spec_.columns_ahead > 0) fetch(spec_.transposed_stream(), spec_.columns, columns, spec_.columns_ahead);
+    if (spec_.rows_ahead > 0) fetch(spec_.other_stream(), spec_.rows, rows, spec_.rows_ahead);
     if (spec_.block_bytes > 0 && !copies_whole_blocks()) zero_blocks(rows, columns);
     if (spec_.is_padding) {
       zero_tile(rows, columns);
@@ -100,10 +103,11 @@ class Generator {
     }
   }
 
-  void fetch_rows(int rows) {
-    const TileAccess& by_row = spec_.src_access == Access::by_row ? src() : dst();
-    for (int row = 0; row < rows; ++row)
-      emit_.prefetch(by_row.address_of(row, 0) + emit_.target().tuning.reorder.ahead_bytes);
+  /// For each of so many runs along the axis, or for each line if they share those.
+  void fetch(int stream, const TileAxis& axis, int runs, Index ahead) {
+    const Index pitch = axis.pitches[stream];
+    const Index runs_in_a_line = cache_line / std::clamp<Index>(std::abs(pitch), 1, cache_line);
+    for (Index run = 0; run < runs; run += runs_in_a_line) emit_.prefetch(at(*pointers_[stream], run * pitch + ahead));
   }
 
   /// A partial load leaves the zeros in the register.

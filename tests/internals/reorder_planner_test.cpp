@@ -197,9 +197,24 @@ TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
       for (const std::string layout : {"nchw", "nhwc"}) {
         const reorder::Plan plan =
             reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, DataType::u8, layout}, {}}, target);
-        EXPECT_EQ(plan.nests.at(0).spec.fetches_rows, batch > 1 && layout == "nhwc") << name;
+        EXPECT_EQ(plan.nests.at(0).spec.rows_ahead > 0, batch > 1 && layout == "nhwc") << name;
       }
     }
+  }
+}
+
+TEST(ReorderPlan, LargeTransposesFetchAlongPlanesAndWholePixelsAhead) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto spec_for = [&, &target = target](const Dims& dims, DataType dst_type) {
+      return reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, dst_type, "nhwc"}, {}}, target).nests.at(0).spec;
+    };
+    const reorder::Spec spec = spec_for({1, 24, 300, 300}, DataType::f32);
+    EXPECT_EQ(spec.columns_ahead, target.tuning.reorder.run_ahead_bytes) << name;
+    EXPECT_GE(spec.rows_ahead, target.tuning.reorder.stream_ahead_bytes) << name;
+    EXPECT_EQ(spec.rows_ahead % (24 * sizeof(float)), 0) << name;
+    EXPECT_EQ(spec_for({1, 24, 30, 30}, DataType::f32).columns_ahead, 0) << name << ", in the cache";
+    EXPECT_EQ(spec_for({1, 24, 300, 300}, DataType::u8).columns_ahead, 0) << name << ", narrowed";
+    EXPECT_EQ(spec_for({1, 96, 256, 256}, DataType::f32).columns_ahead, 0) << name << ", buffered";
   }
 }
 
