@@ -89,8 +89,7 @@ struct Convolution::State {
     const engine::Tensor dst{"dst", buffers.dst, valid.dst};
     const engine::Tensor addend{"residual", residual != nullptr ? residual->buffer : ConstBuffer(), valid.residual,
                                 engine::InPlace::allowed};
-    engine::require_tensors(engine::convolution_subject, {src, addend}, dst);
-    engine::require_tensors(engine::convolution_subject, {src, dst, addend},
+    engine::require_tensors(engine::convolution_subject, {src, addend}, dst,
                             layer.scratch(buffers.scratch, work, workers));
     if (residual != nullptr) at_boundary([&] { engine::validate(*residual, valid.problem.output.type, call); });
     layer.share_out(work, workers, call,

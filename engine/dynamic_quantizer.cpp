@@ -99,13 +99,11 @@ struct DynamicQuantizer::State : ValidQuantizer {
   }
 
   void run(const DynamicQuantizerBuffers& buffers, const engine::Workers& workers) const {
-    const engine::Tensor input{"src", buffers.src, src};
-    const engine::Tensor output{"dst", buffers.dst, dst};
     const Index needed = is_per_row ? rows : 1;
     require(std::ssize(buffers.affines) >= needed,
             {quantizer_subject, "affines has room for ", buffers.affines.size(), ", but needs ", needed});
-    engine::require_tensors(quantizer_subject, {input}, output);
-    engine::require_tensors(quantizer_subject, {input, output}, {"affines", buffers.affines, affines});
+    engine::require_tensors(quantizer_subject, {{"src", buffers.src, src}}, {"dst", buffers.dst, dst},
+                            {"affines", buffers.affines, affines});
 
     const Affine whole = is_per_row ? Affine{} : affine_of_tensor(buffers, workers);
     const reorder::QuantizerKernel& kernel = operation.kernel();

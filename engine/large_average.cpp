@@ -22,7 +22,7 @@ void LargeAverage::run(const kernels::PoolingCall& call, const Workers& workers,
     }
   };
   // Threads share an image's pixels only if there are too few images and channels to keep them busy.
-  const Index tasks = std::min(workers.concurrency, useful_tasks(kernel().work()));
+  const Index tasks = workers.threads_for(kernel().work());
   if (tasks > 1 && panels.rows * panels.panels < 2 * tasks) {
     run_share({.rows = {0, panels.rows}, .panels = {0, panels.panels}}, workers);
   } else {

@@ -29,8 +29,7 @@ const Prepared<QuantizationValues>* Layer::values_of(const Quantization& quantiz
 }
 
 Tensor Layer::scratch(Buffer buffer, const Work& work, const Workers& workers) const {
-  const int tasks = workers.concurrency > 1 ? std::min(workers.concurrency, useful_tasks(work)) : 1;
-  return {"scratch", buffer, Rows::single(work.rows == 0 ? 0 : scratch_bytes(tasks))};
+  return {"scratch", buffer, Rows::single(work.rows == 0 ? 0 : scratch_bytes(workers.threads_for(work)))};
 }
 
 }  // namespace engine

@@ -79,8 +79,7 @@ struct MatMul::State {
     const engine::Tensor affines{"src_affines", buffers.src_affines,
                                  engine::Rows::single(valid.affines * Index{sizeof(Affine)})};
     const engine::Tensor dst{"dst", buffers.dst, valid.dst.all};
-    engine::require_tensors(engine::matmul_subject, {src, weights, affines}, dst);
-    engine::require_tensors(engine::matmul_subject, {src, weights, affines, dst},
+    engine::require_tensors(engine::matmul_subject, {src, weights, affines}, dst,
                             layer.scratch(buffers.scratch, work, workers));
     for (const Affine affine : buffers.src_affines) {
       engine::require_zero_point(engine::matmul_subject, "a zero point of src_affines", affine.zero_point,

@@ -19,10 +19,11 @@ void require_part(Part part) {
   require(part.index >= 0 && part.index < part.count, {"part: index ", part.index, " is not one of ", part.count});
 }
 
-int useful_tasks(const Work& work) {
+int Workers::threads_for(const Work& work) const {
+  if (concurrency == 1) return 1;
   return in_standard_float_mode([&] {
     const double most =
-        std::min({work.cycles() / least_share_cycles, real(work.rows) * real(work.panels), real(INT32_MAX)});
+        std::min({work.cycles() / least_share_cycles, real(work.rows) * real(work.panels), real(concurrency)});
     return std::max(static_cast<int>(most), 1);
   });
 }
@@ -85,7 +86,7 @@ void share_out(const Work& work, const Workers& workers, FunctionRef<void(int, c
     if (!share.is_empty()) in_standard_float_mode([&] { body(task, share); });
   };
   require_part(workers.part);
-  const int tasks = workers.concurrency > 1 ? std::min(workers.concurrency, useful_tasks(work)) : workers.part.count;
+  const int tasks = workers.concurrency > 1 ? workers.threads_for(work) : workers.part.count;
   if (tasks == 1) {
     run(0, {.rows = {0, work.rows}, .panels = {0, work.panels}});
     return;

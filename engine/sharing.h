@@ -19,12 +19,12 @@ struct Workers {
   Part part{};
   /// Asked once, since the scratch is checked against it.
   int concurrency = executor != nullptr ? std::max(executor->concurrency(), 1) : 1;
+
+  /// How many of the threads the work is worth, at least 1.
+  [[nodiscard]] int threads_for(const Work& work) const;
 };
 
 void require_part(Part part);
-
-/// The most tasks that a job is worth, at least 1.
-[[nodiscard]] int useful_tasks(const Work& work);
 
 /// A work, cut into a grid of shares so that the largest costs least. That may leave some of the tasks without one.
 class Division {
@@ -84,7 +84,7 @@ class Leftovers {
 };
 
 /// Calls `body(task, share)` so that the calls cover the workers' part of the work once. A task may get several calls,
-/// one after another. Tasks are numbered below the workers' concurrency and below `useful_tasks`.
+/// one after another. Tasks are numbered below `workers.threads_for(work)`.
 void share_out(const Work& work, const Workers& workers, FunctionRef<void(int, const Share&)> body);
 
 }  // namespace qkiln::engine

@@ -65,4 +65,12 @@ void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, 
   }
 }
 
+void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output,
+                     const Tensor& also_written) {
+  require_tensors(subject, inputs, output);
+  require_buffer(subject, also_written.name, also_written.buffer, also_written.rows.bytes());
+  for (const Tensor& input : inputs) require_apart(subject, input, also_written);
+  require_apart(subject, output, also_written);
+}
+
 }  // namespace qkiln::engine

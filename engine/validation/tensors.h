@@ -41,5 +41,8 @@ void require_buffer(const char* subject, const char* name, ConstBuffer buffer, I
 void require_apart(const char* subject, const Tensor& a, const Tensor& b);
 /// Each buffer must be large enough, and no input may overlap the output.
 void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output);
+/// With a second buffer that is written, such as the scratch. Nothing is in place with that one.
+void require_tensors(const char* subject, std::initializer_list<Tensor> inputs, const Tensor& output,
+                     const Tensor& also_written);
 
 }  // namespace qkiln::engine

@@ -228,6 +228,29 @@ TEST(ConvolutionRefusal, BuffersAndPartsAndNothingIsWritten) {
   }
 }
 
+TEST(ConvolutionRefusal, AResidualMayBeTheDestinationButNotTheScratch) {
+  for (const Isa isa : tested_isas()) {
+    SCOPED_TRACE(to_string(isa));
+    const auto one_pixel_of = [&](std::size_t outputs) {
+      const PackedWeights weights(
+          {.out_channels = static_cast<std::int64_t>(outputs), .in_channels = 64, .kernel = {1}},
+          std::vector<std::int8_t>(64 * outputs), {.input = {1}}, engine_for(isa));
+      return Convolution::with_residual(weights, {.input = {1}, .src_type = s8});
+    };
+    // The residual gets the scratch's shape.
+    const std::size_t bytes = one_pixel_of(1024).scratch_bytes();
+    const Convolution convolution = one_pixel_of(bytes);
+    ASSERT_EQ(convolution.scratch_bytes(), bytes);
+    const Quantization values(convolution, {.multipliers = std::array{1.0F}});
+    Bytes src(64);
+    Bytes dst(bytes);
+    Bytes scratch(bytes);
+    EXPECT_NO_THROW(convolution.run_with_residual({src, dst, scratch}, {dst}, values));
+    EXPECT_TRUE(is_refused([&] { convolution.run_with_residual({src, dst, scratch}, {scratch}, values); },
+                           "residual and scratch overlap"));
+  }
+}
+
 TEST(ConvolutionRefusal, AQuantizationMadeForSomethingElse) {
   const ConvolutionCase problem = legal();
   const PackedWeights weights(problem.weights_desc, problem.weights, best_engine());

@@ -32,7 +32,8 @@ TEST(Sharing, EveryCellIsComputedOnce) {
     const engine::Workers workers{.executor = round % 2 == 0 ? static_cast<Executor*>(&pool) : &backward};
     std::vector<std::atomic<int>> times(work.rows * work.panels);
     engine::share_out(work, workers, [&](int task, const Share& share) {
-      EXPECT_LT(task, std::min(workers.concurrency, engine::useful_tasks(work)));
+      EXPECT_LT(task, workers.concurrency);
+      EXPECT_LT(task, workers.threads_for(work));
       for (Index row = share.rows.begin; row < share.rows.end; ++row) {
         for (Index panel = share.panels.begin; panel < share.panels.end; ++panel) ++times.at(row * work.panels + panel);
       }
