@@ -234,6 +234,11 @@ struct PoolingTuning {
   Index most_folded_pixels = 64;
   /// With up to so many, a pixel spends much of its time on its loops.
   int few_vectors = 2;
+  /// A source of up to so many bytes stays in L3, and fetching it ahead would only hold up the loads.
+  Index near_bytes = Index{8} << 20;
+  /// Nearer lines would arrive too late, and further ones leave the caches again.
+  Index least_ahead_bytes = 4096;
+  Index most_ahead_bytes = 65536;
 };
 
 struct ElementwiseTuning {

@@ -48,6 +48,17 @@ TileShape tile_for(const PoolingProblem& problem, const isa::Target& target) {
           .stride = static_cast<int>(axis.stride)};
 }
 
+/// The taps jump between rows and pixels, which the hardware does not follow in time if they come from memory. So they
+/// fetch those of a later row of outputs, or of later pixels if that row is too far off.
+Index bytes_ahead(const PoolingProblem& problem, const isa::Target& target) {
+  const isa::PoolingTuning& tuning = target.tuning.pooling;
+  if (problem.batch * problem.window.input_pixels() * problem.src_pitch <= tuning.near_bytes) return 0;
+  const WindowAxis& height = problem.window[1];
+  const Index rows = height.output > 1 ? std::min(height.stride, height.input) : height.input;
+  const Index step = rows * problem.window[2].input * problem.src_pitch;
+  return step <= tuning.most_ahead_bytes ? round_up(tuning.least_ahead_bytes, step) : tuning.least_ahead_bytes;
+}
+
 Work work_of(const PoolingProblem& problem, const isa::Target& target) {
   const double loads =
       real(problem.window.taps()) * real(ceil_div(problem.channels, channels_per_vector(problem.kind, target)));
@@ -145,7 +156,8 @@ class Driver final : public PoolingKernel {
 }  // namespace
 
 Spec spec_for(const PoolingProblem& problem, const isa::Target& target) {
-  return {problem.kind, problem.type, problem.channels, tile_for(without_trailing_points(problem), target)};
+  const PoolingProblem by_rows = without_trailing_points(problem);
+  return {problem.kind, problem.type, problem.channels, tile_for(by_rows, target), bytes_ahead(by_rows, target)};
 }
 
 std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/aligned.h"
 #include "base/data_type.h"
 #include "isa/invariants.h"
 #include "kernels/output/access.h"
@@ -85,10 +86,15 @@ class Generator {
     });
   }
 
+  void fetch_ahead_of(const isa::Address& line) {
+    if (spec_.bytes_ahead > 0) emit_.prefetch(line + spec_.bytes_ahead);
+  }
+
   void combine_row(Scalar row, Op op, isa::VectorSpan vectors, Load load) {
     const auto values = emit_.vector();
     walk(taps_along(2), emit_.copy_of(row), [&](Scalar tap) {
       for (int v = 0; v < std::ssize(vectors); ++v) {
+        if (v * per_vector_ % cache_line == 0) fetch_ahead_of(at(tap, v * per_vector_));
         load(values, at(tap), v);
         emit_.apply(op, vectors[v], values);
       }
@@ -102,7 +108,10 @@ class Generator {
     const PixelAt column_at = walk_pixels(emit_, pointer, column_pitch());
     for (int column = 0; column < axis.span_of(pixels_); ++column) {
       const Range readers = inside(axis.kernel - 1 - column, axis.stride, pixels_, axis.kernel);
-      if (readers.size() > 0) load(values, column_at(column), 0);
+      if (readers.size() <= 0) continue;
+      const isa::Address pixel = column_at(column);
+      fetch_ahead_of(pixel);
+      load(values, pixel, 0);
       for (Index output = readers.begin; output < readers.end; ++output) emit_.apply(op, outputs[output], values);
     }
   }
@@ -224,7 +233,7 @@ class Generator {
 
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   Emitter emit(target);
-  const auto one_pixel_of = [&](Index channels) { return Spec{spec.kind, spec.type, channels}; };
+  const auto one_pixel_of = [&](Index channels) { return Spec{spec.kind, spec.type, channels, {}, spec.bytes_ahead}; };
   emit.function(Spec::pixels, [&] { Generator(emit, one_pixel_of(spec.channels)).emit_outputs(); });
   if (spec.tile.pixels > 1) {
     const Spec tiles = spec.tile.is_folded ? one_pixel_of(spec.tile.pixels * spec.channels) : spec;

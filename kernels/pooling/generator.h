@@ -68,6 +68,7 @@ struct Spec {
   DataType type = DataType::u8;
   Index channels = 0;
   TileShape tile{};
+  Index bytes_ahead = 0;  ///< If not 0, each tap fetches the source that lies so far beyond it.
 
   auto operator<=>(const Spec&) const = default;
 };

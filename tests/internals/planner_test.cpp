@@ -1,10 +1,11 @@
-// Properties that plans of convolutions must have however they are tuned.
+// Properties that plans of convolutions and pooling must have however they are tuned.
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 
 #include "kernels/folding.h"
+#include "kernels/pooling/driver.h"
 #include "plans.h"
 #include "support/targets.h"
 
@@ -221,6 +222,20 @@ TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
         EXPECT_EQ(dense.copies_windows, dilation > 1) << name << ", " << to_string(layer);
       }
     }
+  }
+}
+
+TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto bytes_ahead = [&, &target = target](Index batch, Index side) {
+      kernels::PoolingProblem problem{.batch = batch, .channels = 24, .src_pitch = 24, .dst_pitch = 24};
+      problem.window[1] = problem.window[2] = {.kernel = 2, .stride = 2, .input = side, .output = side / 2};
+      return kernels::pooling::spec_for(problem, target).bytes_ahead;
+    };
+    EXPECT_EQ(bytes_ahead(1, 100), 0) << name;
+    EXPECT_EQ(bytes_ahead(100, 100), 2 * 100 * 24) << name;
+    EXPECT_EQ(bytes_ahead(10'000, 50), 4 * 50 * 24) << name;
+    EXPECT_EQ(bytes_ahead(1, 10'000), target.tuning.pooling.least_ahead_bytes) << name;
   }
 }
 
