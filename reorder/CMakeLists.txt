@@ -3,6 +3,7 @@ qkiln_add_layer(reorder USES isa SOURCES
   converter.cpp
   digits.cpp
   dynamic/generator.cpp
+  fetching.cpp
   generator.cpp
   joins.cpp
   layout_name.cpp

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/pages.h"
+#include "reorder/fetching.h"
 
 namespace qkiln::reorder {
 namespace {
@@ -66,6 +67,7 @@ BoxSize plan_buffered_boxes(NestPlan& planned) {
   const int stream = planned.spec.transposed_stream();
   planned.buffers_boxes = true;
   planned.spec.columns.pitches[stream] = BoxBuffer::pitch;
+  planned.spec.columns_ahead = 0;
   Index planes_in_a_run = 1;
   for (Index run = rows.extent * rows.pitches[stream]; run < BoxBuffer::run_bytes; run *= planes.extent) {
     const auto next = std::ranges::find(planned.outer, run, [&](const Loop& loop) { return loop.pitches[stream]; });
@@ -101,26 +103,24 @@ BoxSize plan_narrow_boxes(NestPlan& planned, const isa::ReorderTuning& tuning) {
                 columns_up_to(planned, narrow_columns));
 }
 
-bool lie_close(Index pitch, const isa::ReorderTuning& tuning) { return pitch > 0 && pitch < tuning.scattered_pitch; }
-
-/// Runs that lie close together are one stream, in which a later run is fetched. Each of the others is a stream itself.
-Index bytes_ahead(Index pitch, const isa::ReorderTuning& tuning) {
-  return lie_close(pitch, tuning) ? round_up(tuning.stream_ahead_bytes, pitch) : tuning.run_ahead_bytes;
+/// L1 has room beyond the share for the rest of a tile. With a tile less, short runs can take twice as long.
+Index rows_in_l1(const NestPlan& planned, Index pitch, const isa::Target& target) {
+  const Index fitting = target.of_l1(target.tuning.reorder.l1_share) / crowding_of(pitch);
+  return round_up(fitting, std::max(planned.spec.rows.size, 1));
 }
 
-/// A tile has many columns, and fetching them must save more than it holds the tile up. It does not for a narrowed
-/// destination, nor for a stream of long columns, each line of which would be fetched by several tiles.
-bool gains_by_fetching_columns(const Spec& spec, const isa::ReorderTuning& tuning) {
-  const int stream = spec.transposed_stream();
-  const Index pitch = spec.columns.pitches[stream];
-  const bool is_narrowed =
-      stream == Stream::dst && size_of(spec.conversion.dst_type) < size_of(spec.conversion.src_type);
-  return !is_narrowed && (!lie_close(pitch, tuning) || pitch <= tuning.most_fetched_column_bytes);
+/// Whether rows of the other side are parts of lines, which would evict each other before later planes use the rest.
+bool crowds_shared_lines(const NestPlan& planned, const isa::Target& target) {
+  const auto& [planes, rows, columns] = planned.inner;
+  const int stream = planned.spec.other_stream();
+  const auto stays_in_line = [&](const Loop& loop) { return std::abs(loop.pitches[stream]) < cache_line; };
+  return columns.extent * columns.pitches[stream] < cache_line && std::ranges::any_of(planned.outer, stays_in_line) &&
+         rows.extent * crowding_of(rows.pitches[stream]) > target.l1_bytes;
 }
 
 /// A transpose comes back to each line of its transposed side once for each tile of rows, so that side of a box
 /// must stay in the cache: in L1, or in L2 if the source comes from beyond it and needs long runs to prefetch.
-BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
+BoxSize box_that_stays_cached(const NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   const auto& [planes, rows, columns] = planned.inner;
   const int src_bytes = size_of(planned.spec.conversion.src_type);
@@ -128,26 +128,13 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
   const int stream = planned.spec.transposed_stream();
   const bool reads = stream == Stream::src;
   const int bytes = reads ? src_bytes : dst_bytes;
-  const Index elements = rows.extent * columns.extent;
-  const Index column_pitch = columns.pitches[stream];
-  const Index row_pitch = rows.pitches[planned.spec.other_stream()];
-  const bool is_far = count_iterations(planned.nest.loops) > tuning.near_bytes / (src_bytes + dst_bytes);
-  const bool is_scattered = std::min(std::abs(column_pitch), std::abs(row_pitch)) >= tuning.scattered_pitch;
-  planned.fetches_boxes = !is_far && is_scattered && elements * (src_bytes + dst_bytes) > target.l2_bytes;
-  if (is_far) planned.spec.rows_ahead = bytes_ahead(row_pitch, tuning);
-  const Index crowding = crowding_of(column_pitch);
-  if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
-    return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
-
-  if (is_far && gains_by_fetching_columns(planned.spec, tuning))
-    planned.spec.columns_ahead = bytes_ahead(column_pitch, tuning);
-  take_planes(planned, tuning);
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);
-  const bool streams = !reads && elements * src_bytes > target.l2_bytes;
+  const bool streams = !reads && rows.extent * columns.extent * src_bytes > target.l2_bytes;
   const Index room = streams ? target.of_l2(tuning.l2_share) : target.of_l1(tuning.l1_share);
   // Even so, the other side should use all of the lines that it touches.
   const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes : cache_line / src_bytes;
   const Index run_bytes = box_rows * bytes;
+  const Index crowding = crowding_of(columns.pitches[stream]);
   const Index most_columns = std::clamp(least_columns, room / std::max(run_bytes, crowding), room / run_bytes);
   // If a box has all the columns, it reads on along their runs before it jumps to another plane.
   if (reads && most_columns >= columns.extent) {
@@ -155,6 +142,22 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
     return box_of(planned, tuning, long_rows, columns.extent);
   }
   return box_of(planned, tuning, box_rows, columns_up_to(planned, most_columns));
+}
+
+BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
+  const isa::ReorderTuning& tuning = target.tuning.reorder;
+  const auto& [planes, rows, columns] = planned.inner;
+  plan_fetching(planned, target);
+  if (crowds_shared_lines(planned, target)) {
+    take_planes(planned, tuning);
+    const Index few_rows = rows_in_l1(planned, rows.pitches[planned.spec.other_stream()], target);
+    return box_of(planned, tuning, rows_up_to(planned, few_rows), columns.extent);
+  }
+  const Index crowding = crowding_of(columns.pitches[planned.spec.transposed_stream()]);
+  if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
+    return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
+  take_planes(planned, tuning);
+  return box_that_stays_cached(planned, target);
 }
 
 /// Between blocks and pixels, rows are short and lie far apart, and each plane goes on where the last one's rows ended.
@@ -172,9 +175,7 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
   if (dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
-  // L1 has room beyond the share for the rest of a tile. With a tile less, short runs can take twice as long.
-  const Index for_l1 = round_up(target.of_l1(tuning.l1_share) / crowding, std::max(planned.spec.rows.size, 1));
-  return rows_up_to(planned, std::max(for_l1, for_a_call));
+  return rows_up_to(planned, std::max(rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call));
 }
 
 /// Other boxes are small enough to share out.

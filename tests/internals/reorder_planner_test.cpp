@@ -133,6 +133,15 @@ TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, TakesFewFiltersAtOnceOnlyIfTheirTapsCrowdTheCache) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index inputs : {500, 512}) {
+      const Index filters = first_box({64, inputs, 3, 3}, DataType::f32, "hwio", "oihw", target).back().size();
+      EXPECT_EQ(filters <= 2 * target.tuning.l1_ways, inputs == 512) << name << " takes " << filters;
+    }
+  }
+}
+
 TEST(ReorderPlan, CrowdedBlocksFillHalfOfTwelveWaysWhateverTheTile) {
   for (auto [name, isa, target] : all_instruction_sets()) {
     target.l1_bytes = Index{48} * 1024;

@@ -179,8 +179,9 @@ TEST(ReorderBlocks, TapsAtPitchesThatArePowersOfTwo) {
   const auto placements = std::span(all_placements).first(2);
   for (const auto& [dims, blocks] :
        {std::pair(Dims{70, 8, 7, 7}, "OIhw4i64o4i"), std::pair(Dims{17, 2560, 3, 3}, "Ohwi8o"),
-        std::pair(Dims{27, 256, 3, 3}, "OhwI16o4i")}) {
+        std::pair(Dims{27, 256, 3, 3}, "OhwI16o4i"), std::pair(Dims{37, 512, 3, 3}, "hwio")}) {
     expect_right(copying(dims, s8, "oihw", blocks), placements);
+    expect_right(copying(dims, f32, blocks, "oihw"), placements);
     expect_right(between(dims, {f32, s8}, "oihw", blocks, Axes::of({0})), placements);
     expect_right(between(dims, {s8, f32}, blocks, "oihw", Axes::of({0})), placements);
   }

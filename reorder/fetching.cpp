@@ -1,0 +1,44 @@
+#include "reorder/fetching.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace qkiln::reorder {
+namespace {
+
+bool lie_close(Index pitch, const isa::ReorderTuning& tuning) { return pitch > 0 && pitch < tuning.scattered_pitch; }
+
+/// Runs that lie close together are one stream, in which a later run is fetched. Each of the others is a stream itself.
+Index bytes_ahead(Index pitch, const isa::ReorderTuning& tuning) {
+  return lie_close(pitch, tuning) ? round_up(tuning.stream_ahead_bytes, pitch) : tuning.run_ahead_bytes;
+}
+
+/// A tile has many columns, and fetching them must save more than it holds the tile up. It does not for a narrowed
+/// destination, nor for a stream of long columns, each line of which would be fetched by several tiles.
+bool gains_by_fetching_columns(const Spec& spec, const isa::ReorderTuning& tuning) {
+  const int stream = spec.transposed_stream();
+  const Index pitch = spec.columns.pitches[stream];
+  const bool is_narrowed =
+      stream == Stream::dst && size_of(spec.conversion.dst_type) < size_of(spec.conversion.src_type);
+  return !is_narrowed && (!lie_close(pitch, tuning) || pitch <= tuning.most_fetched_column_bytes);
+}
+
+}  // namespace
+
+void plan_fetching(NestPlan& planned, const isa::Target& target) {
+  const isa::ReorderTuning& tuning = target.tuning.reorder;
+  Spec& spec = planned.spec;
+  const auto& [planes, rows, columns] = planned.inner;
+  const int bytes = size_of(spec.conversion.src_type) + size_of(spec.conversion.dst_type);
+  const Index column_pitch = columns.pitches[spec.transposed_stream()];
+  const Index row_pitch = rows.pitches[spec.other_stream()];
+  if (count_iterations(planned.nest.loops) > tuning.near_bytes / bytes) {
+    spec.rows_ahead = bytes_ahead(row_pitch, tuning);
+    if (gains_by_fetching_columns(spec, tuning)) spec.columns_ahead = bytes_ahead(column_pitch, tuning);
+  } else {
+    const bool is_scattered = std::min(std::abs(column_pitch), std::abs(row_pitch)) >= tuning.scattered_pitch;
+    planned.fetches_boxes = is_scattered && rows.extent * columns.extent * bytes > target.l2_bytes;
+  }
+}
+
+}  // namespace qkiln::reorder
