@@ -1,4 +1,4 @@
-"""Writes lists of random layers and reorders, to show how the kernels do on shapes that they were not tuned for."""
+"""Writes lists of random layers and reorders, to show how the kernels do beyond the shapes of known networks."""
 
 import argparse
 import csv
