@@ -227,7 +227,7 @@ TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
 
 TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
-    const auto bytes_ahead = [&, &target = target](Index batch, Index side) {
+    const auto bytes_ahead = [&](Index batch, Index side) {
       kernels::PoolingProblem problem{.batch = batch, .channels = 24, .src_pitch = 24, .dst_pitch = 24};
       problem.window[1] = problem.window[2] = {.kernel = 2, .stride = 2, .input = side, .output = side / 2};
       return kernels::pooling::spec_for(problem, target).bytes_ahead;

@@ -214,7 +214,7 @@ TEST(ReorderPlan, FetchesAheadOnlyInTransposesThatComeFromMemory) {
 
 TEST(ReorderPlan, LargeTransposesFetchAlongPlanesAndWholePixelsAhead) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
-    const auto spec_for = [&, &target = target](const Dims& dims, DataType dst_type) {
+    const auto spec_for = [&](const Dims& dims, DataType dst_type) {
       return reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, dst_type, "nhwc"}, {}}, target).nests.at(0).spec;
     };
     const reorder::Spec spec = spec_for({1, 24, 300, 300}, DataType::f32);
