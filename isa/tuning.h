@@ -234,9 +234,7 @@ struct PoolingTuning {
   Index most_folded_pixels = 64;
   /// With up to so many, a pixel spends much of its time on its loops.
   int few_vectors = 2;
-  /// A source of up to so many bytes stays in L3, and fetching it ahead would only hold up the loads.
-  Index near_bytes = Index{8} << 20;
-  /// Nearer lines would arrive too late, and further ones leave the caches again.
+  /// How far ahead a large source is fetched. Nearer lines would arrive too late, and further ones leave the caches.
   Index least_ahead_bytes = 4096;
   Index most_ahead_bytes = 65536;
 };
@@ -260,9 +258,8 @@ struct ReorderTuning {
   Index least_row_bytes = 256;
   /// Runs that lie so far apart are each a stream of their own. The hardware cannot keep up with those on both sides.
   Index scattered_pitch = 1024;
-  /// Larger tensors come from memory. It then keeps up with neither side, so each tile fetches a later one's lines:
-  /// so far along each scattered run, or so far in a stream of close ones.
-  Index near_bytes = Index{8} << 20;
+  /// In large tensors, each tile fetches a later one's lines: so far along each scattered run, or so far in a stream of
+  /// close ones.
   Index run_ahead_bytes = 256;
   Index stream_ahead_bytes = 8192;
   Index most_fetched_column_bytes = 32;  ///< Of close ones.
@@ -277,6 +274,9 @@ struct Tuning {
   /// each other.
   int l1_ways = 8;
   Index crowded_pitch = 1024;
+  /// Tensors of up to so many bytes stay in L3, where fetching them ahead would only hold up the loads. Larger ones
+  /// come from memory, and the hardware does not follow their jumps in time.
+  Index near_bytes = Index{8} << 20;
 
   ProductTuning product{};
   DenseTuning dense{};

@@ -173,7 +173,7 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   if (!needs_lines_again || box_rows * crowding <= target.l1_bytes) return box_rows;
   // Fewer rows cut the destination into short runs, which a wide one in memory cannot afford.
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
-  if (dst_bytes == 4 && count_iterations(planned.nest.loops) > tuning.near_bytes / dst_bytes) return box_rows;
+  if (dst_bytes == 4 && count_iterations(planned.nest.loops) > target.tuning.near_bytes / dst_bytes) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
   return rows_up_to(planned, std::max(rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call));
 }

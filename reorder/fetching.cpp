@@ -32,7 +32,7 @@ void plan_fetching(NestPlan& planned, const isa::Target& target) {
   const int bytes = size_of(spec.conversion.src_type) + size_of(spec.conversion.dst_type);
   const Index column_pitch = columns.pitches[spec.transposed_stream()];
   const Index row_pitch = rows.pitches[spec.other_stream()];
-  if (count_iterations(planned.nest.loops) > tuning.near_bytes / bytes) {
+  if (count_iterations(planned.nest.loops) > target.tuning.near_bytes / bytes) {
     spec.rows_ahead = bytes_ahead(row_pitch, tuning);
     if (gains_by_fetching_columns(spec, tuning)) spec.columns_ahead = bytes_ahead(column_pitch, tuning);
   } else {

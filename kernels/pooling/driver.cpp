@@ -52,7 +52,7 @@ TileShape tile_for(const PoolingProblem& problem, const isa::Target& target) {
 /// fetch those of a later row of outputs, or of later pixels if that row is too far off.
 Index bytes_ahead(const PoolingProblem& problem, const isa::Target& target) {
   const isa::PoolingTuning& tuning = target.tuning.pooling;
-  if (problem.batch * problem.window.input_pixels() * problem.src_pitch <= tuning.near_bytes) return 0;
+  if (problem.batch * problem.window.input_pixels() * problem.src_pitch <= target.tuning.near_bytes) return 0;
   const WindowAxis& height = problem.window[1];
   const Index rows = height.output > 1 ? std::min(height.stride, height.input) : height.input;
   const Index step = rows * problem.window[2].input * problem.src_pitch;
