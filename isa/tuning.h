@@ -31,6 +31,8 @@ struct ProductTuning {
   int most_tile_pixels = 16;
   /// A tile of fewer pixels would use weights faster than L2 delivers them.
   int least_tile_pixels = 4;
+  /// A fused dot product waits for its sum, so it takes this many to keep the core busy.
+  int busy_sums = 8;
   /// Wider panels leave too few registers for pixels.
   int most_panel_vectors = 4;
   /// What a load costs beside a dot step while the two still overlap.
@@ -110,9 +112,7 @@ struct CroppedTuning {
 struct DirectTuning {
   /// Each pixel of a tile takes a scalar register for its address.
   int most_tile_pixels = 8;
-  /// A fused dot product waits for its sum, so it takes this many to keep the core busy.
-  int busy_sums = 8;
-  /// A tile with fewer splits each sum into up to so many.
+  /// A tile with fewer than `busy_sums` splits each into up to so many.
   int most_partial_sums = 4;
   /// The share of L2 for a box's source, while the panels pass over it.
   double l2_share = 0.4;

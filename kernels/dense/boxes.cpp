@@ -134,8 +134,11 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
     plan.run_offsets[run] = product::place_of_run(run, format.runs, planes) * plan.strip_pitch;
 
   const Index inputs = filter.group_inputs;
-  if (plan.problem.src_pitch == inputs && inputs <= target.vector_bytes)
-    plan.spec.row_bytes = 2 * target.vector_bytes / inputs * inputs;
+  if (plan.problem.src_pitch != inputs || inputs > target.vector_bytes) return;
+  // Rows that are shorter than an item would be copied pixel by pixel.
+  const WindowAxis& axis = filter.window[2];
+  const Index present = inside(-axis.pad, 1, axis.span_of(width), axis.input).size();
+  plan.spec.row_bytes = std::min(2 * target.vector_bytes / inputs, present) * inputs;
 }
 
 void cut_into_rows(Plan& plan) {

@@ -34,27 +34,31 @@ double sheet_cycles(const Format& format, const Filter& filter, const isa::Targe
   Window window = filter.window;
   if (can_lie_down(format, window)) std::swap(window[1], window[2]);
   const isa::Cycles& cycles = target.tuning.cycles;
-  const bool needs_copy = format.arithmetic == Arithmetic::words || format.arithmetic == Arithmetic::mirrored;
-  if (window.is_pointwise() && !needs_copy) {
+  if (window.is_pointwise() && format.reads_plain_bytes()) {
     // Crowded pixels have left L1 when the next group comes for the same lines.
     const bool fetches_again = filter.groups > 1 && product::crowds_cache(target, filter.inputs());
     return fetches_again ? target.tuning.dense.group_fetch_moves * cycles.move : 0;
   }
 
-  const Index sheets =
-      window[0].kernel * (format.shares_sheets() ? std::min(window[1].stride, window[1].kernel) : window[1].kernel);
-  const Index taps_together = filter.groups == 1 && window[2].dilation == 1 ? window[2].kernel : 1;
-  const Index copies = sheets * window[2].kernel / taps_together;
-  const Index moves =
-      ceil_div(taps_together * filter.group_inputs * element_bytes(format.operands()), target.vector_bytes);
-  // Each sheet of each slice takes some calls, most of them for the windows at its edges.
-  const Index calls = sheets * (window[2].kernel / taps_together + 2 * (window[2].kernel - 1));
+  const WindowAxis& height = window[1];
+  const WindowAxis& width = window[2];
+  const Index shared = format.shares_sheets() ? std::min(height.stride, height.kernel) : height.kernel;
+  // The first row of outputs has none to share with.
+  const double sheets = real(window[0].kernel) * std::lerp(real(shared), real(height.kernel), 1 / real(height.output));
   // Each group fetches its part of a pixel from L2 again.
   const Index fetches = filter.groups > 1 ? 2 : 0;
+  const auto moves_for_row = [&](Index copies) {
+    const Index bytes = width.kernel / copies * filter.group_inputs * element_bytes(format.operands());
+    return real(copies * (ceil_div(bytes, target.vector_bytes) + 1 + fetches));
+  };
+  const Index copies = filter.groups == 1 && width.dilation == 1 ? 1 : width.kernel;
+  // A window that reaches the padding is copied tap by tap, in calls of its own.
+  const Index edges = width.output - width.whole_windows().size();
+  const double moves = std::lerp(moves_for_row(copies), moves_for_row(width.kernel), real(edges) / real(width.output));
+  const double calls = real(1 + copies + 2 * edges) / real(height.output * width.output);
   const Index mirror_moves =
       format.arithmetic == Arithmetic::mirrored ? ceil_div(filter.depth(), target.vector_bytes) : 0;
-  return real(copies * (moves + 1 + fetches) + mirror_moves) * cycles.move +
-         real(calls) * cycles.call / real(window[1].output * window[2].output);
+  return sheets * (moves * cycles.move + calls * cycles.call) + real(mirror_moves) * cycles.move;
 }
 
 /// Deep windows spend little of their time on sheets, unless a tap is a short copy or windows overlap much.
@@ -175,8 +179,12 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double staging = (is_strip ? strip_cycles : sheet_cycles)(format, filter, target);
   const double cramping = is_strip ? 0 : cramped_box_cycles(format, target);
   const double step = step_cycles(target, format, format.steps);
-  const double step_once = wasted_pixels(target, format) * step + target.vector_bytes * cycles.cold_byte;
-  return {.rows = batch * filter.window.output_pixels(),
+  const Index pixels = batch * filter.window.output_pixels();
+  // A fused tile with too few sums waits for them.
+  const double idle = target.dot == isa::Dot::fused ? target.tuning.product.busy_sums / vectors - real(pixels) : 0;
+  const double step_once =
+      std::max(wasted_pixels(target, format), idle) * step + target.vector_bytes * cycles.cold_byte;
+  return {.rows = pixels,
           .panels = panels,
           .cycles_each = vectors * (format.steps.all * step + cycles.output) + cramping +
                          staging * real(filter.groups - 1) / real(panels),

@@ -42,6 +42,11 @@ struct Format : product::Format {
 
   /// Only runs whose offsets come with the call can start at different rows of one sheet.
   [[nodiscard]] bool shares_sheets() const { return runs > 1 && !is_listed(); }
+  /// Whether the product could read unsigned pixels where they lie.
+  [[nodiscard]] bool reads_plain_bytes() const {
+    return arithmetic != product::Arithmetic::words && arithmetic != product::Arithmetic::mirrored &&
+           run_bytes >= product::step_bytes;
+  }
 };
 
 /// Never refuses.

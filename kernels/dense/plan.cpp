@@ -26,12 +26,11 @@ ConvolutionProblem lying_down(ConvolutionProblem problem, const Format& format) 
   return problem;
 }
 
-bool can_read_in_place(const ConvolutionProblem& problem, const Format& format, const isa::Target& target) {
+bool can_read_in_place(const ConvolutionProblem& problem, const Format& format) {
   // So that a tile's offsets fit in an instruction.
   constexpr Index longest_pitch = Index{1} << 24;
-  return problem.filter.window.is_pointwise() && problem.src_type == DataType::u8 &&
-         format.operands() != isa::Operands::words && format.mirror_offset(target) == 0 &&
-         format.run_bytes >= product::step_bytes && problem.src_pitch <= longest_pitch;
+  return problem.filter.window.is_pointwise() && problem.src_type == DataType::u8 && format.reads_plain_bytes() &&
+         problem.src_pitch <= longest_pitch;
 }
 
 /// As many panels as fit in L1, or failing that in some of L2. Listed steps use so few bytes of weights in a cycle that
@@ -91,7 +90,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const bool is_crowded = tile > target.tuning.l1_ways && product::crowds_cache(target, problem.src_pitch);
   plan.staging = Staging::sheets;
   // Fused products are so fast that a lower tile costs them less than a copy.
-  if (can_read_in_place(problem, format, target) && (!is_crowded || target.dot == isa::Dot::fused)) {
+  if (can_read_in_place(problem, format) && (!is_crowded || target.dot == isa::Dot::fused)) {
     plan.staging = Staging::none;
     if (is_crowded) tile = plan.spec.panels.most_pixels = target.tuning.l1_ways;
   }

@@ -33,7 +33,7 @@ double tap_cycles(const Format& format, const isa::Target& target, int pixels, i
   const double streaming = is_streamed ? steps * vectors * target.vector_bytes * tuning.streamed_byte_cycles : 0;
   // Paired products take all the vector units, and so hide no staging.
   if (target.dot == isa::Dot::paired) return std::max(steps * pixels * vectors * step + staging, streaming);
-  const int sums = std::max(pixels * vectors, tuning.busy_sums / partial_sums(target, pixels * vectors));
+  const int sums = std::max(pixels * vectors, target.tuning.product.busy_sums / partial_sums(target, pixels * vectors));
   return std::max({steps * sums * step, steps * (pixels + vectors) * tuning.load_cycles + staging, streaming});
 }
 
@@ -79,9 +79,9 @@ int tile_pixels(const Format& format, const isa::Target& target, int channels, c
 
 int partial_sums(const isa::Target& target, int sums) {
   if (target.dot != isa::Dot::fused) return 1;
-  const isa::DirectTuning& tuning = target.tuning.direct;
+  const int wanted = ceil_div(target.tuning.product.busy_sums, sums);
   const int fitting = target.registers / 2 / sums;
-  return std::clamp(std::min(ceil_div(tuning.busy_sums, sums), fitting), 1, tuning.most_partial_sums);
+  return std::clamp(std::min(wanted, fitting), 1, target.tuning.direct.most_partial_sums);
 }
 
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {

@@ -184,6 +184,15 @@ TEST(Strip, EveryWidthOfGroupsAndFirstLayers) {
   }
 }
 
+TEST(Strip, RowsOfFewBytesAreOneCopy) {
+  for (int width = 9; width <= 70; ++width) {
+    const ConvolutionData data{.src_type = width % 2 == 0 ? DataType::s8 : DataType::u8, .with_hint = true};
+    expect_match(dense(1, 35, {9, width}, {3, 9}), data);
+    // The last columns are never read.
+    expect_match(padded(dense(2, 35, {9, width}, {4, 5}, {2, 3}), {{0, 0}, {0, 0}}), data);
+  }
+}
+
 TEST(Strip, BoxesEndInTheImageAndInThePadding) {
   for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
     const ConvolutionData data{.weights = weights, .with_hint = true};

@@ -279,6 +279,29 @@ TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
   EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "dense_mirrored") << problem.description;
 }
 
+TEST(KernelChoice, FewLargePatchesPayForNoEdges) {
+  const ConvolutionCase problem(padded(dense(3, 40, {32, 32}, {16, 16}, {16, 16}), {{0, 0}, {0, 0}}), usual);
+  for (const NamedTarget& target : all_instruction_sets()) {
+    const std::string kernel = kernel_of(problem, target);
+    EXPECT_TRUE(kernel.starts_with("dense_")) << target.name << " takes " << kernel;
+  }
+}
+
+TEST(KernelChoice, PointwiseGroupsThatFillNoStepAreNotCopied) {
+  const ConvolutionCase problem(grouped(256, 1, 16, {19, 19}, {1, 1}), usual);
+  for (const Isa isa : {Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni}) {
+    EXPECT_EQ(kernel_of(problem, target_of(isa)), "grouped_words") << target_of(isa).name;
+  }
+}
+
+TEST(KernelChoice, OneDeepWindowOfFewOutputsSplitsItsFusedSums) {
+  const ConvolutionCase problem(padded(dense(512, 16, {5, 5}, {5, 5}), {{0, 0}, {0, 0}}), usual);
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    const std::string kernel = kernel_of(problem, target_of(isa));
+    EXPECT_TRUE(kernel.starts_with("direct_")) << target_of(isa).name << " takes " << kernel;
+  }
+}
+
 TEST(KernelChoice, SmallPointwiseGroupsOfCrowdedPixelsReadWholeVectors) {
   const ConvolutionCase problem(grouped(128, 8, 8, {32, 32}, {1, 1}), usual);
   for (const Isa isa : {Isa::avx2, Isa::avx512, Isa::avx_vnni, Isa::avx512_vnni}) {
