@@ -88,6 +88,8 @@ struct DenseTuning {
   double group_fetch_moves = 5;
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.
   double strip_row_calls = 2;
+  /// Likewise padding and filling the strip of a strand, which may have very few rows.
+  double strand_calls = 5;
 };
 
 struct CroppedTuning {

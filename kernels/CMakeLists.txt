@@ -5,6 +5,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   dense/boxes.cpp
   dense/format.cpp
   dense/plan.cpp
+  dense/staging_choice.cpp
   depthwise/band_driver.cpp
   depthwise/cells.cpp
   depthwise/cost.cpp

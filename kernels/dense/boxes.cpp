@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "kernels/dense/staging_choice.h"
+
 namespace qkiln::kernels::dense {
 namespace {
 
@@ -70,8 +72,7 @@ void lay_out_sheets(Plan& plan, const Format& format, const RowSharing& sharing)
     for (Index row_tap = 0; row_tap < period; ++row_tap) {
       const Index extra_rows = (window[1].kernel - 1 - row_tap) / period * shift;
       // Steps that were listed for a strip read each sheet where a row of that would lie.
-      if (format.run_pitch > 0)
-        offset = product::place_of_run(std::ssize(plan.sheets), format.runs, format.planes) * format.run_pitch;
+      if (format.has_layout()) offset = format.layout.offset_of(std::ssize(plan.sheets), format.runs);
       plan.sheets.push_back({.depth_tap = depth_tap, .row_tap = row_tap, .extra_rows = extra_rows, .offset = offset});
       offset += format.runs == 1 ? joined_bytes : (plan.box.slices * plan.box.rows + extra_rows) * row_bytes;
     }
@@ -93,11 +94,11 @@ void plan_in_place(Plan& plan, const Format& format, const isa::Target& target) 
 
 void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
   const Index pitch = plan.spec.panels.pixel_pitch = staged_pitch(format, target);
-  const bool is_for_strip = format.run_pitch > 0;
-  const Index pixels = is_for_strip ? format.run_pitch / 2 / pitch / plan.tile_pixels * plan.tile_pixels
+  const bool is_for_strip = format.has_layout();
+  const Index pixels = is_for_strip ? format.layout.row_pitch / 2 / pitch / plan.tile_pixels * plan.tile_pixels
                                     : choose_box_pixels(plan, target, format.runs * pitch);
   plan.scratch_bytes =
-      is_for_strip ? format.runs * format.run_pitch + plan.mirror_offset : pixels * format.runs * pitch;
+      is_for_strip ? format.runs * format.layout.row_pitch + plan.mirror_offset : pixels * format.runs * pitch;
   const auto [box, sharing] = choose_box(plan.problem, format, target, pixels, plan.tile_pixels);
   plan.box = box;
   lay_out_sheets(plan, format, sharing);
@@ -115,8 +116,8 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Index planes = filter.window[0].kernel;
   const Index width = filter.window[2].output;
   const Index pitch = plan.spec.panels.pixel_pitch = window_pitch(format, filter);
-  const Index most_columns = (strip_row_bytes(format, target) - format.run_bytes) / pitch + 1;
-  const Index columns = std::min(width, even_block(width, most_columns, plan.tile_pixels));
+  const Index columns =
+      std::min(width, even_block(width, most_strip_columns(format, filter, target), plan.tile_pixels));
   const Index pixels =
       choose_box_pixels(plan, target, planes * height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
   // Boxes above each other both stage the rows in which windows overlap, so more of those call for higher boxes.
@@ -124,14 +125,19 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Index most_rows = std::min(ceil_div(pixels, columns) + height.kernel - height.stride, limit);
   // Threads can share a row only if a box has no others.
   const bool has_few_long_rows = columns < width && height.output < limit;
-  plan.box = {.rows = has_few_long_rows ? 1 : even_block(height.output, most_rows), .columns = columns};
+  plan.box = {.rows = has_few_long_rows ? 1 : even_block(height.output, most_rows * height.dilation),
+              .columns = columns};
 
-  const Index own_pitch = round_up((columns - 1) * pitch + format.run_bytes, cache_line) | cache_line;
-  plan.strip_pitch = format.run_pitch > 0 ? format.run_pitch : own_pitch;
-  plan.scratch_bytes = planes * height.span_of(most_rows) * plan.strip_pitch + plan.mirror_offset;
-  plan.run_offsets.resize(format.runs);
-  for (Index run = 0; run < format.runs; ++run)
-    plan.run_offsets[run] = product::place_of_run(run, format.runs, planes) * plan.strip_pitch;
+  const Index own_pitch = round_up((columns - 1) * pitch + format.row_span(), cache_line) | cache_line;
+  plan.strip_pitch = format.has_layout() ? format.layout.row_pitch : own_pitch;
+  plan.scratch_bytes =
+      planes * ((most_rows - 1) * height.stride + height.kernel) * plan.strip_pitch + plan.mirror_offset;
+  product::RunLayout layout = format.layout;
+  layout.row_pitch = plan.strip_pitch;
+  layout.planes = planes;
+  plan.run_offsets.resize(format.is_listed() ? 0 : format.runs);
+  for (Index run = 0; run < std::ssize(plan.run_offsets); ++run)
+    plan.run_offsets[run] = layout.offset_of(run, format.runs);
 
   const Index inputs = filter.group_inputs;
   if (plan.problem.src_pitch != inputs || inputs > target.vector_bytes) return;

@@ -33,7 +33,7 @@ class Driver final : public ConvolutionKernel {
   void run(const ConvolutionCall& call, const Share& share) const override {
     for_each_box(share.rows, [&](const Box& box) {
       if (plan_.staging == Staging::strip) {
-        run_box(call, box, share.panels, Strip({plan_, *code_, call, box}));
+        run_strands(call, box, share.panels);
       } else {
         run_box(call, box, share.panels, Sheets({plan_, *code_, call, box}));
       }
@@ -41,6 +41,12 @@ class Driver final : public ConvolutionKernel {
   }
 
  private:
+  void run_strands(const ConvolutionCall& call, Box box, Range panels) const {
+    box.row_step = filter_.window[1].dilation;
+    for (Index left = std::min(box.row_step, box.rows.size()); left > 0; --left, ++box.rows.begin)
+      run_box(call, box, panels, Strip({plan_, *code_, call, box}));
+  }
+
   void run_box(const ConvolutionCall& call, const Box& box, Range all_panels, const auto& staging) const {
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
       if (plan_.staging != Staging::none) staging.fill(group);
@@ -109,7 +115,7 @@ class Driver final : public ConvolutionKernel {
       Index staged = 0;
       for (Index slice = box.slices.begin; slice < box.slices.end; ++slice) {
         const Index start = problem.dst_pixel(slice, 0, box.columns.begin);
-        for (Index row = box.rows.begin; row < box.rows.end; ++row, staged += row_pitch) {
+        for (Index row = box.rows.begin; row < box.rows.end; row += box.row_step, staged += row_pitch) {
           multiply_from(staged, start + row * problem.dst_spacing[2]);
           if (fetches_ahead) passes_.move_aim(arguments.ahead, pass, steps_for(arguments.pixels));
         }

@@ -7,7 +7,7 @@
 // | Term  | Meaning |
 // |-------|---------|
 // | box   | Output pixels that are staged together: whole images, whole rows, or some columns of rows |
-// | run   | Source bytes that the product reads in one sweep: a row of the window, or all of it |
+// | run   | Source bytes that the product reads in one sweep: a row of the window, all of it, or one dilated tap |
 // | strip | The staged copy, for a box, of one group's source pixels and the padding around them |
 // | sheet | In its place: a staged copy of what one row of the filter reads |
 //
@@ -18,9 +18,11 @@
 //           d e f               . a b c .        output 1 of row 0 reads  [. . .] [a b c] [d e f]
 //                               . d e f .
 //
-// Under a 3D filter, the rows of the planes that it reads take turns in the strip.
+// Under a 3D filter, the rows of the planes that it reads take turns in the strip. If a filter is dilated along the
+// width, each tap is a run. If along the height, a strip serves a *strand*: the rows of outputs that lie a dilation
+// apart, and so read the same rows of the image.
 //
-// Narrow images and dilated filters take sheets, in which each pixel holds its own row of the window, padding
+// Narrow images and filters that skip pixels take sheets, in which each pixel holds its own row of the window, padding
 // included. Rows of the filter that read the same input rows share a sheet, and differ only in their offset:
 //
 //     input a b c      sheet row 0:  [. a b][a b c][b c .]     filter row 1 of output row 0, row 0 of output row 1
@@ -36,6 +38,9 @@
 #include "kernels/product/panels.h"
 
 namespace qkiln::kernels::dense {
+
+/// Shorter rows of a filter fill too little of their steps to be runs of their own.
+inline constexpr Index least_run_bytes = 2 * product::step_bytes;
 
 struct Format : product::Format {
   product::StepCount steps{};
@@ -56,18 +61,6 @@ struct Format : product::Format {
 /// For weights that come with each call. It reads none of them.
 [[nodiscard]] Format format_for_any_values(const WeightReader& weights, const isa::Target& target);
 [[nodiscard]] PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target);
-
-/// Whether the image is one column, under a filter that packs as the same filter along a row would. That stages faster.
-[[nodiscard]] bool can_lie_down(const Format& format, const Window& window);
-
-/// Whether the source is staged as a strip. The image's height and the batch have no say.
-[[nodiscard]] bool takes_strip(const Format& format, const Filter& filter, const isa::Target& target);
-/// The most that a row of a strip holds. It is enough for a tile's runs to lie side by side, as in a sheet.
-[[nodiscard]] Index strip_row_bytes(const Format& format, const isa::Target& target);
-/// From one output's window to the next one's.
-[[nodiscard]] inline Index window_pitch(const Format& format, const Filter& filter) {
-  return filter.window[2].stride * filter.group_inputs * element_bytes(format.operands());
-}
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

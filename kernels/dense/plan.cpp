@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/dense/boxes.h"
+#include "kernels/dense/staging_choice.h"
 #include "kernels/product/regular_steps.h"
 
 namespace qkiln::kernels::dense {
@@ -111,7 +112,7 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   product::CopySpec rows = spec.taps;
   rows.bytes = spec.row_bytes;
   const product::Format& format = spec.panels.format;
-  const product::CopySpec mirror{.bytes = format.run_pitch > 0 ? cache_line : format.mirror_offset(target),
+  const product::CopySpec mirror{.bytes = format.has_layout() ? cache_line : format.mirror_offset(target),
                                  .mirrors = true};
 
   isa::Emitter emit(target);

@@ -44,8 +44,9 @@ struct Box {
   Range slices;
   Range rows;
   Range columns;
+  Index row_step = 1;  ///< A strip may take only every so many of the rows.
 
-  [[nodiscard]] Index pixels() const { return slices.size() * rows.size() * columns.size(); }
+  [[nodiscard]] Index pixels() const { return slices.size() * ceil_div(rows.size(), row_step) * columns.size(); }
 };
 
 /// The largest box. With sheets it has several rows only if they are whole, and several slices likewise.

@@ -9,7 +9,9 @@ using product::CopyLoop;
 
 // On tiny images, passing the loops of each copy from call to call would take longer than the copies do.
 [[gnu::flatten]] void Sheets::fill(Index group) const {
-  const auto& [slices, rows, columns] = box;
+  const Range slices = box.slices;
+  const Range rows = box.rows;
+  const Range columns = box.columns;
   const WindowAxis& depth = filter().window[0];
   const WindowAxis& height = filter().window[1];
   const Range whole{std::clamp(plan.whole_windows.begin, columns.begin, columns.end),
@@ -78,7 +80,7 @@ void Sheets::copy_windows(const std::byte* src, Index src_pitch, std::byte* stag
 
 void Sheets::mirror() const {
   const product::Format& format = plan.spec.panels.format;
-  if (format.run_pitch > 0) {
+  if (format.has_layout()) {
     mirror_rows(format.runs, box.pixels() * pitch());
   } else {
     copy(Spec::mirror,

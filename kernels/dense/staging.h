@@ -19,9 +19,9 @@ struct BoxStaging {
   void copy(isa::Entry<product::CopyArguments> entry, const product::CopyArguments& arguments) const {
     if (arguments.outer.count > 0 && arguments.inner.count > 0) code.call(entry, arguments);
   }
-  /// For a format that fixes the pitch of its runs. The mirror is then made a line at a time.
+  /// For a format that has a layout. The mirror is then made a line at a time.
   void mirror_rows(Index rows, Index bytes) const {
-    const Index pitch = plan.spec.panels.format.run_pitch;
+    const Index pitch = plan.spec.panels.format.layout.row_pitch;
     copy(Spec::mirror, {call.scratch,
                         call.scratch + plan.mirror_offset,
                         {rows, pitch, pitch},
@@ -41,7 +41,8 @@ class Strip : BoxStaging {
  private:
   /// Positions count from the strip's first.
   struct Axis {
-    Axis(const WindowAxis& axis, Range outputs);
+    /// It holds every `step`th pixel of the image, for every `step`th of these outputs.
+    Axis(const WindowAxis& axis, Range outputs, Index step);
 
     Index origin;  ///< In the image.
     Index size;

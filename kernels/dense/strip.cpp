@@ -3,15 +3,15 @@
 
 namespace qkiln::kernels::dense {
 
-Strip::Axis::Axis(const WindowAxis& axis, Range outputs)
+Strip::Axis::Axis(const WindowAxis& axis, Range outputs, Index step)
     : origin(axis.position(outputs.begin, 0)),
-      size(axis.span_of(outputs.size())),
-      present(inside(origin, 1, size, axis.input)) {}
+      size(ceil_div(axis.span_of(outputs.size()), step)),
+      present(inside(origin, step, size, axis.input)) {}
 
 Strip::Strip(const BoxStaging& staging)
     : BoxStaging(staging),
-      rows_(filter().window[1], box.rows),
-      columns_(filter().window[2], box.columns),
+      rows_(filter().window[1], box.rows, box.row_step),
+      columns_(filter().window[2], box.columns, 1),
       image_(box.slices.begin / filter().window[0].output),
       output_plane_(box.slices.begin % filter().window[0].output) {
   if (rows_.present.size() > 0 && columns_.present.size() > 0)
@@ -47,12 +47,14 @@ void Strip::copy_plane(Index plane, Index group) const {
   const Index src_pitch = plan.problem.src_pitch;
   const Index src_row_bytes = filter().window[2].input * src_pitch;
   const Index src_slice = image_ * depth.input + depth.position(output_plane_, plane);
-  const Index src_row = src_slice * filter().window[1].input + rows_.origin + rows_.present.begin;
+  const Index src_row = src_slice * filter().window[1].input + rows_.origin + rows_.present.begin * box.row_step;
   const std::byte* const src = call.src + src_row * src_row_bytes + group * filter().group_inputs;
+  const Index row_count = rows_.present.size();
+  const product::CopyLoop rows{row_count, row_count > 1 ? box.row_step * src_row_bytes : 0, image_row_pitch()};
   const auto copy_items = [&](isa::Entry<product::CopyArguments> entry, Index column, Index count, Index pixels_each) {
     copy(entry, {src + (columns_.origin + column) * src_pitch,
                  place(plane, rows_.present.begin, column),
-                 {rows_.present.size(), src_row_bytes, image_row_pitch()},
+                 rows,
                  {count, count > 1 ? pixels_each * src_pitch : 0, pixels_each * tap_bytes()}});
   };
   const Range columns = columns_.present;

@@ -44,12 +44,24 @@ enum class Arithmetic {
 inline constexpr int step_bytes = 4;
 inline constexpr int long_step_lanes = isa::segment_bytes / step_bytes;
 
-/// In pitches from the first. Runs are numbered plane by plane, but the planes lie interleaved, so that moving on by a
-/// row keeps all of them at the same distances.
-[[nodiscard]] constexpr Index place_of_run(Index run, Index runs, Index planes) {
-  const Index rows = runs / planes;
-  return run % rows * planes + run / rows;
-}
+/// Where the runs of a window lie, among rows of staged pixels. A run is a row of the filter, or one tap of a dilated
+/// row.
+struct RunLayout {
+  Index row_pitch = 0;
+  Index planes = 1;
+  Index row_runs = 1;
+  Index tap_pitch = 0;  ///< From one run of a row to the next.
+
+  auto operator<=>(const RunLayout&) const = default;
+
+  /// Runs are numbered plane by plane, but the planes lie interleaved, so that moving on by a row keeps all of them at
+  /// the same distances.
+  [[nodiscard]] Index offset_of(Index run, Index runs) const {
+    const Index row = run / row_runs;
+    const Index plane_rows = runs / row_runs / planes;
+    return (row % plane_rows * planes + row / plane_rows) * row_pitch + run % row_runs * tap_pitch;
+  }
+};
 
 /// How a matrix of weights is packed, and so how each pixel's source must lie.
 ///
@@ -61,12 +73,11 @@ struct Format {
   Arithmetic arithmetic = Arithmetic::words;
   Index runs = 1;
   Index run_bytes = 0;
-  /// Listed steps hold their own offsets, so this fixes where their runs lie. Without it there is one run, and its
-  /// mirror follows it. With it, pixels may overlap, and the mirrors lie halfway between runs:
+  /// Listed steps hold their own offsets, so this fixes where their runs lie. Without a pitch there is one run, and its
+  /// mirror follows it. With one, pixels may overlap, and the mirrors lie halfway between rows:
   ///
-  ///     | run 0 ..|.........| run 1 ..|.........| run 2 ..| mirror 0|.........| mirror 1|.........| mirror 2|
-  Index run_pitch = 0;
-  Index planes = 1;  ///< With such a pitch; see `place_of_run`.
+  ///     | row 0 ..|.........| row 1 ..|.........| row 2 ..| mirror 0|.........| mirror 1|.........| mirror 2|
+  RunLayout layout{};
   int panel_vectors = 1;
   /// For steps that are not listed: whether each run ends with the sums of its weights, as s32. Those then take the
   /// place of the whole filter's, for a kernel that leaves some runs out.
@@ -85,11 +96,16 @@ struct Format {
   [[nodiscard]] bool is_listed() const {
     return arithmetic == Arithmetic::listed || arithmetic == Arithmetic::mirrored;
   }
+  [[nodiscard]] bool has_layout() const { return layout.row_pitch > 0; }
+  [[nodiscard]] bool has_tap_runs() const { return layout.row_runs > 1; }
+  [[nodiscard]] Index rows() const { return runs / layout.row_runs; }
+  /// From the start of a row's first run to the end of its last.
+  [[nodiscard]] Index row_span() const { return (layout.row_runs - 1) * layout.tap_pitch + run_bytes; }
   [[nodiscard]] int panel_channels(const isa::Target& target) const { return panel_vectors * target.lanes(); }
   /// Where the mirror starts; 0 for none.
   [[nodiscard]] Index mirror_offset(const isa::Target& target) const {
     if (arithmetic != Arithmetic::mirrored) return 0;
-    return run_pitch > 0 ? runs * run_pitch - run_pitch / 2 : round_up(run_bytes, target.vector_bytes);
+    return has_layout() ? rows() * layout.row_pitch - layout.row_pitch / 2 : round_up(run_bytes, target.vector_bytes);
   }
 
   // The rest is for steps that are not listed.
@@ -146,7 +162,7 @@ struct StepCount {
 }
 /// Likewise, with the mirror if that follows the run.
 [[nodiscard]] inline Index staged_pitch(const Format& format, const isa::Target& target) {
-  const bool holds_mirror = format.arithmetic == Arithmetic::mirrored && format.run_pitch == 0;
+  const bool holds_mirror = format.arithmetic == Arithmetic::mirrored && !format.has_layout();
   return holds_mirror ? spread_pitch(target, 2 * format.mirror_offset(target)) : run_room(format, target);
 }
 

@@ -79,8 +79,7 @@ StepRules PanelPacker::rules() const {
   return {.lanes = static_cast<int>(round_up(outputs_.size(), target_.lanes())),
           .mirror_offset = format_.mirror_offset(target_),
           .runs = format_.runs,
-          .run_pitch = format_.run_pitch,
-          .planes = format_.planes};
+          .layout = format_.layout};
 }
 
 StepCount PanelPacker::count_steps() {

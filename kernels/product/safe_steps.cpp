@@ -5,8 +5,6 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/product/format.h"
-
 namespace qkiln::kernels::product {
 namespace {
 
@@ -179,7 +177,7 @@ template <int Bands>
     if (next == depth) {
       if (++run == rules.runs) break;
       next = 0;
-      run_offset = place_of_run(run, rules.runs, rules.planes) * rules.run_pitch;
+      run_offset = rules.layout.offset_of(run, rules.runs);
     }
     if (unread < run * depth + std::min(next + step_bytes, depth))
       read_stretch(weights, std::exchange(unread, unread + stretch));

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "kernels/packing.h"
+#include "kernels/product/format.h"
 
 namespace qkiln::kernels::product {
 
@@ -28,9 +29,8 @@ struct SafeSteps {
 struct StepRules {
   int lanes = 0;  ///< The channels are padded with zeros to so many.
   Index mirror_offset = 0;
-  Index runs = 1;       ///< No step reads two of them.
-  Index run_pitch = 0;  ///< Even, so that the mirror flips the same bytes of each.
-  Index planes = 1;
+  Index runs = 1;      ///< No step reads two of them.
+  RunLayout layout{};  ///< With a mirror its pitches are even, so that the same bytes of each run are flipped.
 };
 
 /// Reads the weights a stretch at a time, so that it needs no copy of a panel.

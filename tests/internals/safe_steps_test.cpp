@@ -116,10 +116,16 @@ TEST(SafeSteps, AnUnsafePairCostsOneByteOfAStep) {
 
 TEST(SafeSteps, StayWithinTheirRuns) {
   using Steps = std::array<std::vector<int>, 2>;
-  const StepRules rules{.lanes = 8, .runs = 2, .run_pitch = 100};
+  const StepRules rules{.lanes = 8, .runs = 2, .layout = {.row_pitch = 100}};
   EXPECT_EQ(steps_for({1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1}, rules), (Steps{{{0, 2, 100, 102}, {}}}));
   // An unsafe first pair cannot be parted by starting earlier.
   EXPECT_EQ(steps_for({1, 1, 1, 1, 0, 0, 127, 127, 1, 1, 1, 1}, rules), (Steps{{{0, 102}, {101, 100}}}));
+}
+
+TEST(SafeSteps, OfADilatedRowLieATapApart) {
+  const StepRules rules{.lanes = 8, .runs = 4, .layout = {.row_pitch = 100, .row_runs = 2, .tap_pitch = 12}};
+  const std::vector<std::int8_t> never_doubled(16, 40);
+  EXPECT_EQ(steps_for(never_doubled, rules)[1], (std::vector{112, 100, 12, 0}));
 }
 
 TEST(SafeSteps, AreDoubledWithAnyPartnerThatLeavesRoom) {
