@@ -24,6 +24,7 @@ bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && p
 Range folded_columns(const Filter& plain, Fold fold) {
   const WindowAxis& width = plain.window[2];
   const Range possible = fold.is_abreast ? width.whole_windows() : Range{0, width.output};
+  if ((width.pad - fold.first_input) % fold.spread != 0) return {};
   if (possible.size() < fold.times || (possible.begin > 0 && !has_left_edge(plain, fold))) return {};
   return {possible.begin, possible.end - possible.size() % fold.times};
 }
@@ -39,10 +40,11 @@ Filter folded_filter(const Filter& plain, Fold fold) {
     filter.groups = 1;
     filter.group_inputs = plain.inputs();
     filter.group_outputs = fold.times * plain.outputs();
-    width.kernel = width.span_of(fold.times);
+    width.kernel = ceil_div(width.span_of(fold.times) - fold.first_input, fold.spread);
     width.dilation = 1;
+    width.pad = (width.pad - fold.first_input) / fold.spread;
   }
-  width.stride *= fold.times;
+  width.stride *= fold.times / fold.spread;
   width.output = std::max<Index>(columns.size() / fold.times, 1);
   return filter;
 }
@@ -103,6 +105,18 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
   return folds;
 }
 
+std::vector<Fold> folds_of(const Filter& plain, Index spread, const isa::Target& target) {
+  // More channels fill their vectors well enough, and would gain a few percent for a second copy of the weights.
+  if (plain.outputs() >= 2 * target.lanes()) return {};
+  const Index first_input = (plain.window[2].pad % spread + spread) % spread;
+  std::vector<Fold> folds;
+  for (Index inputs = std::max<Index>(target.lanes() / plain.outputs() / spread, 1); inputs > 0; inputs /= 2) {
+    const Fold fold{.times = inputs * spread, .spread = spread, .first_input = first_input};
+    if (may_pay(plain, fold)) folds.push_back(fold);
+  }
+  return folds;
+}
+
 double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target) {
   // The table, the call, and a line too short to keep the core busy.
   constexpr double calls_per_edge = 2;
@@ -140,7 +154,7 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
   std::fill_n(to, inputs.size(), static_cast<std::uint8_t>(for_channel(plain_.view().zero_points, channel)));
   const WindowAxis& width = plain.window[2];
   const Index folded_width = reader_.filter().window[2].kernel;
-  const Index offset = tap % folded_width - output / plain.outputs() * width.stride;
+  const Index offset = tap % folded_width * fold_.spread + fold_.first_input - output / plain.outputs() * width.stride;
   if (offset < 0 || offset % width.dilation != 0 || offset / width.dilation >= width.kernel) return;
   const Index group_start = channel / plain.group_outputs * plain.group_inputs;
   const Range own{std::max(inputs.begin, group_start), std::min(inputs.end, group_start + plain.group_inputs)};

@@ -14,6 +14,13 @@
 //
 //     tap 0 reads    x0 x1 x2 x3        tap 1 reads    x1 x2 x3 x4        for outputs    y0 y1 y2 y3
 //
+// A row of a transposed convolution is a filter with stride 1 over *spread* inputs, with zeros between them. The folded
+// filter leaves out the taps that meet those, so its channels are the row's phases. Three taps and a stride of 2:
+//
+//     input       x0  0 x1
+//     channel 0   w0    w2
+//     channel 1    0    w1
+//
 // The plain filter computes what is left of each row, and all of it if pixels have gaps. Abreast, that includes the
 // outputs whose windows reach into the padding at either end.
 
@@ -27,10 +34,14 @@ namespace qkiln::kernels {
 struct Fold {
   Index times = 1;
   bool is_abreast = false;
+  Index spread = 1;       ///< From one input to the next. It divides `times`.
+  Index first_input = 0;  ///< Its place in the first window. Only a padding that puts it there can be folded.
 };
 
 /// Those that may pay.
 [[nodiscard]] std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target);
+/// Likewise for a filter over spread inputs.
+[[nodiscard]] std::vector<Fold> folds_of(const Filter& plain, Index spread, const isa::Target& target);
 
 /// What the folded filter's estimate leaves out. Most is the plain one's share, which would take `plain_cycles` alone.
 [[nodiscard]] double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target);

@@ -60,7 +60,10 @@ class Factory final : public KernelFactory {
     if (problem.filter.direction == kernels::Direction::forward) {
       return make_forward(problem, packed.forwards.front(), report);
     }
-    return compose("transposed", problem, transposed::phases_of(problem), report,
+    const std::vector<kernels::Component> phases =
+        packed.row_fold ? transposed::phases_of(problem, *packed.row_fold) : transposed::phases_of(problem);
+    const bool is_folded = packed.row_fold && !phases.front().is_empty;
+    return compose(is_folded ? "transposed_folded" : "transposed", problem, phases, report,
                    [&](const kernels::ConvolutionProblem& phase, std::size_t number) {
                      return make_forward(phase, packed.forwards[number], report);
                    });

@@ -37,7 +37,9 @@ struct PackedForward {
 struct PackedWeights final : Weights {
   [[nodiscard]] std::size_t size_bytes() const override;
 
-  std::vector<PackedForward> forwards;           ///< One, or one for each phase of a transposed convolution.
+  /// One, or one for each phase of a transposed convolution, after its folded rows.
+  std::vector<PackedForward> forwards;
+  std::optional<kernels::Fold> row_fold;
   std::optional<kernels::WeightsView> unpacked;  ///< In place of those.
 };
 

@@ -87,4 +87,33 @@ std::vector<Component> phases_of(const ConvolutionProblem& problem) {
   return phases;
 }
 
+std::vector<WeightsView> row_weights(WeightsView weights) {
+  weights.filter.window[2].stride = 1;
+  bool all_have_taps = true;
+  for_each_phase(weights.filter.window, [&](const AxisPhases& axes) { all_have_taps &= has_taps(axes); });
+  return all_have_taps ? phase_weights(weights) : std::vector<WeightsView>();
+}
+
+std::vector<Component> phases_of(const ConvolutionProblem& problem, Fold fold) {
+  ConvolutionProblem by_rows = problem;
+  by_rows.filter.window[2].stride = 1;
+  std::vector<Component> components = phases_of(by_rows);
+  // All rows have the same columns.
+  const Component left = components_of(components.front().problem, fold).back();
+  for (Component& row : components) {
+    const Component folded = components_of(row.problem, fold).front();
+    row.problem = folded.problem;
+    row.is_empty = row.is_empty || folded.is_empty;
+  }
+  ConvolutionProblem rest = problem;
+  rest.filter.window[2].output = left.problem.filter.window[2].output;
+  rest.filter.window[2].pad += left.first_pixel;
+  for (Component& phase : phases_of(rest)) {
+    phase.first_pixel += left.first_pixel;
+    phase.is_empty = phase.is_empty || left.is_empty;
+    components.push_back(phase);
+  }
+  return components;
+}
+
 }  // namespace qkiln::kernels::transposed

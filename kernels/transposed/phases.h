@@ -11,10 +11,12 @@
 //     phase 1            x0 w1                   x1 w1                filter [w1]
 //
 // Phases depend on the filter alone, so they are packed once. Padding only decides where each starts and ends.
+//
+// Few output channels fill more lanes if the phases along the width are folded into one filter; see folding.h.
 
 #include <vector>
 
-#include "kernels/composite.h"
+#include "kernels/folding.h"
 
 namespace qkiln::kernels::transposed {
 
@@ -23,5 +25,12 @@ namespace qkiln::kernels::transposed {
 
 /// In the same order.
 [[nodiscard]] std::vector<Component> phases_of(const ConvolutionProblem& problem);
+
+/// Those of the phases along the other axes. Each is a filter over inputs that are spread along the width by the
+/// stride. There are none unless taps reach all of them.
+[[nodiscard]] std::vector<WeightsView> row_weights(WeightsView weights);
+
+/// Those rows folded, and then the phases of the columns that they leave.
+[[nodiscard]] std::vector<Component> phases_of(const ConvolutionProblem& problem, Fold fold);
 
 }  // namespace qkiln::kernels::transposed

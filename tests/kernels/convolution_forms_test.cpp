@@ -121,8 +121,10 @@ Bytes with_inserted_zeros(const ConvolutionCase& problem, const ConvolutionShape
 }
 
 ::testing::AssertionResult transposed_follows_the_definition(const ConvolutionShape& shape, const ConvolutionData& data,
-                                                             const Dims& output_padding) {
-  const ConvolutionCase problem(shape, data);
+                                                             const Dims& output_padding,
+                                                             const std::optional<InputHint>& hint = {}) {
+  ConvolutionCase problem(shape, data);
+  if (hint) problem.hint = *hint;
   Dims output;
   for (std::size_t axis = 0; axis < shape.input.size(); ++axis) {
     output.push_back(((shape.input[axis] - 1) * shape.stride[axis]) +
@@ -238,6 +240,46 @@ TEST(ConvolutionFormsProperty, ResidualHasTheBitsOfConvolutionAndAdd) {
   }));
 }
 
+std::string transposed_kernel(const ConvolutionCase& problem, Isa isa) {
+  const auto weights = PackedWeights::transposed(problem.weights_desc, problem.weights, problem.hint, engine_for(isa));
+  return Convolution::transposed(weights, problem.desc).kernel_name();
+}
+
+TEST(Transposed, FewOutputsFoldThePhasesOfARow) {
+  for (const auto& [kernel, stride] : {std::pair(2, 2), {3, 2}, {4, 2}, {5, 3}, {9, 4}}) {
+    for (int pad = 0; pad <= stride; ++pad) {
+      ConvolutionShape shape = dense(19, 1, {5, 60 + pad}, {kernel, kernel}, {stride, stride}, {1, 1});
+      shape.padding = {{1, pad}, {0, 1}};
+      const ConvolutionData data{.with_hint = true};
+      EXPECT_TRUE(transposed_follows_the_definition(shape, data, {0, pad % 2}));
+      const ConvolutionCase problem(shape, data);
+      for (const Isa isa : tested_isas()) {
+        const std::string name = transposed_kernel(problem, isa);
+        EXPECT_NE(name.find(":transposed_folded_"), std::string::npos) << name << ": " << problem.description;
+      }
+    }
+  }
+}
+
+TEST(TransposedProperty, FoldedWeightsServeAnyWidthAndPadding) {
+  EXPECT_TRUE(holds_for_all(200, [](Chooser& choose) {
+    const auto groups = choose.one_of<std::int64_t>({1, 1, 1, 2, 3});
+    const std::int64_t stride = choose.between(1, 4);
+    ConvolutionShape shape =
+        grouped(groups, choose.between(1, 20), choose.between(1, 3), {choose.between(2, 3), choose.between(2, 24)},
+                {choose.between(2, 3), choose.between(1, 9)}, {choose.between(1, 2), stride},
+                {1, choose.one_of({1, 1, 1, 2, 3})});
+    shape.batch = choose.between(1, 2);
+    const std::int64_t pad = choose.between(0, stride + ((shape.kernel[1] - 1) / 2));
+    shape.padding = {{choose.between(0, 1), pad}, {0, choose.between(0, (shape.kernel[1] - 1) / 2)}};
+    const InputHint hint{.input = {60, 60}, .padding = {{0, pad + choose.one_of({0, 0, 0, 1, 4})}, {0, 0}}};
+    const Dims output_padding{0, choose.between(0, stride)};
+    const ConvolutionData data = choose_data(choose, choose.one_of({raw_sums, Stage{}, choose.one_of(all_stages())}));
+    return Trial{to_string(shape, data),
+                 [=] { return transposed_follows_the_definition(shape, data, output_padding, hint); }};
+  }));
+}
+
 TEST(Transposed, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
   // On one row, each phase meets the image with one of its two rows of taps.
   for (ConvolutionShape shape :
@@ -247,9 +289,7 @@ TEST(Transposed, TapsThatNeverMeetTheImageAreTrimmedOrCropped) {
     EXPECT_TRUE(transposed_follows_the_definition(shape, data, {0, 0}));
     const ConvolutionCase problem(shape, data);
     for (const Isa isa : tested_isas()) {
-      const auto weights =
-          PackedWeights::transposed(problem.weights_desc, problem.weights, problem.hint, engine_for(isa));
-      const std::string kernel = Convolution::transposed(weights, problem.desc).kernel_name();
+      const std::string kernel = transposed_kernel(problem, isa);
       EXPECT_TRUE(kernel.find("_trimmed_") != std::string::npos || kernel.find("_cropped_") != std::string::npos)
           << kernel;
     }
