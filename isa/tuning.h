@@ -150,7 +150,7 @@ struct DepthwiseTuning {
   int least_tile_pixels = 3;
   /// Repeated cells of so many channel steps have weights enough to gain by a narrower one all the same.
   int deep_channel_steps = 8;
-  /// Strands of so many outputs share enough cells to repay their calls, however long the filter's rows are.
+  /// Strands of so many outputs share enough cells to repay their calls, even under a filter of one long row.
   int ample_strand = 4;
   /// A filter with up to so many taps shares too few cells to repay strands that crowd the caches.
   int most_taps_without_strands = 4;

@@ -184,6 +184,7 @@ CompactAxis columns_of(const Format& format, const Filter& filter, const isa::Ta
   // A strand whose pixels lie whole pages apart falls into one set of each cache.
   const bool is_crowded = strand_crowding(axis, filter) == Index{page_bytes};
   if (is_crowded && filter.window.taps() <= tuning.most_taps_without_strands) return {axis, CompactAxis::no_strands};
+  if (format.rows() > 1) return {axis, tuning.least_tile_pixels};
   const Index wanted = std::min<Index>(widest_tile(format, target, output), format.taps);
   return {axis, std::clamp<Index>(wanted, tuning.least_tile_pixels, tuning.ample_strand)};
 }
