@@ -1,12 +1,12 @@
 qkiln_add_layer(isa USES base SOURCES
   backends.cpp
+  byte_table.cpp
   cpu.cpp
   emitter_floats.cpp
   frame.cpp
   invariants.cpp
 HOT
   assembler.cpp
-  byte_table.cpp
   code.cpp
   emitter_arithmetic.cpp
   emitter_masks.cpp

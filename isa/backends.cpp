@@ -14,7 +14,7 @@ constexpr Features avx512_features = avx2_features | feature::zmm_state | featur
 
 // The cycles of sse41 and avx2 were fitted on a Zen 3, and those of avx512_vnni on an Ice Lake. The others follow from
 // the number of ports that multiply. What backends set for single families was fitted on a Zen 5.
-constexpr auto table = std::to_array<Backend>({
+constexpr auto all_backends = std::to_array<Backend>({
     {.isa = Isa::portable, .target = {.name = "portable"}},
     {.isa = Isa::sse41,
      .needs = sse_features,
@@ -109,9 +109,9 @@ constexpr auto lacks = std::to_array<std::pair<Features, std::string_view>>({
 
 /// Each of oneDNN's levels maps to the best backend that needs nothing beyond it.
 constexpr auto aliases = std::to_array<std::pair<std::string_view, Isa>>({
-    {"auto", table.back().isa},
-    {"all", table.back().isa},
-    {"default", table.back().isa},
+    {"auto", all_backends.back().isa},
+    {"all", all_backends.back().isa},
+    {"default", all_backends.back().isa},
     {"sse4.1", Isa::sse41},
     {"avx", Isa::sse41},
     {"avx512_core", Isa::avx512},
@@ -137,23 +137,23 @@ bool equal_in_any_case(std::string_view given, std::string_view lower) {
 
 std::string all_names() {
   std::string names;
-  for (const Backend& backend : table) names = join({names, names.empty() ? "" : ", ", backend.target.name});
+  for (const Backend& backend : all_backends) names = join({names, names.empty() ? "" : ", ", backend.target.name});
   return names;
 }
 
 }  // namespace
 
-std::span<const Backend> backends() { return table; }
+std::span<const Backend> backends() { return all_backends; }
 
 const Backend& backend_for(Isa isa) {
-  const auto* const found = std::ranges::find(table, isa, &Backend::isa);
-  if (found == table.end()) {
+  const auto* const found = std::ranges::find(all_backends, isa, &Backend::isa);
+  if (found == all_backends.end()) {
     fail(Status::invalid_argument, {"isa ", static_cast<int>(isa), " is not one of ", all_names()});
   }
   return *found;
 }
 
-std::ptrdiff_t Backend::rank() const { return &backend_for(isa) - table.data(); }
+std::ptrdiff_t Backend::rank() const { return &backend_for(isa) - all_backends.data(); }
 
 std::string_view Backend::missing_on(const Cpu& cpu) const {
   for (const auto& [features, message] : lacks) {
@@ -178,7 +178,7 @@ Target Backend::target_on(const Cpu& cpu) const {
 std::string_view to_string(Isa isa) { return isa::backend_for(isa).target.name; }
 
 Isa parse_isa(std::string_view name) {
-  for (const isa::Backend& backend : isa::table) {
+  for (const isa::Backend& backend : isa::all_backends) {
     if (isa::equal_in_any_case(name, backend.target.name)) return backend.isa;
   }
   for (const auto& [alias, isa] : isa::aliases) {
@@ -189,8 +189,8 @@ Isa parse_isa(std::string_view name) {
 
 std::span<const Isa> all_isas() {
   static constexpr auto isas = [] {
-    std::array<Isa, isa::table.size()> ranked{};
-    std::ranges::transform(isa::table, ranked.begin(), &isa::Backend::isa);
+    std::array<Isa, isa::all_backends.size()> ranked{};
+    std::ranges::transform(isa::all_backends, ranked.begin(), &isa::Backend::isa);
     return ranked;
   }();
   return isas;

@@ -103,7 +103,7 @@ class Driver final : public ConvolutionKernel {
     return most;
   }
 
-  std::unique_ptr<Values> make_values() const override {
+  [[gnu::cold]] std::unique_ptr<Values> make_values() const override {
     auto values = std::make_unique<ComponentValues>();
     for (const auto& [component, kernel] : components_) {
       values->components.emplace_back(kernel->make_values(), component.problem.filter.outputs(), channels_);

@@ -27,9 +27,9 @@ std::optional<FoldChoice> choose_fold(const WeightReader& plain, const std::vect
                                       double plain_cycles, const isa::Target& target) {
   std::optional<FoldChoice> best;
   for (const kernels::Fold fold : folds) {
-    kernels::Choice choice = choose_family(FoldedWeights(plain, fold).reader(), target);
+    const kernels::Choice choice = choose_family(FoldedWeights(plain, fold).reader(), target);
     const double cycles = choice.cycles + cycles_left(plain, fold, plain_cycles, target);
-    if (cycles < (best ? best->cycles : plain_cycles)) best = {fold, std::move(choice), cycles};
+    if (cycles < (best ? best->cycles : plain_cycles)) best = {fold, choice, cycles};
   }
   return best;
 }

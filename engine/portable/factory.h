@@ -20,7 +20,8 @@ class Factory final : public KernelFactory {
   std::unique_ptr<Weights> leave_unpacked(const kernels::WeightsView& layout) const override;
   std::unique_ptr<kernels::ConvolutionKernel> make(const kernels::ConvolutionProblem& problem, const Weights& weights,
                                                    PlanReport& report) const override;
-  std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem, PlanReport& report) const override;
+  [[gnu::cold]] std::unique_ptr<reorder::Kernel> make(const reorder::Problem& problem,
+                                                      PlanReport& report) const override;
   std::unique_ptr<kernels::PoolingKernel> make(const kernels::PoolingProblem& problem,
                                                PlanReport& report) const override;
   std::unique_ptr<kernels::ElementwiseKernel> make(const kernels::ElementwiseProblem& problem,

@@ -64,7 +64,7 @@ class PlainReorder final : public reorder::Kernel {
         src_bytes_(size_of(problem_.src.type())),
         dst_bytes_(size_of(problem_.dst.type())) {}
 
-  std::unique_ptr<Prepared<ReorderValues>> make_values() const override {
+  [[gnu::cold]] std::unique_ptr<Prepared<ReorderValues>> make_values() const override {
     return std::make_unique<PlainValues>(problem_);
   }
 
