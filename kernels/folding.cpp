@@ -174,6 +174,12 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fol
   Component folded{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
   folded.problem.filter = folded_filter(plain, fold);
   folded.problem.dst_spacing[3] = fold.times;
+  if (columns.size() == plain.window[2].output && problem.outputs_are_adjacent()) {
+    // Nothing is left between the rows, so one call may take several.
+    folded.problem.dst_pitch *= fold.times;
+    folded.problem.residual_pitch *= fold.times;
+    folded.problem.dst_spacing = folded.problem.filter.window.adjacent_outputs();
+  }
   std::vector components{folded, plain_component(problem, {columns.end, plain.window[2].output})};
   if (has_left_edge(plain, fold)) components.push_back(plain_component(problem, {0, columns.begin}));
   return components;

@@ -187,6 +187,7 @@ TEST(ConvolutionForms, QuickResidualInEachFamily) {
   }
   EXPECT_TRUE(residual_equals_add(dense(40, 19, {3, 4}, {3, 3}, {}, {3, 3}), {.with_hint = true}, true));
   EXPECT_TRUE(residual_equals_add(depthwise(4, {2, 99}, {3, 3}), {.with_hint = true}, true));
+  EXPECT_TRUE(residual_equals_add(dense(3, 2, {19, 16}, {5, 5}), {.with_hint = true}, true));
   EXPECT_TRUE(residual_equals_add(grouped(2, 32, 32, {2, 7}, {3, 3}), {.with_hint = true}, true));
   EXPECT_TRUE(residual_equals_add(depthwise(101, {3, 15}, {3, 3}, {2, 2}), {}, false));
   EXPECT_TRUE(residual_equals_add(depthwise(67, {3, 40}, {3, 3}, {}, {3, 38}), {}, true));

@@ -192,6 +192,13 @@ TEST(Folded, AnyNumberOfPixelsServesOtherWidthsToo) {
   }
 }
 
+TEST(Folded, WholeRowsShareACall) {
+  for (const int width : {2, 4, 8, 12, 16}) {
+    expect_match_with_hint(batched(dense(3, 2, {37, width}, {5, 5}), 3));
+    expect_match_with_hint(dense(3, 4, {3, 9, 2 * width}, {2, 3, 7}, {1, 1, 2}));
+  }
+}
+
 TEST(Folded, EveryHeightOfARowsLastTile) {
   for (int width = 32; width <= 300; width += 7) expect_match_once(dense(5, 1, {2, width}, {3, 3}));
 }
