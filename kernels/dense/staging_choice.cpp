@@ -171,11 +171,12 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const double pixel = real(ceil_div(filter.group_outputs, target.lanes())) * format.steps.all *
                        step_cycles(target, format, format.steps);
   const WindowAxis& height = filter.window[1];
-  const double staged =
-      real(filter.window[0].kernel * height.stride * filter.window[2].stride) * dilated_growth(format, filter, target);
+  // The margins are mostly padding, which is written pixel by pixel.
+  const double margins = (dilated_growth(format, filter, target) - 1) * std::max(moves, 1.0);
+  const double staged = real(filter.window[0].kernel * height.stride * filter.window[2].stride);
   const double calls =
       tuning.strip_row_calls + (height.dilation > 1 ? tuning.strand_calls / strand_rows(height, target) : 0);
-  return staged * moves * cycles.move + (calls * cycles.call + wasted_pixels * pixel) / real(width);
+  return staged * (moves + margins) * cycles.move + (calls * cycles.call + wasted_pixels * pixel) / real(width);
 }
 
 }  // namespace qkiln::kernels::dense
