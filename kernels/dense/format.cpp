@@ -66,8 +66,11 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   const Format format = regular_format(product::plain_arithmetic(weights, target), weights, target);
   Offer<Format> best;
   best.consider(format, work_of(format));
-  if (const std::optional<Format> by_taps = for_strip(format, filter, target); by_taps && by_taps->has_tap_runs())
-    best.consider(*by_taps, work_of(*by_taps));
+  // Any other row is a run in a strip as it is in a sheet.
+  if (filter.window[2].dilation > 1) {
+    if (const std::optional<Format> by_taps = for_strip(format, filter, target))
+      best.consider(*by_taps, work_of(*by_taps));
+  }
   if (target.dot == isa::Dot::fused) return best;
   const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
   const auto consider = [&](const product::Format& listed) {

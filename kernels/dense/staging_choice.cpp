@@ -46,8 +46,8 @@ double strand_rows(const WindowAxis& height, const isa::Target& target) {
   return std::clamp<double>(real(height.output) / real(height.dilation), 1, target.tuning.dense.most_strip_rows);
 }
 
-/// By how much a strip grows with the margins of a dilated filter. Those of others are too narrow to count.
-double dilated_growth(const Format& format, const Filter& filter, const isa::Target& target) {
+/// The pixels in a strip's margins, for each of its others. Those of an undilated filter are too few to count.
+double margin_pixels(const Format& format, const Filter& filter, const isa::Target& target) {
   const WindowAxis& height = filter.window[1];
   const WindowAxis& width = filter.window[2];
   double growth = height.dilation > 1 ? 1 + real(height.kernel - 1) / strand_rows(height, target) : 1;
@@ -55,7 +55,7 @@ double dilated_growth(const Format& format, const Filter& filter, const isa::Tar
     const Index columns = std::min(width.output, most_strip_columns(format, filter, target));
     growth *= real(width.span_of(columns)) / real(columns);
   }
-  return growth;
+  return growth - 1;
 }
 
 bool fills_tiles(const Filter& filter, const isa::Target& target) {
@@ -172,7 +172,7 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
                        step_cycles(target, format, format.steps);
   const WindowAxis& height = filter.window[1];
   // The margins are mostly padding, which is written pixel by pixel.
-  const double margins = (dilated_growth(format, filter, target) - 1) * std::max(moves, 1.0);
+  const double margins = margin_pixels(format, filter, target) * std::max(moves, 1.0);
   const double staged = real(filter.window[0].kernel * height.stride * filter.window[2].stride);
   const double calls =
       tuning.strip_row_calls + (height.dilation > 1 ? tuning.strand_calls / strand_rows(height, target) : 0);

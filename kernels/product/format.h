@@ -73,8 +73,8 @@ struct Format {
   Arithmetic arithmetic = Arithmetic::words;
   Index runs = 1;
   Index run_bytes = 0;
-  /// Listed steps hold their own offsets, so this fixes where their runs lie. Without a pitch there is one run, and its
-  /// mirror follows it. With one, pixels may overlap, and the mirrors lie halfway between rows:
+  /// Only listed steps, which hold their own offsets, fix the pitch of the rows. Without it they have one run, and its
+  /// mirror follows it. With it, pixels may overlap, and the mirrors lie halfway between rows:
   ///
   ///     | row 0 ..|.........| row 1 ..|.........| row 2 ..| mirror 0|.........| mirror 1|.........| mirror 2|
   RunLayout layout{};
