@@ -140,6 +140,9 @@ struct DirectTuning {
 struct DepthwiseTuning {
   /// A band of picked cells has a vector for each so many registers, which leaves room for enough pixels.
   int registers_per_vector = 8;
+  /// A tail of three vectors grows to a whole band, which needs no permutes, if a row of the filter has up to so many
+  /// taps.
+  int most_taps_for_fourth_vector = 0;
   /// Wider tiles share few more cells, and rows of real images seldom fill them.
   int most_tile_pixels = 8;
   /// A band of one vector of broadcast cells needs more, to have as many sums under way.

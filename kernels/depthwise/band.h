@@ -34,7 +34,7 @@ struct Band {
   }
   [[nodiscard]] bool has_residual() const { return spec.output.residual != ResidualRole::none; }
   [[nodiscard]] Tile sums(int pixels) const {
-    return {emit, pixels, spec.band.channels, spec.format.order_of(spec.band.channels, emit.target())};
+    return {emit, pixels, spec.band.channels, spec.format.order_of(spec.band.channels, emit.target()), spec.unstored};
   }
   [[nodiscard]] CellMaker cell_maker(int first_vector) const {
     return {emit, spec.format, spec.band, {first_vector, vectors()}, weights, first_channel};

@@ -17,7 +17,7 @@ std::unique_ptr<Prepared<QuantizationValues>> BandDriver::make_values() const {
   const Index channels = plan_.problem.filter.outputs();
   const Index stretch = format_.band_channels % target_.lanes() == 0 ? channels : format_.band_channels;
   return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, stretch,
-                                        format_.order_of(channels, target_));
+                                        format_.order_of(channels, target_), format_.overlap);
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -28,9 +28,10 @@ class BandDriver : public ConvolutionKernel {
     Index step = 0;
   };
 
-  [[nodiscard]] Calls calls_for(const ConvolutionCall& call, Range bands) const {
-    const Index whole_end = std::min(bands.end, whole_bands_);
-    return {arguments_for(call, {bands.begin, whole_end}), arguments_for(call, {whole_end, bands.end})};
+  [[nodiscard]] Calls calls_for(const ConvolutionCall& call, Range panels) const {
+    const Index whole_end = std::min(panels.end, whole_bands_);
+    const Index end = panels.end + (format_.overlap > 0 && panels.end == whole_bands_ ? 1 : 0);
+    return {arguments_for(call, {panels.begin, whole_end}), arguments_for(call, {whole_end, end})};
   }
 
   void multiply(Calls& calls, const ConvolutionCall& call, const Outputs& outputs) const {
@@ -44,7 +45,8 @@ class BandDriver : public ConvolutionKernel {
         arguments.residual = call.residual + outputs.first * problem.residual_pitch + arguments.first_channel;
         arguments.residual_pitch = outputs.step * problem.residual_pitch;
       }
-      code_->call(&arguments == calls.data() ? Spec::multiply_bands : Spec::multiply_tail, arguments);
+      const bool is_tail = &arguments == &calls.back() && plan_.spec.tail_channels > 0;
+      code_->call(is_tail ? Spec::multiply_tail : Spec::multiply_bands, arguments);
     }
   }
 
@@ -65,7 +67,7 @@ class BandDriver : public ConvolutionKernel {
     const std::int32_t zero_point = OutputValues::src_zero_point(call);
     const std::uint32_t each_element = format_.operands == isa::Operands::words ? 0x00010001 : 0x01010101;
     return {.bands = bands.size(),
-            .first_channel = bands.begin * format_.band_channels,
+            .first_channel = format_.channels_of(bands.begin, plan_.problem.filter.outputs()).begin,
             .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
             .src_zero_point = zero_point,
             .padding_cell = each_element * static_cast<std::uint32_t>(zero_point),

@@ -22,7 +22,7 @@ double crowding_cycles(const Format& format, const Filter& filter, const isa::Ta
 double tail_cycles(const Format& format, const Filter& filter, const CompactAxis& columns, const LineCost& whole,
                    const isa::Target& target) {
   Format tail = format;
-  tail.band_channels = static_cast<int>(filter.outputs() % format.band_channels);
+  tail.band_channels = format.tail_of(filter.outputs());
   if (format.cells != Cells::repeated || tail.band_channels == 0) return 0;
   return ceil_div(tail.band_channels, target.lanes()) *
          (LineCost(tail, filter, columns, target, {}).cycles - whole.cycles);
@@ -52,7 +52,8 @@ double share_of_steps_taken(const Format& format, Window window) {
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const Index vectors = format.vectors_for(filter.outputs(), target);
-  const Index bands = ceil_div(vectors, format.band_vectors);
+  const Index panels = format.panels_for(filter.outputs());
+  const double panel_vectors = real(vectors) / real(panels);
   const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, filter, inner, target, {});
   const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, line, target) / real(vectors);
@@ -66,10 +67,10 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double driver =
       cycles.call / real(inner.longest_strand()) + real(entries) * target.tuning.depthwise.entry_moves * cycles.move;
   return {.rows = batch * filter.window.output_pixels(),
-          .panels = bands,
-          .cycles_each = vector * real(vectors) / real(bands) + crowding_cycles(format, filter, target),
+          .panels = panels,
+          .cycles_each = vector * panel_vectors + crowding_cycles(format, filter, target),
           .cycles_per_row = pixel_traffic(filter, target) + driver,
-          .cycles_per_panel = real(format.band_size() * format.band_vectors * target.vector_bytes) * cycles.cold_byte};
+          .cycles_per_panel = panel_vectors * real(format.band_size() * target.vector_bytes) * cycles.cold_byte};
 }
 
 std::optional<Work> estimate_cropped(const Format& format, const Filter& filter, Index batch, const Work& by_lines,

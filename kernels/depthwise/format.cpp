@@ -1,6 +1,7 @@
 #include "kernels/depthwise/format.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -72,6 +73,20 @@ std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
   return {whole, {.count = 1, .columns = cell_pixels, .shifts = taps > 1 ? shifts : 1, .steps = steps}};
 }
 
+/// Computing some channels twice costs less than loading each pixel of a tail in pieces. With 58 channels in bands of
+/// 32:
+///
+///     band    0 ............... 31
+///     tail                   26 ............... 57
+int overlap_of(const Format& format, Index outputs, const isa::Target& target) {
+  const auto left = static_cast<int>(outputs % format.band_channels);
+  if (format.lists_sources() || outputs < format.band_channels || left == 0) return 0;
+  const bool repays_fourth_vector =
+      format.cells == Cells::interleaved && format.taps <= target.tuning.depthwise.most_taps_for_fourth_vector;
+  if (ceil_div(left, target.lanes()) == 3 && !repays_fourth_vector) return 0;
+  return static_cast<int>(std::bit_ceil<unsigned>(left)) - left;
+}
+
 Format make_format(const Filter& filter, Cells cells, Operands operands, const std::array<int, 3>& axes,
                    const isa::Target& target) {
   Format format{.cells = cells,
@@ -83,6 +98,7 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
   const Index filled = std::min<Index>(round_up(filter.outputs(), target.lanes()), most_vectors * target.lanes());
   format.band_channels = cells == Cells::broadcast ? broadcast_band(filter, target) : static_cast<int>(filled);
   format.band_vectors = ceil_div(format.band_channels, target.lanes());
+  format.overlap = overlap_of(format, filter.outputs(), target);
   format.sweeps = make_sweeps(filter.window.taps() / format.taps, format.taps, format.cell_pixels());
   return format;
 }

@@ -16,6 +16,7 @@
 // | sweep | Rows that are multiplied together, by sliding along them once |
 // | shift | How far into its first cell an output's window starts. The weights are packed once for each |
 // | band  | The output channels that are in registers at once |
+// | tail  | The last band, if the outputs are no whole number of them |
 // | pass  | Some of a band's vectors, which roll along a line by themselves |
 // | box   | A few lines, or a stretch of each. They share a table |
 //
@@ -79,6 +80,7 @@ struct Format {
   int group_inputs = 1;
   int band_vectors = 1;
   int band_channels = 0;  ///< They fill the vectors, unless the band is a group of its own.
+  int overlap = 0;        ///< Channels that the tail shares with the band before it.
   /// Those that fill their cells with rows, and one for the rows that are left.
   std::array<Sweep, 2> sweeps{};
 
@@ -90,9 +92,20 @@ struct Format {
   }
   /// If not, a band's inputs start where its outputs do.
   [[nodiscard]] bool lists_sources() const { return cells >= Cells::broadcast; }
+  /// The tail's channels, or 0.
+  [[nodiscard]] int tail_of(Index outputs) const { return static_cast<int>(outputs % band_channels) + overlap; }
+  [[nodiscard]] Range channels_of(Index band, Index outputs) const {
+    const Index first = band * band_channels;
+    return first + band_channels <= outputs ? Range{first, first + band_channels}
+                                            : Range{outputs - tail_of(outputs), outputs};
+  }
+  /// What threads share out. A tail goes with a band that it overlaps, so that no two write the same output.
+  [[nodiscard]] Index panels_for(Index outputs) const {
+    return ceil_div(outputs, band_channels) - (overlap > 0 ? 1 : 0);
+  }
   /// In all bands.
   [[nodiscard]] Index vectors_for(Index outputs, const isa::Target& target) const {
-    return outputs / band_channels * band_vectors + ceil_div(outputs % band_channels, target.lanes());
+    return outputs / band_channels * band_vectors + ceil_div(tail_of(outputs), target.lanes());
   }
   [[nodiscard]] LaneOrder order_of(Index channels, const isa::Target& target) const {
     return !lists_sources() && channels >= target.vector_bytes ? LaneOrder::packed : LaneOrder::natural;

@@ -114,7 +114,8 @@ Index code_steps(const Format& format, const Filter& filter, const CompactAxis& 
   const Index steps = (sets + 2 * (order.turn_outputs - 1)) * format.steps();
   // Short lines spend their time in the ends, of which the passes of the last band have their own.
   const bool counts_tail = order.pass_vectors > 0 && columns.longest_strand() < 2 * columns.outputs_under_way();
-  const Index tail_vectors = counts_tail ? ceil_div(filter.outputs() % format.band_channels, target.lanes()) : 0;
+  const Index tail_vectors =
+      counts_tail ? ceil_div(format.tail_of(filter.outputs()) % format.band_channels, target.lanes()) : 0;
   return steps + steps * tail_vectors / format.band_vectors;
 }
 

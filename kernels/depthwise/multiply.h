@@ -18,6 +18,7 @@ struct MultiplySpec {
   /// Rows that the next line reads for the first time.
   std::array<int, 2> rows_ahead{};
   OutputSpec output{};
+  int unstored = 0;  ///< The band's first channels, which another band stores.
 
   // For tiles, with a table or cropped.
   int tile_pixels = 0;

@@ -21,6 +21,7 @@ constexpr int segment_lanes = segment_size / lane_bytes;
 using Plane = std::uint8_t __attribute__((vector_size(segment_size)));
 /// A lane for each channel of a slice.
 using SliceLanes = std::array<Segment, lane_bytes>;
+using SliceSums = std::array<std::uint32_t, segment_size>;
 /// Plane 0 holds zeros. After it come the weights' low bytes, and then their high ones.
 using PlaneNumbers = std::array<std::int32_t, lane_bytes>;
 
@@ -108,7 +109,8 @@ class SlicePacker {
     }
   }
 
-  void write(const SlicePlace place, std::span<ChannelSum> sums) const {
+  /// Returns the sum of each channel's weights.
+  [[nodiscard]] SliceSums write(const SlicePlace place) const {
     SliceLanes totals{};
     Index index = format_.first_sweep_index();
     for (const Sweep& sweep : format_.sweeps) {
@@ -118,8 +120,7 @@ class SlicePacker {
         for (int each = 0; each < lane_bytes; ++each) totals[each] = _mm_add_epi32(totals[each], sweep_sums[each]);
       }
     }
-    const auto by_channel = std::bit_cast<std::array<std::uint32_t, segment_size>>(totals);
-    for (std::size_t channel = 0; channel < sums.size(); ++channel) sums[channel].weights = by_channel[channel];
+    return std::bit_cast<SliceSums>(totals);
   }
 
  private:
@@ -183,20 +184,21 @@ PackedBlock pack(const Format& format, const WeightReader& weights, const isa::T
   const Filter& filter = weights.filter();
   PackedBlock block(weights, format.vectors_for(filter.outputs(), target) * format.band_size() * target.vector_bytes);
   const std::vector<PlaneNumbers> numbers = planes_by_index(format, filter);
-  const Index channels = format.band_channels;
-  pack_in_shares(weights, ceil_div(filter.outputs(), channels), [&](Range bands) {
+  pack_in_shares(weights, ceil_div(filter.outputs(), format.band_channels), [&](Range bands) {
     SlicePacker packer(format, filter.depth(), numbers);
     std::vector<std::uint8_t> gathered;
-    for (Index first = bands.begin * channels; first < bands.end * channels; first += channels) {
-      const Range outputs{first, std::min(first + channels, filter.outputs())};
-      std::byte* const band =
-          &block.bytes()[format.vectors_for(first, target) * format.band_size() * target.vector_bytes];
+    for (Index number = bands.begin; number < bands.end; ++number) {
+      const Range outputs = format.channels_of(number, filter.outputs());
+      std::byte* const band = &block.bytes()[number * format.band_vectors * format.band_size() * target.vector_bytes];
       const Index lanes = round_up(outputs.size(), target.lanes());
       for (Index lane = 0; lane < lanes; lane += segment_size) {
-        const Range slice{first + lane, std::min(first + lane + segment_size, outputs.end)};
+        const Range slice{outputs.begin + lane, std::min(outputs.begin + lane + segment_size, outputs.end)};
         packer.read(weights.matrix(slice, {0, filter.depth()}, gathered));
-        packer.write({band, lanes, lane, format.order_of(outputs.size(), target), target},
-                     block.sums().subspan(slice.begin, slice.size()));
+        const SliceSums sums = packer.write({band, lanes, lane, format.order_of(outputs.size(), target), target});
+        // Those of an overlap may be another thread's.
+        for (Index channel = std::max(slice.begin, number * format.band_channels); channel < slice.end; ++channel) {
+          block.sums()[channel].weights = sums[channel - slice.begin];
+        }
       }
       if (format.cells == Cells::broadcast) pack_group_start(filter, outputs, lanes, band);
       if (format.is_picked()) pack_patterns(format, filter, target, outputs, band);

@@ -7,6 +7,9 @@
 namespace qkiln::kernels::depthwise {
 namespace {
 
+/// A residual may lie in the destination, where the band before has overwritten it.
+bool stores_overlap(const OutputSpec& output) { return output.residual == ResidualRole::none; }
+
 /// Each tile makes the cells of its halo again, so a line should have few, and no straggler of a single pixel.
 int choose_tile(const isa::DepthwiseTuning& tuning, int widest, Index width) {
   const auto cost = [&](int tile) { return ceil_div(width, tile) + (width % tile == 1 ? 1 : 0); };
@@ -42,6 +45,11 @@ bool can_pair_bands(const Format& format, const Filter& filter, Index stride, in
   return format.cells == Cells::interleaved && format.operands == isa::Operands::words && widest_tile >= 3 &&
          stride > 1 && format.taps <= 2 * stride && format.band_channels < cache_line &&
          filter.outputs() >= 2 * format.band_channels;
+}
+
+int tail_channels(const ConvolutionProblem& problem, const Format& format) {
+  const int channels = format.tail_of(problem.filter.outputs());
+  return channels == format.band_channels && stores_overlap(problem.output) ? 0 : channels;
 }
 
 /// `most_columns` and `most_lines` limit a box.
@@ -136,7 +144,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                                         .picked_bytes = format.is_picked() ? picked_bytes : 0},
                                .output = problem.output,
                                .tile_pixels = widest_tile(format, target, problem.output)},
-                     .tail_channels = static_cast<int>(filter.outputs() % band)},
+                     .tail_channels = tail_channels(problem, format)},
             .problem = problem};
   const Work by_lines = estimate(format, filter, problem.batch, target);
   if (const std::optional<Work> work = estimate_cropped(format, filter, problem.batch, by_lines, target)) {
@@ -153,6 +161,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
 isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   MultiplySpec tail = spec.bands;
   tail.band.channels = spec.tail_channels;
+  tail.unstored = stores_overlap(tail.output) ? 0 : tail.format.overlap;
   tail.pairs_bands = false;
   isa::Emitter emit(target);
   if (spec.bands.band.channels > 0) emit_multiply(emit, Spec::multiply_bands, spec.bands);

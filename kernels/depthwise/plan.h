@@ -16,8 +16,8 @@ struct Spec {
   static constexpr isa::Entry<MultiplyArguments> multiply_bands{0};
   static constexpr isa::Entry<MultiplyArguments> multiply_tail{1};
 
-  MultiplySpec bands{};  ///< With 0 channels if there is no whole band.
-  int tail_channels = 0;
+  MultiplySpec bands{};   ///< With 0 channels if there is no whole band.
+  int tail_channels = 0;  ///< 0 also if the code of the bands serves the tail.
 
   auto operator<=>(const Spec&) const = default;
 };

@@ -41,7 +41,8 @@ void store(isa::Emitter& emit, const Bundle& bundle, DataType type, const PixelA
     const int vector = (bundle.first + done) % tile.vectors();
     const int vectors = std::min(bundle.count - done, tile.vectors() - vector);
     const int bytes = std::min(vectors * register_bytes, tile.channels() * element_bytes - vector * register_bytes);
-    writer.store(pixel_at(pixel) + vector * register_bytes, done * register_bytes, bytes);
+    const int skipped = std::max(tile.unstored() * element_bytes - vector * register_bytes, 0);
+    writer.store(pixel_at(pixel) + vector * register_bytes + skipped, done * register_bytes + skipped, bytes - skipped);
     done += vectors;
   }
 }

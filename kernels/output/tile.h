@@ -25,14 +25,17 @@ constexpr Index lane_of(Index channel, LaneOrder order, int lanes) {
 /// Registers that hold a few pixels by a few vectors of channels, one channel in each 32-bit lane.
 class Tile {
  public:
-  Tile(isa::Emitter& emit, int pixels, int channels, LaneOrder order = LaneOrder::natural)
+  /// `store` leaves out each pixel's first `unstored` channels.
+  Tile(isa::Emitter& emit, int pixels, int channels, LaneOrder order = LaneOrder::natural, int unstored = 0)
       : order_(order),
+        unstored_(unstored),
         pixels_(pixels),
         channels_(channels),
         vectors_(ceil_div(channels, emit.lanes())),
         registers_(emit.vectors(pixels * vectors_)) {}
 
   [[nodiscard]] LaneOrder order() const { return order_; }
+  [[nodiscard]] int unstored() const { return unstored_; }
   [[nodiscard]] int pixels() const { return pixels_; }
   [[nodiscard]] int channels() const { return channels_; }
   [[nodiscard]] int vectors() const { return vectors_; }
@@ -54,6 +57,7 @@ class Tile {
 
  private:
   LaneOrder order_;
+  int unstored_;
   int pixels_;
   int channels_;
   int vectors_;

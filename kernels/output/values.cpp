@@ -137,7 +137,7 @@ void fill_shared_lane(const Lane& lane, const OutputSpec& spec, const Quantizati
 }  // namespace
 
 OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target& target,
-                           std::span<const ChannelSum> sums, Index stretch, LaneOrder order)
+                           std::span<const ChannelSum> sums, Index stretch, LaneOrder order, Index overlap)
     : spec_(problem.output),
       src_type_(problem.src_type),
       target_(target),
@@ -145,9 +145,11 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       outputs_(problem.filter.outputs()),
       depth_(problem.filter.depth()),
       stretch_(stretch),
-      packed_channels_(order == LaneOrder::packed ? stretch - stretch % target.vector_bytes : 0),
+      overlap_(overlap),
+      packed_channels_(order == LaneOrder::packed ? (stretch + overlap) / target.vector_bytes * target.vector_bytes
+                                                  : 0),
       record_bytes_(record_bytes(spec_, target)),
-      channels_(problem.filter.outputs() / stretch * ceil_div(stretch, target.lanes()) * record_bytes_),
+      channels_(problem.filter.outputs() / stretch * ceil_div(stretch + overlap, target.lanes()) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + sizeof(isa::ByteTable)),
       padding_(padding_bytes(problem.filter)) {}
 
@@ -163,13 +165,14 @@ void OutputValues::for_each_channel(const Body& body) {
   for (Index start = 0; start < outputs_; start += stretch_) {
     Index first = start;
     for (; first < start + packed_channels_; first += 4 * lanes, record += 4 * record_bytes_) {
+      const Index from = std::min<Index>(first, outputs_ - 4 * lanes);
       for (int v = 0; v < 4; ++v) {
         for (int lane = 0; lane < lanes; ++lane) {
-          body(Lane(record + v * record_bytes_, lanes, lane), first + lane / 4 * isa::segment_bytes + 4 * v + lane % 4);
+          body(Lane(record + v * record_bytes_, lanes, lane), from + lane / 4 * isa::segment_bytes + 4 * v + lane % 4);
         }
       }
     }
-    for (; first < start + stretch_; first += lanes, record += record_bytes_) {
+    for (first -= overlap_; first < start + stretch_; first += lanes, record += record_bytes_) {
       const auto count = static_cast<int>(std::min<Index>(lanes, start + stretch_ - first));
       for (int lane = 0; lane < count; ++lane) body(Lane(record, lanes, lane), first + lane);
     }

@@ -13,9 +13,10 @@ namespace qkiln::kernels {
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
   /// Each `stretch` consecutive channels start a new vector, and `order` holds for each whole vector of their bytes.
+  /// If there is one stretch, what is left after those vectors may start `overlap` channels early.
   /// The target and the sums must outlive this. Weights that come with each call have none yet.
   OutputValues(const ConvolutionProblem& problem, const isa::Target& target, std::span<const ChannelSum> sums,
-               Index stretch, LaneOrder order = LaneOrder::natural);
+               Index stretch, LaneOrder order = LaneOrder::natural, Index overlap = 0);
 
   [[nodiscard]] static const OutputValues& of(const ConvolutionCall& call) {
     return static_cast<const OutputValues&>(*call.values);
@@ -62,6 +63,7 @@ class OutputValues final : public Prepared<QuantizationValues> {
   Index outputs_;
   Index depth_;
   Index stretch_;
+  Index overlap_;
   Index packed_channels_;
   Index record_bytes_;
   Aligned<std::byte> channels_;

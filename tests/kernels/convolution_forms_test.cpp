@@ -241,6 +241,15 @@ TEST(ConvolutionFormsProperty, ResidualHasTheBitsOfConvolutionAndAdd) {
   }));
 }
 
+TEST(ConvolutionForms, ChannelsThatTwoBandsComputeAddTheirResidualOnce) {
+  for (int channels = 65; channels < 128; ++channels) {
+    for (const ConvolutionShape& shape : {depthwise(channels, {2, 9}, {3, 3}), depthwise(channels, {2, 5}, {1, 13}),
+                                          grouped(channels, 4, 4, {2, 5}, {3, 3})}) {
+      EXPECT_TRUE(residual_equals_add(shape, {.with_hint = true}, true));
+    }
+  }
+}
+
 std::string transposed_kernel(const ConvolutionCase& problem, Isa isa) {
   const auto weights = PackedWeights::transposed(problem.weights_desc, problem.weights, problem.hint, engine_for(isa));
   return Convolution::transposed(weights, problem.desc).kernel_name();

@@ -14,6 +14,12 @@ TEST(Depthwise, EveryChannelTail) {
   for (int channels = 1; channels <= 130; ++channels) expect_match(depthwise(channels, {3, 5}, {3, 3}));
 }
 
+TEST(Depthwise, EveryOutputStageOnTailsThatOverlapABand) {
+  for (const Stage& stage : all_stages()) {
+    for (const int tail : {7, 13, 27, 43}) expect_match(depthwise(64 + tail, {2, 5}, {3, 3}), {.stage = stage});
+  }
+}
+
 TEST(Depthwise, EveryWidthAndHeight) {
   for (const int channels : {8, 32, 72}) {
     for (const int stride : {1, 2}) {

@@ -217,6 +217,17 @@ TEST(ConvolutionUse, PartsWriteEachOutputOnce) {
   }
 }
 
+TEST(ConvolutionUse, OnePartWritesATailAndTheBandThatItOverlaps) {
+  for (const int channels : {58, 71, 116, 269}) {
+    // A single pixel leaves the parts only its channels to share.
+    const ConvolutionCase problem(depthwise(channels, {1, 1}, {3, 3}));
+    for (const int count : {2, 5, 100}) {
+      expect_on_all_backends(
+          problem, [&](const Engine& engine) { return run_in_parts(problem.plan(engine), problem.source, count); });
+    }
+  }
+}
+
 /// The most bytes that one of `count` parts writes, over an even share.
 double imbalance_of_parts(const PlannedConvolution& planned, const Bytes& source, int count) {
   const Convolution& convolution = planned.convolution;
