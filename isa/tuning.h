@@ -183,6 +183,8 @@ struct DepthwiseTuning {
   Index most_swapped_bytes = 8 << 20;
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
+  /// Each further load that a pixel of a narrow band needs, where there are no masks.
+  double piece_cycles = 4;
   /// Writing an entry of the table.
   double entry_moves = 1;
   /// Starting a sweep of a tile.

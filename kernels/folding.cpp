@@ -10,6 +10,10 @@
 namespace qkiln::kernels {
 namespace {
 
+bool can_lie_abreast(const Filter& plain) {
+  return plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1;
+}
+
 /// Whole vectors. Without taps to share among neighbours, also enough of them to pay for finding the pixel.
 Index times_abreast(const Filter& plain, const isa::Target& target) {
   const Index channels = plain.outputs();
@@ -76,6 +80,33 @@ Index times_in_lanes(const WeightsView& plain, const isa::Target& target) {
   return least_gain * taps_in_a_row(best) < taps_in_a_row(most) ? best : most;
 }
 
+/// What the folded filter's estimate leaves out of a row. Most is the share of the plain one, which would take
+/// `plain_cycles` for all of it.
+double cycles_beside(const Filter& plain, Fold fold, double plain_cycles, const isa::Target& target) {
+  const isa::Cycles& cost = target.tuning.cycles;
+  const Window& window = plain.window;
+  const Range columns = folded_columns(plain, fold);
+  const int edges = (columns.begin > 0 ? 1 : 0) + (columns.end < window[2].output ? 1 : 0);
+  const double left = real(window[2].output - columns.size());
+  const double column_cycles = plain_cycles / real(window[2].output);
+  if (!has_left_edge(plain, fold)) {
+    // The table, the call, and a line too short to keep the core busy.
+    constexpr double calls_per_edge = 2;
+    // A few columns of a dense filter fill neither tiles nor Winograd's patches.
+    const int wasted_columns = fold.is_abreast ? 0 : 2 * edges;
+    return column_cycles * (left + wasted_columns) + edges * calls_per_edge * cost.call;
+  }
+  // These edges are too short to roll, so each fills a table and finds its taps there.
+  constexpr double calls_per_edge = 5;
+  constexpr double cycles_per_tap = 2;
+  // Windows that do not overlap load every tap anew, mostly across two cache lines.
+  const double loads = fold.times >= window[2].kernel
+                           ? real(columns.size()) * real(plain.outputs() * window.taps()) / target.vector_bytes
+                           : 0;
+  return left * (column_cycles + real(window.taps()) * cycles_per_tap) + edges * calls_per_edge * cost.call +
+         loads * cost.move;
+}
+
 Component plain_component(const ConvolutionProblem& problem, Range columns) {
   Component component{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
   WindowAxis& width = component.problem.filter.window[2];
@@ -98,7 +129,7 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
   // Deep taps may take long steps, which fill a vector with one channel for each segment.
   if (plain.inputs() >= isa::segment_bytes)
     folds.push_back({.times = target.vector_bytes / isa::segment_bytes / plain.outputs()});
-  if (plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1) {
+  if (can_lie_abreast(plain)) {
     folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
@@ -117,21 +148,15 @@ std::vector<Fold> folds_of(const Filter& plain, Index spread, const isa::Target&
   return folds;
 }
 
-double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target) {
-  // The table, the call, and a line too short to keep the core busy.
-  constexpr double calls_per_edge = 2;
-  const Window& window = plain.filter().window;
-  const Range columns = folded_columns(plain.filter(), fold);
-  const int edges = (columns.begin > 0 ? 1 : 0) + (columns.end < window[2].output ? 1 : 0);
-  const double rows = real(plain.expected_batch() * window[0].output * window[1].output);
-  // Windows abreast that do not overlap load every tap anew, mostly across two cache lines.
-  const bool loads_each_tap = has_left_edge(plain.filter(), fold) && fold.times >= window[2].kernel;
-  const double loads =
-      loads_each_tap ? real(columns.size()) * real(plain.filter().outputs() * window.taps()) / target.vector_bytes : 0;
-  // A few columns of a dense filter fill neither tiles nor Winograd's patches.
-  const Index wasted_columns = fold.is_abreast ? 0 : 2 * edges;
-  return plain_cycles * real(window[2].output - columns.size() + wasted_columns) / real(window[2].output) +
-         rows * (edges * calls_per_edge * target.tuning.cycles.call + loads * target.tuning.cycles.move);
+double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, double folded_cycles,
+                    const isa::Target& target) {
+  // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
+  constexpr double depthwise_excess = 1.4;
+  const Filter& filter = plain.filter();
+  const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
+  const double cycles = folded_cycles + rows * cycles_beside(filter, fold, plain_cycles / rows, target);
+  const bool rivals_depthwise = filter.groups > 1 && can_lie_abreast(filter) && !fold.is_abreast && fold.spread == 1;
+  return rivals_depthwise ? cycles * depthwise_excess : cycles;
 }
 
 FoldedWeights::FoldedWeights(const WeightReader& plain, Fold fold)

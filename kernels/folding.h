@@ -43,8 +43,9 @@ struct Fold {
 /// Likewise for a filter over spread inputs.
 [[nodiscard]] std::vector<Fold> folds_of(const Filter& plain, Index spread, const isa::Target& target);
 
-/// What the folded filter's estimate leaves out. Most is the plain one's share, which would take `plain_cycles` alone.
-[[nodiscard]] double cycles_left(const WeightReader& plain, Fold fold, double plain_cycles, const isa::Target& target);
+/// For the whole layer, from the estimates of the plain filter alone and of the folded one.
+[[nodiscard]] double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, double folded_cycles,
+                                  const isa::Target& target);
 
 /// It refers to the plain weights, and holds no copy.
 class FoldedWeights {

@@ -28,7 +28,7 @@ std::optional<FoldChoice> choose_fold(const WeightReader& plain, const std::vect
   std::optional<FoldChoice> best;
   for (const kernels::Fold fold : folds) {
     const kernels::Choice choice = choose_family(FoldedWeights(plain, fold).reader(), target);
-    const double cycles = choice.cycles + cycles_left(plain, fold, plain_cycles, target);
+    const double cycles = total_cycles(plain, fold, plain_cycles, choice.cycles, target);
     if (cycles < (best ? best->cycles : plain_cycles)) best = {fold, choice, cycles};
   }
   return best;

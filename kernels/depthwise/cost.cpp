@@ -1,6 +1,7 @@
 #include "kernels/depthwise/cost.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -26,6 +27,14 @@ double tail_cycles(const Format& format, const Filter& filter, const CompactAxis
   if (format.cells != Cells::repeated || tail.band_channels == 0) return 0;
   return ceil_div(tail.band_channels, target.lanes()) *
          (LineCost(tail, filter, columns, target, {}).cycles - whole.cycles);
+}
+
+/// What each source pixel of an interleaved tail pays, if no single load fits it.
+double piece_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
+  if (format.cells != Cells::interleaved) return 0;
+  const auto narrow_band = static_cast<unsigned>(
+      filter.outputs() < target.vector_bytes ? filter.outputs() : format.tail_of(filter.outputs()));
+  return std::max(std::popcount(narrow_band) - 1, 0) * target.tuning.depthwise.piece_cycles;
 }
 
 }  // namespace
@@ -56,7 +65,8 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double panel_vectors = real(vectors) / real(panels);
   const CompactAxis inner = columns_of(format, filter, target, {});
   const LineCost line(format, filter, inner, target, {});
-  const double all_sweeps = line.cycles + tail_cycles(format, filter, inner, line, target) / real(vectors);
+  const double pieces = real(format.rows() * inner.stride) * piece_cycles(format, filter, target);
+  const double all_sweeps = line.cycles + (tail_cycles(format, filter, inner, line, target) + pieces) / real(vectors);
   // Skipping is enough to change a choice only for tiles, and sweeps of a single row.
   const double vector = line.order.schedule == Schedule::tiles && format.cell_pixels() == 1
                             ? std::lerp(cycles.output, all_sweeps, share_of_steps_taken(format, filter.window))
@@ -92,7 +102,8 @@ std::optional<Work> estimate_cropped(const Format& format, const Filter& filter,
       std::max(real(batch), std::min(region_pixels, real(filter.window[2].output) / std::sqrt(census.regions)));
   const double vectors = real(format.vectors_for(filter.outputs(), target)) / real(by_lines.panels);
   Work work = by_lines;
-  work.cycles_each = vectors * (cells * cell + cycles.output + all_cells * cell / streak);
+  const double pieces = cells * format.cell_pixels() * piece_cycles(format, filter, target);
+  work.cycles_each = vectors * (cells * cell + cycles.output + all_cells * cell / streak) + pieces / real(work.panels);
   work.cycles_per_row = pixel_traffic(filter, target) + 2 * cycles.call / streak +
                         real(filter.window.taps()) * 4 * cycles.move / region_pixels;
   return work.cycles() < by_lines.cycles() ? std::optional(work) : std::nullopt;

@@ -221,7 +221,7 @@ TEST(Folded, DepthwiseFiltersOfWidthOne) {
 
 TEST(Folded, FewDepthwiseChannelsLieAbreast) {
   for (const int channels : {3, 4, 8, 12, 16, 32}) {
-    for (int width = 190; width < 198; ++width) {
+    for (int width = 790; width < 798; ++width) {
       const ConvolutionShape shape =
           depthwise(channels, {2, width}, {3, 2 + (width % 4)}, {1 + (width % 2), 1}, {1, width % 3 == 0 ? 2 : 1});
       expect_match_with_hint(shape);

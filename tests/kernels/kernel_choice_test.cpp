@@ -240,6 +240,18 @@ TEST(KernelChoice, OneOutputFoldsOnNarrowImagesAtEveryVectorWidth) {
   }
 }
 
+TEST(KernelChoice, DepthwiseChannelsLieAbreastOnlyInRowsThatRepayTheirEdges) {
+  const ConvolutionCase wide(depthwise(8, {4, 640}, {3, 3}), usual);
+  const ConvolutionCase narrow(depthwise(16, {40, 40}, {7, 7}, {}, {4, 4}), usual);
+  const ConvolutionCase in_pieces(depthwise(28, {256, 256}, {3, 3}), usual);
+  for (const NamedTarget& target : all_instruction_sets()) {
+    EXPECT_TRUE(kernel_of(wide, target).starts_with("folded_depthwise")) << target.name;
+    EXPECT_TRUE(kernel_of(narrow, target).starts_with("depthwise")) << target.name;
+    if (target.target.vector_bytes != 32) continue;
+    EXPECT_TRUE(kernel_of(in_pieces, target).starts_with("folded_depthwise")) << target.name;
+  }
+}
+
 TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
   for (NamedTarget target : all_instruction_sets()) {
     if (target.target.dot != isa::Dot::fused || target.isa == Isa::sse41) continue;
