@@ -10,9 +10,7 @@
 namespace qkiln::kernels {
 namespace {
 
-bool can_lie_abreast(const Filter& plain) {
-  return plain.group_inputs == 1 && plain.group_outputs == 1 && plain.window[2].stride == 1;
-}
+bool is_depthwise(const Filter& filter) { return filter.group_inputs == 1 && filter.group_outputs == 1; }
 
 /// Whole vectors. Without taps to share among neighbours, also enough of them to pay for finding the pixel.
 Index times_abreast(const Filter& plain, const isa::Target& target) {
@@ -129,7 +127,7 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
   // Deep taps may take long steps, which fill a vector with one channel for each segment.
   if (plain.inputs() >= isa::segment_bytes)
     folds.push_back({.times = target.vector_bytes / isa::segment_bytes / plain.outputs()});
-  if (can_lie_abreast(plain)) {
+  if (is_depthwise(plain) && plain.window[2].stride == 1) {
     folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
@@ -155,7 +153,7 @@ double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, d
   const Filter& filter = plain.filter();
   const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
   const double cycles = folded_cycles + rows * cycles_beside(filter, fold, plain_cycles / rows, target);
-  const bool rivals_depthwise = filter.groups > 1 && can_lie_abreast(filter) && !fold.is_abreast && fold.spread == 1;
+  const bool rivals_depthwise = filter.groups > 1 && is_depthwise(filter) && !fold.is_abreast && fold.spread == 1;
   return rivals_depthwise ? cycles * depthwise_excess : cycles;
 }
 

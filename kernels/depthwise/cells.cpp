@@ -55,7 +55,7 @@ void CellMaker::make(std::span<const Column> columns, Take take) const {
   } else if (format_.is_picked()) {
     pick(columns, take);
   } else {
-    source_.channels < emit_.vector_bytes() ? repeat_in_tail(columns, take) : repeat(columns, take);
+    is_packed() ? repeat(columns, take) : repeat_in_tail(columns, take);
   }
 }
 
@@ -73,10 +73,10 @@ void CellMaker::load(Vector bytes, const isa::Address& pixel) const {
     for (int segment = 1; segment < format_.sources_per_vector(emit_.target()); ++segment) {
       emit_.insert_segment(bytes, segment, source_of(pixel, segment));
     }
-  } else if (source_.channels < emit_.vector_bytes()) {
-    isa::load_for_unpacking(emit_, bytes, source_of(pixel), source_.channels);
+  } else if (is_packed()) {
+    emit_.load_partial(bytes, source_of(pixel), source_.channels);
   } else {
-    emit_.load(bytes, source_of(pixel));
+    isa::load_for_unpacking(emit_, bytes, source_of(pixel), source_.channels);
   }
   make_unsigned(bytes);
 }

@@ -57,6 +57,9 @@ class CellMaker {
   enum class Half { low, high };
   static constexpr std::array all_halves{Half::low, Half::high};
 
+  [[nodiscard]] bool is_packed() const {
+    return format_.order_of(source_.channels, emit_.target()) == LaneOrder::packed;
+  }
   void interleave(const Column& column, Take take) const;
   /// For bytes. It holds the cells of all the columns and vectors before it hands out any.
   void interleave_all(std::span<const Column> columns, Take take) const;
@@ -70,7 +73,7 @@ class CellMaker {
   /// `channels` of several groups, each takes that of its own group.
   [[nodiscard]] isa::Address repeating(int first_input, int channels = 1) const;
   void repeat(std::span<const Column> columns, Take take) const;
-  /// Likewise for a last band that fills no vector of bytes, and so has its channels in natural order.
+  /// Likewise for a band of under four vectors, which has its channels in natural order.
   void repeat_in_tail(std::span<const Column> columns, Take take) const;
   void broadcast(std::span<const Column> columns, Take take) const;
   void pick(std::span<const Column> columns, Take take) const;

@@ -29,7 +29,7 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
     const bool takes_tail = size < isa::segment_bytes || target.dot == isa::Dot::fused ||
                             filter.window[2].kernel / filter.window[2].stride >= 3;
     const bool fills_bands =
-        takes_tail ? filter.outputs() >= target.vector_bytes : filter.outputs() % target.vector_bytes == 0;
+        takes_tail ? filter.outputs() > 3 * target.lanes() : filter.outputs() % target.vector_bytes == 0;
     if (size >= 4 && isa::segment_bytes % size == 0 && fills_bands) return Cells::repeated;
   }
   return fit_in_a_segment(filter, target.lanes()) ? Cells::picked : Cells::picked_by_segment;

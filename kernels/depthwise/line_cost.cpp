@@ -153,7 +153,7 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
   }
   if (format.cells == Cells::repeated) {
     // In a tail, no two vectors share a shuffle.
-    const bool is_tail = format.band_channels < target.vector_bytes;
+    const bool is_tail = format.order_of(format.band_channels, target) == LaneOrder::natural;
     return is_tail ? format.channel_steps() : real(1 + isa::segment_bytes / depth) / format.band_vectors;
   }
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;

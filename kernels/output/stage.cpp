@@ -87,7 +87,7 @@ void OutputStage::finish(const Tile& sums, const PixelAt& dst, const PixelAt& re
     if (is_packed && is_byte(spec_.type)) {
       const Vector bytes = bundle.registers()[0];
       if (spec_.residual == ResidualRole::none) {
-        emit_.store(dst(first / per_bundle), bytes);
+        emit_.store_partial(dst(first / per_bundle), bytes, sums.channels());
         continue;
       }
       isa::order_for_unpacking(emit_, bytes);

@@ -7,7 +7,7 @@ namespace qkiln::kernels {
 /// Which lanes of a pixel's vectors hold its channels.
 enum class LaneOrder {
   natural,
-  /// The channels are a vector of bytes, and lie where unpacking within segments leaves them. Narrowing undoes that, so
+  /// The channels take four vectors, and lie where unpacking within segments leaves them. Narrowing undoes that, so
   /// neither needs a permute. With two segments:
   ///
   ///     vector 0    0- 3 | 16-19        vector 2    8-11 | 24-27

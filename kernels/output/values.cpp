@@ -146,8 +146,8 @@ OutputValues::OutputValues(const ConvolutionProblem& problem, const isa::Target&
       depth_(problem.filter.depth()),
       stretch_(stretch),
       overlap_(overlap),
-      packed_channels_(order == LaneOrder::packed ? (stretch + overlap) / target.vector_bytes * target.vector_bytes
-                                                  : 0),
+      packed_channels_(
+          order == LaneOrder::packed ? ceil_div(stretch + overlap, target.lanes()) / 4 * target.vector_bytes : 0),
       record_bytes_(record_bytes(spec_, target)),
       channels_(problem.filter.outputs() / stretch * ceil_div(stretch + overlap, target.lanes()) * record_bytes_),
       shared_(SharedFields::table * target.vector_bytes + sizeof(isa::ByteTable)),
@@ -165,10 +165,11 @@ void OutputValues::for_each_channel(const Body& body) {
   for (Index start = 0; start < outputs_; start += stretch_) {
     Index first = start;
     for (; first < start + packed_channels_; first += 4 * lanes, record += 4 * record_bytes_) {
-      const Index from = std::min<Index>(first, outputs_ - 4 * lanes);
+      const Index from = std::clamp<Index>(outputs_ - 4 * lanes, 0, first);
       for (int v = 0; v < 4; ++v) {
         for (int lane = 0; lane < lanes; ++lane) {
-          body(Lane(record + v * record_bytes_, lanes, lane), from + lane / 4 * isa::segment_bytes + 4 * v + lane % 4);
+          const Index channel = from + lane / 4 * isa::segment_bytes + 4 * v + lane % 4;
+          if (channel < outputs_) body(Lane(record + v * record_bytes_, lanes, lane), channel);
         }
       }
     }

@@ -12,7 +12,7 @@ namespace qkiln::kernels {
 /// A convolution's values as the generated code reads them; see records.h.
 class OutputValues final : public Prepared<QuantizationValues> {
  public:
-  /// Each `stretch` consecutive channels start a new vector, and `order` holds for each whole vector of their bytes.
+  /// Each `stretch` consecutive channels start a new vector, and `order` holds for each four vectors of them.
   /// If there is one stretch, what is left after those vectors may start `overlap` channels early.
   /// The target and the sums must outlive this. Weights that come with each call have none yet.
   OutputValues(const ConvolutionProblem& problem, const isa::Target& target, std::span<const ChannelSum> sums,

@@ -241,10 +241,10 @@ TEST(ConvolutionFormsProperty, ResidualHasTheBitsOfConvolutionAndAdd) {
   }));
 }
 
-TEST(ConvolutionForms, ChannelsThatTwoBandsComputeAddTheirResidualOnce) {
-  for (int channels = 65; channels < 128; ++channels) {
+TEST(ConvolutionForms, EveryDepthwiseTailAddsItsResidualOnceInPlace) {
+  for (int channels = 1; channels < 128; ++channels) {
     for (const ConvolutionShape& shape : {depthwise(channels, {2, 9}, {3, 3}), depthwise(channels, {2, 5}, {1, 13}),
-                                          grouped(channels, 4, 4, {2, 5}, {3, 3})}) {
+                                          grouped(1 + (channels / 4), 4, 4, {2, 5}, {3, 3})}) {
       EXPECT_TRUE(residual_equals_add(shape, {.with_hint = true}, true));
     }
   }

@@ -14,9 +14,11 @@ TEST(Depthwise, EveryChannelTail) {
   for (int channels = 1; channels <= 130; ++channels) expect_match(depthwise(channels, {3, 5}, {3, 3}));
 }
 
-TEST(Depthwise, EveryOutputStageOnTailsThatOverlapABand) {
+TEST(Depthwise, EveryOutputStageOnTailsThatAreNearlyABandOrOverlapOne) {
   for (const Stage& stage : all_stages()) {
-    for (const int tail : {7, 13, 27, 43}) expect_match(depthwise(64 + tail, {2, 5}, {3, 3}), {.stage = stage});
+    for (const int channels : {13, 27, 50, 71, 77, 91, 107}) {
+      expect_match(depthwise(channels, {2, 5}, {3, 3}), {.stage = stage});
+    }
   }
 }
 

@@ -53,7 +53,7 @@ NamedTarget avoiding_broadcasts(NamedTarget target) {
 
 TEST(Grouped, EvenGroupsWithEveryTail) {
   for (const int size : {4, 8, 16}) {
-    for (int channels = 64 + size; channels < 128; channels += size) {
+    for (int channels = 48 + size; channels < 128; channels += size) {
       const ConvolutionShape shape = grouped(channels / size, size, size, {2, 3 + channels % 11}, {3, 3});
       expect_match_with_hint(shape);
       expect_match_once(grouped(channels / size, size, size, {3, 2, 17}, {2, 2, 2}, {1, 2, 2}));
