@@ -61,6 +61,8 @@ list(FILTER qkiln_cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
 if(BUILD_SHARED_LIBS)
   set(version_script ${CMAKE_CURRENT_LIST_DIR}/exports.map)
   target_link_options(qkiln PRIVATE LINKER:--version-script=${version_script} LINKER:--as-needed,--gc-sections)
+  # Calls among the library's own exports then need no stubs and no relocations.
+  target_link_options(qkiln PRIVATE LINKER:-Bsymbolic-functions)
   set_target_properties(qkiln PROPERTIES LINK_DEPENDS ${version_script})
 else()
   foreach(library IN LISTS qkiln_cxx_runtime)
