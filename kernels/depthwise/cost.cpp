@@ -29,7 +29,7 @@ double tail_cycles(const Format& format, const Filter& filter, const CompactAxis
          (LineCost(tail, filter, columns, target, {}).cycles - whole.cycles);
 }
 
-/// What each source pixel of an interleaved tail pays, if no single load fits it.
+/// What each source pixel pays for interleaved channels that no single load fits.
 double piece_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   if (format.cells != Cells::interleaved) return 0;
   const auto narrow_band = static_cast<unsigned>(

@@ -73,8 +73,7 @@ std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
   return {whole, {.count = 1, .columns = cell_pixels, .shifts = taps > 1 ? shifts : 1, .steps = steps}};
 }
 
-/// Computing some channels twice costs less than loading each pixel of a tail in pieces. With 58 channels in bands of
-/// 32:
+/// Computing some channels twice costs less than loading each pixel of a tail in pieces. For 58 channels on `avx2`:
 ///
 ///     band    0 ............... 31
 ///     tail                   26 ............... 57

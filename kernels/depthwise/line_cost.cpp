@@ -144,7 +144,7 @@ bool can_roll(const Format& format, const Filter& filter, const CompactAxis& col
 double operations_per_column(const Format& format, const Sweep& sweep, const isa::Target& target) {
   const int pixels = sweep.rows * sweep.columns;
   const int depth = dot_depth(format.operands);
-  // A band that fills no vector of bytes reorders each load.
+  // A band of under four vectors reorders each load.
   const int loads = format.band_vectors < 4 ? 2 * pixels : pixels;
   if (format.cells == Cells::interleaved) return real(loads + depth + 4) / format.band_vectors;
   // Their loads mostly hide behind the products, unless they are widened.

@@ -36,7 +36,7 @@ struct Plan {
   /// The strands of all images, lines, columns of a strand, and planes. The last change fastest, since neighbouring
   /// planes read much the same source.
   SlicedBoxes boxes{};
-  Work work{};  ///< The lines of the boxes, by bands.
+  Work work{};  ///< The lines of the boxes, by the format's panels.
   /// It follows the height and the batch, and so stays out of the spec.
   bool fetches_ahead = false;
   /// For `Schedule::cropped`, in place of the boxes and the table. The rows of the work are their pixels.
