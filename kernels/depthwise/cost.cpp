@@ -32,8 +32,7 @@ double tail_cycles(const Format& format, const Filter& filter, const CompactAxis
 /// What each source pixel pays for interleaved channels that no single load fits.
 double piece_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   if (format.cells != Cells::interleaved) return 0;
-  const auto narrow_band = static_cast<unsigned>(
-      filter.outputs() < target.vector_bytes ? filter.outputs() : format.tail_of(filter.outputs()));
+  const auto narrow_band = static_cast<unsigned>(filter.outputs() % target.vector_bytes + format.overlap);
   return std::max(std::popcount(narrow_band) - 1, 0) * target.tuning.depthwise.piece_cycles;
 }
 

@@ -29,7 +29,7 @@ Cells choose_shuffled_cells(const Filter& filter, const isa::Target& target) {
     const bool takes_tail = size < isa::segment_bytes || target.dot == isa::Dot::fused ||
                             filter.window[2].kernel / filter.window[2].stride >= 3;
     const bool fills_bands =
-        takes_tail ? filter.outputs() > 3 * target.lanes() : filter.outputs() % target.vector_bytes == 0;
+        takes_tail ? can_be_packed(filter.outputs(), target.lanes()) : filter.outputs() % target.vector_bytes == 0;
     if (size >= 4 && isa::segment_bytes % size == 0 && fills_bands) return Cells::repeated;
   }
   return fit_in_a_segment(filter, target.lanes()) ? Cells::picked : Cells::picked_by_segment;
@@ -73,7 +73,7 @@ std::array<Sweep, 2> make_sweeps(Index rows, Index taps, int cell_pixels) {
   return {whole, {.count = 1, .columns = cell_pixels, .shifts = taps > 1 ? shifts : 1, .steps = steps}};
 }
 
-/// Computing some channels twice costs less than loading each pixel of a tail in pieces. For 58 channels on `avx2`:
+/// Computing some channels twice costs less than loading each pixel of a tail in pieces. For 58, in bands of 32:
 ///
 ///     band    0 ............... 31
 ///     tail                   26 ............... 57

@@ -108,7 +108,7 @@ struct Format {
     return outputs / band_channels * band_vectors + ceil_div(tail_of(outputs), target.lanes());
   }
   [[nodiscard]] LaneOrder order_of(Index channels, const isa::Target& target) const {
-    return !lists_sources() && channels > 3 * target.lanes() ? LaneOrder::packed : LaneOrder::natural;
+    return !lists_sources() && can_be_packed(channels, target.lanes()) ? LaneOrder::packed : LaneOrder::natural;
   }
   /// Dot steps that a group's input channels take, and pixels in a cell. One of the two is 1.
   [[nodiscard]] int channel_steps() const { return ceil_div(group_inputs, dot_depth(operands)); }

@@ -15,6 +15,8 @@ enum class LaneOrder {
   packed,
 };
 
+constexpr bool can_be_packed(Index channels, int lanes) { return ceil_div(channels, lanes) >= 4; }
+
 /// The lane that holds a channel, counted through the vectors.
 constexpr Index lane_of(Index channel, LaneOrder order, int lanes) {
   if (order == LaneOrder::natural) return channel;
