@@ -15,6 +15,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/multiply.cpp
   depthwise/outlet.cpp
   depthwise/plan.cpp
+  depthwise/rolled_cells.cpp
   depthwise/rolled_sweeps.cpp
   depthwise/rolling.cpp
   depthwise/tiles.cpp

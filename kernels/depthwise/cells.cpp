@@ -59,14 +59,6 @@ void CellMaker::make(std::span<const Column> columns, Take take) const {
   }
 }
 
-void CellMaker::make_constant(const isa::Address& cell, Take take) const {
-  const isa::Vectors cells = emit_.vectors(1);
-  emit_.move(cells[0], isa::Broadcast{cell});
-  for (int step = 0; step < format_.channel_steps(); ++step) {
-    for (int v = first_vector_; v < first_vector_ + vectors(); ++v) take(cells, step, v, false);
-  }
-}
-
 void CellMaker::load(Vector bytes, const isa::Address& pixel) const {
   if (format_.is_picked()) {
     emit_.broadcast_segment(bytes, source_of(pixel), source_.picked_bytes);

@@ -50,8 +50,6 @@ class CellMaker {
   /// How many columns it can make at once. With more than one, it leaves a register free.
   [[nodiscard]] int most_columns() const;
   void make(std::span<const Column> columns, Take take) const;
-  /// For a column whose cells all equal these 32 bits.
-  void make_constant(const isa::Address& cell, Take take) const;
 
  private:
   enum class Half { low, high };

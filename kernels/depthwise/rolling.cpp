@@ -21,7 +21,7 @@
 
 #include "isa/invariants.h"
 #include "kernels/depthwise/outlet.h"
-#include "kernels/depthwise/rolled_sweeps.h"
+#include "kernels/depthwise/rolled_cells.h"
 #include "kernels/depthwise/sum_sets.h"
 #include "kernels/depthwise/walker.h"
 
@@ -70,24 +70,10 @@ class RollingGenerator {
   }
 
  private:
-  /// Where in the line the oldest output under way is. In the loop, both ends are out of reach.
-  struct Place {
-    bool has_all_rows = false;  ///< None lies in the padding.
-    bool opens = false;
-    Index outputs_left = INT32_MAX;  ///< With that one.
-  };
-
   struct Tools {
     const isa::DotProduct& dot;
     const CellMaker& maker;
     Scalar pointer;
-  };
-
-  /// Of a cell, by an output.
-  struct Use {
-    Index output;
-    Index step;
-    Index shift;
   };
 
   enum class Sets { renamed, moved };
@@ -113,7 +99,7 @@ class RollingGenerator {
     }
   }
 
-  void emit_turn(const Place& place, Sets handling) {
+  void emit_turn(const LinePlace& place, Sets handling) {
     const Index outputs = std::min<Index>(turn_outputs_, place.outputs_left);
     const Index columns = outputs * spec_.stride;
     band_.for_each_of(bands_, [&](int band) {
@@ -143,108 +129,101 @@ class RollingGenerator {
   }
 
   /// It leaves the walker at their end.
-  void emit_columns(int band, Range columns, const Place& place) {
+  void emit_columns(int band, Range columns, const LinePlace& place) {
     const isa::DotProduct dot(emit_, format_.operands);
     const auto pointer = emit_.scalar();
+    const std::vector<RolledCell> cells = cells_at(spec_, sweeps_, columns, place);
     for (int first_vector = first_vector_; first_vector < end_vector_;) {
       const CellMaker maker(emit_, format_, spec_.band, {first_vector, end_vector_}, band_.weights, std::nullopt);
-      for (Index column = columns.begin; column < columns.end; ++column) {
-        for (const PlacedSweep& sweep : sweeps_.all()) {
-          // A cell that two outputs share waits until both have begun.
-          const int shifts = spec_.walk.shifts_of(*sweep.shape);
-          if ((column + 1) % shifts != 0 && column + 1 < columns.end) continue;
-          const Index first = column - column % shifts;
-          walker_.move_to(first);
-          emit_cells({dot, maker, pointer}, sweep, band, first, place);
-        }
-      }
+      for (const RolledCell& cell : cells) emit_cell({dot, maker, pointer}, cell, band, place);
       first_vector += maker.vectors();
     }
+    emit_constant_cells(dot, pointer, cells, band, place);
     walker_.move_to(columns.end);
   }
 
-  /// 0 unless the column lies in a margin.
-  [[nodiscard]] std::uint32_t margin_bit(Index column, const Place& place) const {
-    const Walk& walk = spec_.walk;
-    if (place.opens && column < walk.before) return walk.bits_before(1) << column;
-    const Index from_last = (place.outputs_left - 1) * spec_.stride + format_.taps - 1 - column;
-    return from_last < walk.after ? walk.bits_after(1) << from_last : 0;
-  }
-
-  /// The outputs that read the cell at a column, the newest first.
-  [[nodiscard]] std::vector<Use> uses_of(const Sweep& sweep, Index column, const Place& place) const {
-    std::vector<Use> uses;
-    const int shifts = spec_.walk.shifts_of(sweep);
-    for (Index output = std::min(column / spec_.stride + shifts, place.outputs_left) - 1; output >= 0; --output) {
-      const Index shift = output % shifts;
-      const Index offset = column + shift - output * spec_.stride;
-      if (offset % sweep.columns == 0 && offset / sweep.columns < sweep.steps) {
-        uses.push_back({.output = output, .step = offset / sweep.columns, .shift = shift});
-      }
-    }
-    return uses;
-  }
-
-  void emit_cells(const Tools& tools, const PlacedSweep& placed, int band, Index column, const Place& place) {
+  /// A constant one only begins its sums.
+  void emit_cell(const Tools& tools, const RolledCell& cell, int band, const LinePlace& place) {
     const isa::DotProduct& dot = tools.dot;
-    const Sweep& sweep = *placed.shape;
-    const std::vector<Use> uses = uses_of(sweep, column, place);
-    if (uses.empty()) return;
-    const auto starts_sums = [&](const Use& use) { return placed.first_row == 0 && use.step == 0; };
-    const auto sum_of = [&](const Use& use, int v) { return sets_.of(band, use.output)(0, v - first_vector_); };
-    const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
-      for (const Use& use : uses) {
-        const isa::Vector sum = sum_of(use, v);
-        const Index index = placed.first_index + format_.weight_index(sweep, use.step, use.shift, channel_step);
-        const isa::Address weights = weights_at(index, v);
-        const bool last_use = is_last && &use == &uses.back();
-        starts_sums(use) && channel_step == 0 ? dot.start(sum, start_of(band, v), cells[0], weights, last_use)
-                                              : dot.accumulate(sum, cells[0], weights, last_use);
+    const auto begin_sums = [&] {
+      const int first = tools.maker.first_vector();
+      for (const RolledCell::Use& use : cell.uses) {
+        if (!use.starts_sums) continue;
+        for (int v = first; v < first + tools.maker.vectors(); ++v) dot.begin(sum_of(band, use, v), start_of(band, v));
       }
     };
-    const Index width = std::min<Index>(uses.front().output * spec_.stride + format_.taps - column, sweep.columns);
-    const auto multiply = [&] { make_cells(tools, placed, band, {column, column + width}, place, feed); };
+    if (cell.is_constant) {
+      begin_sums();
+      return;
+    }
+    const auto feed = [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
+      for (const RolledCell::Use& use : cell.uses) {
+        const isa::Vector sum = sum_of(band, use, v);
+        const isa::Address weights = weights_at(use.weight_index + channel_step, v);
+        const bool last_use = is_last && &use == &cell.uses.back();
+        use.starts_sums&& channel_step == 0 ? dot.start(sum, start_of(band, v), cells[0], weights, last_use)
+                                            : dot.accumulate(sum, cells[0], weights, last_use);
+      }
+    };
+    const auto multiply = [&] { make_cells(tools, cell, band, place, feed); };
+    walker_.move_to(cell.columns.begin);
     if (!may_skip(place)) {
       multiply();
       return;
     }
     const Scalar inside = walker_.rows_inside(tools.pointer);
-    if (starts_sums(uses.front())) {
-      emit_.if_none(inside, placed.row_bits(), [&] {
-        for (int v = tools.maker.first_vector(); v < tools.maker.first_vector() + tools.maker.vectors(); ++v) {
-          dot.begin(sum_of(uses.front(), v), start_of(band, v));
+    if (cell.uses.front().starts_sums) emit_.if_none(inside, cell.sweep.row_bits(), begin_sums);
+    emit_.if_any(inside, cell.sweep.row_bits(), multiply);
+  }
+
+  /// They come last and together, so that one branch skips them all.
+  void emit_constant_cells(const isa::DotProduct& dot, Scalar spare, std::span<const RolledCell> cells, int band,
+                           const LinePlace& place) const {
+    if (std::ranges::none_of(cells, &RolledCell::is_constant)) return;
+    emit_.if_any(walker_.state(), spec_.walk.margin_bits(), [&] {
+      const auto padding = emit_.vector();
+      emit_.move(padding, isa::Broadcast{emit_.argument(&Arguments::padding_cell)});
+      for (const RolledCell& cell : cells) {
+        if (!cell.is_constant) continue;
+        const auto multiply = [&] { multiply_constant(dot, padding, cell, band); };
+        may_skip(place) ? emit_.if_any(walker_.rows_inside(spare), cell.sweep.row_bits(), multiply) : multiply();
+      }
+    });
+  }
+
+  void multiply_constant(const isa::DotProduct& dot, isa::Vector padding, const RolledCell& cell, int band) const {
+    for (int step = 0; step < format_.channel_steps(); ++step) {
+      for (int v = first_vector_; v < end_vector_; ++v) {
+        for (const RolledCell::Use& use : cell.uses) {
+          dot.accumulate(sum_of(band, use, v), padding, weights_at(use.weight_index + step, v), false);
         }
-      });
+      }
     }
-    emit_.if_any(inside, placed.row_bits(), multiply);
+  }
+
+  [[nodiscard]] isa::Vector sum_of(int band, const RolledCell::Use& use, int vector) const {
+    return sets_.of(band, use.output)(0, vector - first_vector_);
   }
 
   [[nodiscard]] std::optional<isa::Address> start_of(int band, int vector) const {
     return starts_late(band_) ? std::nullopt : std::optional(sweeps_.start(band, vector));
   }
 
-  [[nodiscard]] bool may_skip(const Place& place) const { return !place.has_all_rows && sweeps_.are_skipped(); }
+  [[nodiscard]] bool may_skip(const LinePlace& place) const { return !place.has_all_rows && sweeps_.are_skipped(); }
 
-  void make_cells(const Tools& tools, const PlacedSweep& placed, int band, Range columns, const Place& place,
+  void make_cells(const Tools& tools, const RolledCell& cell, int band, const LinePlace& place,
                   CellMaker::Take take) const {
-    const Sweep& sweep = *placed.shape;
-    const auto is_padding = [&](Index column) {
-      return spec_.walk.margins_are_padding && margin_bit(column, place) != 0;
-    };
-    if (is_padding(columns.begin) && is_padding(columns.end - 1)) {
-      tools.maker.make_constant(emit_.argument(&Arguments::padding_cell), take);
-      return;
-    }
+    const Sweep& sweep = *cell.sweep.shape;
     // A single row that was not skipped lies inside.
     const bool has_all_rows = place.has_all_rows || (sweep.rows == 1 && may_skip(place));
     const PixelAt pixel_at = [&](int pixel) {
-      const Index column = columns.begin + pixel % sweep.columns;
-      if (is_padding(column)) return at(walker_.padding());
-      const Index row = placed.first_row + pixel / sweep.columns;
-      const std::uint32_t bits = (has_all_rows ? 0 : 1U << row) | margin_bit(column, place);
+      const Index column = cell.columns.begin + pixel % sweep.columns;
+      if (place.is_padding(spec_, column)) return at(walker_.padding());
+      const Index row = cell.sweep.first_row + pixel / sweep.columns;
+      const std::uint32_t bits = (has_all_rows ? 0 : 1U << row) | place.margin_bit(spec_, column);
       return walker_.address(tools.pointer, row, column, bits) + band * spec_.band.channels;
     };
-    tools.maker.make(std::array{Column{pixel_at, static_cast<int>(sweep.rows * columns.size())}}, take);
+    tools.maker.make(std::array{Column{pixel_at, static_cast<int>(sweep.rows * cell.columns.size())}}, take);
   }
 
   [[nodiscard]] isa::Address weights_at(Index index, int vector) const {

@@ -33,7 +33,7 @@ class RollingDriver final : public BandDriver {
     const Index first_column = strand + columns.begin * spacing;
 
     const Index state = (columns.size() - walk_.closing_outputs) * Walk::one_output |
-                        margin_bits(first_column, strand + (columns.end - 1) * spacing);
+                        margin_bits(call, first_column, strand + (columns.end - 1) * spacing);
     const std::uint32_t planes_outside = outside(0, planes.begin, 1, 1);
     const Entry start = reinterpret_cast<Entry>(call.src) + image * plan_.image_pitch +
                         times(along(0).position(planes.begin, 0), 0) + times(along(2).position(first_column, 0), 2);
@@ -65,8 +65,8 @@ class RollingDriver final : public BandDriver {
     return plan_.fetches_ahead && lines.position(line, lines.kernel) < lines.input ? Walk::fetch_bit : 0;
   }
 
-  [[nodiscard]] std::uint32_t margin_bits(Index first_output, Index last_output) const {
-    if (walk_.margins_are_padding) return 0;
+  [[nodiscard]] std::uint32_t margin_bits(const ConvolutionCall& call, Index first_output, Index last_output) const {
+    if (walk_.margins_are_padding && OutputValues::src_zero_point(call) == 0) return 0;
     return walk_.bits_before(along(2).taps_inside(first_output).begin) |
            walk_.bits_after(format_.taps - along(2).taps_inside(last_output).end);
   }

@@ -35,7 +35,8 @@ struct Walk {
   /// The most columns in the padding at either end of a line.
   int before = 0;
   int after = 0;
-  /// If every line has as many, their cells are constants.
+  /// If every line has as many, their cells are constants. With a zero point of 0 those add nothing, and the state
+  /// then has no bits for them.
   bool margins_are_padding = false;
   /// Two outputs in each turn of the loop share the cells of a row that pairs with itself.
   int turn_outputs = 1;
@@ -50,6 +51,7 @@ struct Walk {
   /// For so many columns of a margin, from the line's end inwards.
   [[nodiscard]] std::uint32_t bits_before(Index columns) const { return ((1U << columns) - 1) << rows; }
   [[nodiscard]] std::uint32_t bits_after(Index columns) const { return bits_before(columns) << before; }
+  [[nodiscard]] std::uint32_t margin_bits() const { return bits_before(before + after); }
 };
 
 /// Nothing if the lines cannot roll, however many vector registers there are.

@@ -106,6 +106,25 @@ TEST(Rolling, SkippedSweepsStillAddTheZeroPoint) {
   }
 }
 
+/// The padding adds nothing at the lowest zero point, which is not 0 in s8, and something at any other.
+TEST(Rolling, MarginsAreSkippedOnlyWhereTheyAddNothing) {
+  for (const DataType type : {DataType::u8, DataType::s8}) {
+    for (const int rise : {0, 1, 128}) {
+      const ConvolutionData data{.src_type = type, .stage = raw_sums, .src_zero_point_rise = rise};
+      for (const int taps : {3, 4, 5}) {
+        for (const int stride : {1, 2}) {
+          for (const Bands bands : {Bands::whole_if_they_fit, Bands::in_passes}) {
+            expect_rolled_match(depthwise(133, {7, 9}, {taps, taps}, {1, stride}), data, Lines::whole, bands);
+          }
+          expect_rolled_match(depthwise(70, {13}, {taps}, {stride}), data);
+          expect_rolled_match(grouped(17, 4, 4, {5, 9}, {3, taps}, {1, stride}), data);
+          expect_rolled_match(grouped(21, 3, 1, {5, 9}, {3, taps}, {1, stride}), data);
+        }
+      }
+    }
+  }
+}
+
 /// With 16 registers, over six taps leave a pass one vector. The last band has one to four, and not all are full.
 TEST(Rolling, PassesOfEachWidthOverEachTail) {
   for (int taps = 2; taps <= 12; ++taps) {

@@ -88,7 +88,8 @@ std::int64_t source_bytes(const ConvolutionShape& shape, std::int64_t gap) {
 /// Values that suit the root mean square of each channel's sums over a uniform source.
 StageValues draw_values(const ConvolutionData& data, const WeightsDesc& desc, const Bytes& weights, Random& random) {
   constexpr double source_deviation = 74;
-  const std::int32_t src_zero_point = random_zero_point(data.src_type, random);
+  const std::int32_t src_zero_point = data.src_zero_point_rise ? lowest(data.src_type) + *data.src_zero_point_rise
+                                                               : random_zero_point(data.src_type, random);
   const double source_mean = lowest(data.src_type) + 127.5 - src_zero_point;
   const std::size_t depth = weights.size() / desc.out_channels;
   std::vector<double> typical_sums(desc.out_channels);
@@ -168,6 +169,7 @@ std::string to_string(const ConvolutionShape& shape, const ConvolutionData& data
        << " weight_zero_points=" << zero_points.at(static_cast<int>(data.weight_zero_points)) << ' '
        << to_string(data.stage) << " gaps=" << data.src_gap << ',' << data.dst_gap << (data.with_hint ? " hint" : "")
        << " seed=" << data.seed;
+  if (data.src_zero_point_rise) text << " src_zero_point_rise=" << *data.src_zero_point_rise;
   return text.str();
 }
 

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -62,6 +63,8 @@ struct ConvolutionData {
   std::int64_t src_gap = 0;  ///< Elements between one pixel's channels and the next's.
   std::int64_t dst_gap = 0;
   bool with_hint = false;  ///< Whether packing is told the size of the input.
+  /// How far the source's zero point lies above the lowest value of its type. If left out, it is drawn.
+  std::optional<std::int32_t> src_zero_point_rise{};
   std::uint64_t seed = 1;
 };
 
