@@ -161,6 +161,10 @@ struct DepthwiseTuning {
   int most_unrolled_steps = 16;
   /// Likewise for all the sums of a rolling loop together, whose ends are written out.
   int most_rolled_steps = 112;
+  /// Longer lines save under 3% of their products by leaving out the columns in the padding.
+  int most_outputs_per_padded_column = 10;
+  /// The dot steps that are written out for that, in each vector of a band. So many take a millisecond to generate.
+  int most_unpadded_steps = 1200;
   /// What a pass pays to store a vector of sums, and to load it again.
   double parking_cycles = 0.3;
   /// And for each pixel that it finds only in L2.

@@ -19,6 +19,7 @@ qkiln_add_layer(kernels USES isa SOURCES
   depthwise/rolled_sweeps.cpp
   depthwise/rolling.cpp
   depthwise/tiles.cpp
+  depthwise/unpadded_ends.cpp
   depthwise/walk.cpp
   direct/format.cpp
   direct/generator.cpp

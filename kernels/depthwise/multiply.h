@@ -5,6 +5,7 @@
 
 #include "kernels/depthwise/cells.h"
 #include "kernels/depthwise/line_cost.h"
+#include "kernels/depthwise/unpadded_ends.h"
 #include "kernels/depthwise/walk.h"
 #include "kernels/output/stage.h"
 
@@ -24,6 +25,7 @@ struct MultiplySpec {
   int tile_pixels = 0;
   std::uint32_t tile_widths = 0;  ///< Bit `n` is set if a line may need a tile of `n` pixels.
   Index table_pitch = 0;
+  UnpaddedEnds ends{};
 
   // For `Schedule::rolling`.
   Walk walk{};

@@ -118,8 +118,11 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
     along_strand = plan.strand_shares;
   } else {
     spec.tile_pixels = choose_tile(tuning, spec.tile_pixels, along_strand);
-    box_along_strand = even_block(along_strand, most_columns, spec.tile_pixels);
-    plan_table(plan, most_columns, most_lines);
+    spec.ends = unpad_ends(format, columns, spec.tile_pixels, tuning);
+    const Index uncut = spec.ends.outputs() > 0 ? round_up(along_strand, spec.tile_pixels) : 0;
+    const Index box_columns = std::max(most_columns, uncut);
+    box_along_strand = even_block(along_strand, box_columns, spec.tile_pixels);
+    plan_table(plan, box_columns, most_lines);
   }
   plan.boxes = SlicedBoxes({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
                            {1, even_block(lines.window.output, most_lines), box_along_strand, 1}, 1);

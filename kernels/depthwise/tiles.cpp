@@ -23,17 +23,25 @@ class TileGenerator {
         residual_(band.has_residual() ? emit_.variable(band.residual) : band.residual) {}
 
   void emit_line() {
+    const UnpaddedEnds& ends = spec_.ends;
     const auto remaining = emit_.scalar(&Arguments::pixels);
+    if_unpadded([&] {
+      emit_unpadded({0, ends.opening});
+      emit_.add(remaining, -ends.outputs());
+    });
     const auto is_needed = [&](int pixels) { return (spec_.tile_widths >> pixels & 1U) != 0; };
     if (is_needed(spec_.tile_pixels)) {
-      emit_.consume(remaining, spec_.tile_pixels, [&] { emit_tile(spec_.tile_pixels); });
+      emit_.consume(remaining, spec_.tile_pixels, [&] { emit_tile(spec_.tile_pixels, all_columns); });
     }
     for (int pixels = 1; pixels < spec_.tile_pixels; ++pixels) {
-      if (is_needed(pixels)) emit_.if_equal(remaining, pixels, [&] { emit_tile(pixels); });
+      if (is_needed(pixels)) emit_.if_equal(remaining, pixels, [&] { emit_tile(pixels, all_columns); });
     }
+    if_unpadded([&] { emit_unpadded({ends.opening, ends.outputs()}); });
   }
 
  private:
+  static constexpr Range all_columns{0, INT64_MAX};
+
   /// A sweep, with pointers to the entries and the weights of its next step.
   struct Cursor {
     const Sweep& sweep;
@@ -41,10 +49,31 @@ class TileGenerator {
     Scalar weights;
   };
 
-  void emit_tile(int pixels) {
+  /// Some of a sweep's, from the cursor on.
+  struct Steps {
+    Index count;
+    Index taps;
+    Range inside;  ///< Columns beyond these are left out.
+  };
+
+  void if_unpadded(FunctionRef<void()> body) const {
+    if (spec_.ends.outputs() > 0) emit_.if_set(emit_.argument(&Arguments::src_zero_point), [] {}, body);
+  }
+
+  void emit_unpadded(Range outputs) {
+    const UnpaddedEnds& ends = spec_.ends;
+    const Index entries = (ends.outputs() - 1) * spec_.stride + format_.taps;
+    for (Index first = outputs.begin; first < outputs.end; first += spec_.tile_pixels) {
+      const Index start = first * spec_.stride;
+      emit_tile(static_cast<int>(std::min<Index>(outputs.end - first, spec_.tile_pixels)),
+                {ends.before - start, entries - ends.after - start});
+    }
+  }
+
+  void emit_tile(int pixels, Range inside) {
     const Tile sums = band_.sums(pixels);
     band_.stage.load_bias(sums);
-    emit_sweeps(sums);
+    emit_sweeps(sums, inside);
     if (spec_.stride <= 2) fetch_ahead(pixels * spec_.stride);
     emit_.add(first_entry_, pixels * spec_.stride * entry_bytes);
     band_.finish(sums, dst_, residual_);
@@ -64,7 +93,7 @@ class TileGenerator {
     });
   }
 
-  void emit_sweeps(const Tile& sums) {
+  void emit_sweeps(const Tile& sums, Range inside) {
     const isa::DotProduct dot(emit_, format_.operands);
     const auto skip = emit_.scalar(&Arguments::skips);
     const auto entries = emit_.copy_of(first_entry_);
@@ -74,7 +103,7 @@ class TileGenerator {
       const auto emit_one = [&] {
         emit_.if_set(
             at(skip), [&] { band_.add_skipped(sums, at(weights)); },
-            [&] { emit_sweep(sums, dot, {sweep, entries, weights}); });
+            [&] { emit_sweep(sums, dot, {sweep, entries, weights}, inside); });
         if (&sweep == &format_.sweeps.back()) return;
         emit_.add(skip, Index{sizeof(std::int32_t)});
         emit_.add(entries, sweep.rows * spec_.table_pitch);
@@ -86,10 +115,11 @@ class TileGenerator {
   }
 
   /// Long rows loop over chunks of steps.
-  void emit_sweep(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor) {
+  void emit_sweep(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, Range inside) {
     const Sweep& sweep = cursor.sweep;
     const Index chunk = std::max(emit_.target().tuning.depthwise.most_unrolled_steps / format_.channel_steps(), 4);
-    const Index rounds = (sweep.steps - 1) / chunk;
+    // A single round would save no code.
+    const Index rounds = sweep.steps <= 2 * chunk ? 0 : (sweep.steps - 1) / chunk;
     const Index chunk_taps = chunk * sweep.columns;
     const auto move_by = [&](Index chunks) {
       emit_.add(cursor.entries, chunks * chunk_taps * entry_bytes);
@@ -97,11 +127,13 @@ class TileGenerator {
     };
     if (rounds > 0) {
       emit_.repeat_outer(emit_.constant(rounds), [&] {
-        emit_steps(sums, dot, cursor, chunk, chunk_taps);
+        emit_steps(sums, dot, cursor, {chunk, chunk_taps, all_columns});
         move_by(1);
       });
     }
-    emit_steps(sums, dot, cursor, sweep.steps - rounds * chunk, format_.taps - rounds * chunk_taps);
+    const Index done = rounds * chunk_taps;
+    emit_steps(sums, dot, cursor,
+               {sweep.steps - rounds * chunk, format_.taps - done, {inside.begin - done, inside.end - done}});
     move_by(-rounds);
   }
 
@@ -125,7 +157,7 @@ class TileGenerator {
     std::map<Index, std::vector<Use>> uses_by_weights;  ///< By the index of the first channel step.
   };
 
-  [[nodiscard]] std::vector<Batch> batches_of(const Cursor& cursor, int pixels, Index steps, Index taps, int size,
+  [[nodiscard]] std::vector<Batch> batches_of(const Cursor& cursor, int pixels, const Steps& steps, int size,
                                               Scalar pointer) const {
     const Sweep& sweep = cursor.sweep;
     // Columns that lie a stride apart meet the same weights, so they go together.
@@ -135,14 +167,15 @@ class TileGenerator {
     std::map<Index, std::map<Index, int>, decltype(in_order)> pixels_by_column_and_weights(in_order);
     for (int pixel = 0; pixel < pixels; ++pixel) {
       const Index start = pixel * spec_.stride;
-      for (Index step = 0; step < steps; ++step) {
+      for (Index step = 0; step < steps.count; ++step) {
         pixels_by_column_and_weights[sweep.column_of(start, step)]
                                     [format_.weight_index(sweep, step, start % sweep.shifts)] = pixel;
       }
     }
-    const Index entries = (pixels - 1) * spec_.stride + taps;
+    const Index entries = (pixels - 1) * spec_.stride + steps.taps;
     std::vector<Batch> batches;
     for (const auto& [column, readers] : pixels_by_column_and_weights) {
+      if (column + sweep.columns <= steps.inside.begin || column >= steps.inside.end) continue;
       if (batches.empty() || std::ssize(batches.back().columns) == size) batches.emplace_back();
       Batch& batch = batches.back();
       for (const auto& [index, pixel] : readers) {
@@ -154,11 +187,11 @@ class TileGenerator {
     return batches;
   }
 
-  void emit_steps(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, Index steps, Index taps) {
+  void emit_steps(const Tile& sums, const isa::DotProduct& dot, const Cursor& cursor, const Steps& steps) {
     const auto pointer = emit_.scalar();
     for (int first_vector = 0; first_vector < sums.vectors();) {
       const CellMaker maker = band_.cell_maker(first_vector);
-      for (const Batch& batch : batches_of(cursor, sums.pixels(), steps, taps, maker.most_columns(), pointer)) {
+      for (const Batch& batch : batches_of(cursor, sums.pixels(), steps, maker.most_columns(), pointer)) {
         maker.make(batch.columns, [&](isa::VectorSpan cells, int channel_step, int v, bool is_last) {
           for (const auto& [index, uses] : batch.uses_by_weights) {
             isa::Operand weights = at(cursor.weights, band_.offset_of(index + channel_step, v));

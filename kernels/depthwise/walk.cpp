@@ -17,13 +17,8 @@ std::optional<Walk> walk_along(const Format& format, const CompactAxis& columns,
   const Index halo = format.taps - columns.stride;
   if (halo < 1) return std::nullopt;
   if (turn_outputs > 1 && !can_take_two(format, columns)) return std::nullopt;
-  const WindowAxis& window = columns.window;
-  const auto taps_before = [&](Index output) { return window.taps_inside(output).begin; };
-  const auto taps_after = [&](Index output) {
-    return format.taps - window.taps_inside(window.output - 1 - output).end;
-  };
-  const Index before = taps_before(0);
-  const Index after = taps_after(0);
+  const Index before = columns.taps_before(0);
+  const Index after = columns.taps_after(0);
   if (std::max(before, after) > halo || format.rows() + before + after > Walk::flag_bits) return std::nullopt;
 
   const Index cell_reach = std::min<Index>(format.sweeps[1].columns, format.taps) - 1;
@@ -31,12 +26,13 @@ std::optional<Walk> walk_along(const Format& format, const CompactAxis& columns,
   const Index looped = columns.shortest_strand() - least_closing;
   if (looped < 0) return std::nullopt;
   const Index last_strand = columns.spacing - 1;
-  return Walk{.rows = static_cast<int>(format.rows()),
-              .before = static_cast<int>(before),
-              .after = static_cast<int>(after),
-              .margins_are_padding = taps_before(last_strand) == before && taps_after(last_strand) == after,
-              .turn_outputs = turn_outputs,
-              .closing_outputs = static_cast<int>(least_closing + looped % turn_outputs)};
+  return Walk{
+      .rows = static_cast<int>(format.rows()),
+      .before = static_cast<int>(before),
+      .after = static_cast<int>(after),
+      .margins_are_padding = columns.taps_before(last_strand) == before && columns.taps_after(last_strand) == after,
+      .turn_outputs = turn_outputs,
+      .closing_outputs = static_cast<int>(least_closing + looped % turn_outputs)};
 }
 
 }  // namespace qkiln::kernels::depthwise

@@ -114,6 +114,16 @@ TEST(ConvolutionPlan, OnlyLinesThatAreNotCutTakeTwoOutputsInATurn) {
   }
 }
 
+TEST(ConvolutionPlan, OnlyShortLinesOfTilesHaveUnpaddedEnds) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const Layer layer{192, 1, 1, {1, 13, 13}};
+    const kernels::depthwise::UnpaddedEnds ends = chosen_bands(on_image(layer, 56), target).ends;
+    EXPECT_EQ(std::pair(ends.before, ends.after), std::pair(Index{6}, Index{6})) << name;
+    EXPECT_GE(std::min(ends.opening, ends.closing), 6) << name;
+    EXPECT_EQ(chosen_bands(on_image(layer, 200), target).ends.outputs(), 0) << name;
+  }
+}
+
 /// For a dilated layer with stride 1.
 bool takes_strands(const Layer& layer, const isa::Target& target) {
   const kernels::depthwise::MultiplySpec bands = chosen_bands(layer, target);
