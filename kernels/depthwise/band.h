@@ -4,7 +4,7 @@
 // registers, and skip sweeps that lie wholly in the padding.
 //
 //     tiles      Some neighbouring outputs take one sweep after another. The cells of the halo are made again for the
-//                next tile. It takes any filter, and finds its pixels in a table.
+//                next tile. It takes any filter, and finds its pixels in a table. unpadded_ends.h has a shortcut.
 //     rolling    Each column passes once, with all its sweeps. When an output has had its last, it is stored, and its
 //                registers begin another. All the outputs that a column meets must fit in registers. It computes its
 //                addresses, as walk.h describes. Where a band's sums would not fit, it rolls in *passes* of a few

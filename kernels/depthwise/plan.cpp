@@ -119,6 +119,7 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   } else {
     spec.tile_pixels = choose_tile(tuning, spec.tile_pixels, along_strand);
     spec.ends = unpad_ends(format, columns, spec.tile_pixels, tuning);
+    // A box must hold both those ends.
     const Index uncut = spec.ends.outputs() > 0 ? round_up(along_strand, spec.tile_pixels) : 0;
     const Index box_columns = std::max(most_columns, uncut);
     box_along_strand = even_block(along_strand, box_columns, spec.tile_pixels);

@@ -161,8 +161,9 @@ class RollingGenerator {
         const isa::Vector sum = sum_of(band, use, v);
         const isa::Address weights = weights_at(use.weight_index + channel_step, v);
         const bool last_use = is_last && &use == &cell.uses.back();
-        use.starts_sums&& channel_step == 0 ? dot.start(sum, start_of(band, v), cells[0], weights, last_use)
-                                            : dot.accumulate(sum, cells[0], weights, last_use);
+        const bool starts = use.starts_sums && channel_step == 0;
+        starts ? dot.start(sum, start_of(band, v), cells[0], weights, last_use)
+               : dot.accumulate(sum, cells[0], weights, last_use);
       }
     };
     const auto multiply = [&] { make_cells(tools, cell, band, place, feed); };
