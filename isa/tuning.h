@@ -157,7 +157,8 @@ struct DepthwiseTuning {
   int ample_strand = 4;
   /// A filter with up to so many taps shares too few cells to repay strands that crowd the caches.
   int most_taps_without_strands = 4;
-  /// More dot steps than this for each sum become a loop, so that the code stays in the cache of decoded instructions.
+  /// A loop's turn has up to so many dot steps for each sum, so that the code stays in the cache of decoded
+  /// instructions.
   int most_unrolled_steps = 16;
   /// Likewise for all the sums of a rolling loop together, whose ends are written out.
   int most_rolled_steps = 112;

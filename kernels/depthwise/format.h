@@ -192,11 +192,12 @@ struct CompactAxis {
   [[nodiscard]] Index shortest_strand() const { return window.output / spacing; }
   /// The most that read one entry.
   [[nodiscard]] Index outputs_under_way() const { return ceil_div(window.kernel, stride); }
-  /// Those in the padding at either end of the axis, for an output that lies so many from that end.
-  [[nodiscard]] Index taps_before(Index outputs) const { return window.taps_inside(outputs).begin; }
-  [[nodiscard]] Index taps_after(Index outputs) const {
-    return window.kernel - window.taps_inside(window.output - 1 - outputs).end;
-  }
+  /// Those of an output that lie in the padding, on either side of the image.
+  [[nodiscard]] Index taps_before(Index output) const { return window.taps_inside(output).begin; }
+  [[nodiscard]] Index taps_after(Index output) const { return window.kernel - window.taps_inside(output).end; }
+  /// The columns that lie there in every strand.
+  [[nodiscard]] Index always_before() const { return taps_before(spacing - 1); }
+  [[nodiscard]] Index always_after() const { return taps_after(window.output - spacing); }
   [[nodiscard]] Index entries_for(Index outputs) const { return (outputs - 1) * stride + window.kernel; }
 };
 

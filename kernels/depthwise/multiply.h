@@ -33,6 +33,8 @@ struct MultiplySpec {
   bool pairs_bands = false;  ///< Whether two bands take turns at each output.
 
   auto operator<=>(const MultiplySpec&) const = default;
+
+  [[nodiscard]] Index entries_for(Index outputs) const { return (outputs - 1) * stride + format.taps; }
 };
 
 /// The address of a pixel, or of the padding.

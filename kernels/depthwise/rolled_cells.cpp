@@ -28,7 +28,7 @@ std::vector<RolledCell::Use> uses_of(const MultiplySpec& spec, const PlacedSweep
 std::uint32_t LinePlace::margin_bit(const MultiplySpec& spec, Index column) const {
   const Walk& walk = spec.walk;
   if (opens && column < walk.before) return walk.bits_before(1) << column;
-  const Index from_last = (outputs_left - 1) * spec.stride + spec.format.taps - 1 - column;
+  const Index from_last = spec.entries_for(outputs_left) - 1 - column;
   return from_last < walk.after ? walk.bits_after(1) << from_last : 0;
 }
 
@@ -43,7 +43,7 @@ std::vector<RolledCell> cells_at(const MultiplySpec& spec, const RolledSweeps& s
       const Index first = column - column % shifts;
       std::vector<RolledCell::Use> uses = uses_of(spec, sweep, first, place);
       if (uses.empty()) continue;
-      const Index end = std::min(uses.front().output * spec.stride + spec.format.taps, first + sweep.shape->columns);
+      const Index end = std::min(spec.entries_for(uses.front().output + 1), first + sweep.shape->columns);
       const bool is_constant = place.is_padding(spec, first) && place.is_padding(spec, end - 1);
       cells.push_back({sweep, {first, end}, std::move(uses), is_constant});
     }

@@ -67,8 +67,8 @@ class RollingDriver final : public BandDriver {
 
   [[nodiscard]] std::uint32_t margin_bits(const ConvolutionCall& call, Index first_output, Index last_output) const {
     if (walk_.margins_are_padding && OutputValues::src_zero_point(call) == 0) return 0;
-    return walk_.bits_before(along(2).taps_inside(first_output).begin) |
-           walk_.bits_after(format_.taps - along(2).taps_inside(last_output).end);
+    const CompactAxis& columns = plan_.axes[2];
+    return walk_.bits_before(columns.taps_before(first_output)) | walk_.bits_after(columns.taps_after(last_output));
   }
 
   [[nodiscard]] const WindowAxis& along(int axis) const { return plan_.axes[axis].window; }

@@ -62,7 +62,7 @@ class TileGenerator {
 
   void emit_unpadded(Range outputs) {
     const UnpaddedEnds& ends = spec_.ends;
-    const Index entries = (ends.outputs() - 1) * spec_.stride + format_.taps;
+    const Index entries = spec_.entries_for(ends.outputs());
     for (Index first = outputs.begin; first < outputs.end; first += spec_.tile_pixels) {
       const Index start = first * spec_.stride;
       emit_tile(static_cast<int>(std::min<Index>(outputs.end - first, spec_.tile_pixels)),

@@ -8,8 +8,8 @@ UnpaddedEnds unpad_ends(const Format& format, const CompactAxis& columns, int ti
                         const isa::DepthwiseTuning& tuning) {
   const Index width = columns.longest_strand();
   if (columns.outputs_under_way() == 1 || columns.shortest_strand() != width) return {};
-  const Index before = columns.taps_before(columns.spacing - 1);
-  const Index after = columns.taps_after(columns.spacing - 1);
+  const Index before = columns.always_before();
+  const Index after = columns.always_after();
   if (width > (before + after) * tuning.most_outputs_per_padded_column) return {};
   const Index opening = std::min(round_up(ceil_div(before, columns.stride), tile_pixels), width);
   const Index clear_of_the_end = std::max<Index>(width - ceil_div(after, columns.stride), 0);

@@ -4,7 +4,10 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
+
 #include "support/convolution_case.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 
@@ -25,8 +28,25 @@ inline void expect_match(const ConvolutionShape& shape) {
 }
 
 /// For shapes that cost much, or whose neighbours in a sweep take the other kinds of data.
-inline void expect_match_once(const ConvolutionShape& shape) {
-  expect_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()]);
+inline const ConvolutionData& usual_data_for(const ConvolutionShape& shape) {
+  return usual_data()[seed_for(shape, {}) % usual_data().size()];
+}
+
+inline void expect_match_once(const ConvolutionShape& shape) { expect_match(shape, usual_data_for(shape)); }
+
+/// With a hint, on each instruction set after `retune` has changed its costs and its name.
+inline void expect_retuned_match(const ConvolutionShape& shape, ConvolutionData data, Executor* executor,
+                                 const std::function<void(NamedTarget&)>& retune) {
+  if (::testing::Test::HasFailure()) return;
+  data.seed = seed_for(shape, data);
+  data.with_hint = true;
+  const ConvolutionCase problem(shape, data);
+  const Bytes expected = problem.expected();
+  for (NamedTarget target : tested_instruction_sets()) {
+    retune(target);
+    EXPECT_TRUE(problem.writes(expected, engine_for(target), all_placements, executor))
+        << target.name << ": " << problem.description;
+  }
 }
 
 inline void expect_match_with_hint(const ConvolutionShape& shape) {

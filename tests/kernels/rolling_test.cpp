@@ -13,29 +13,22 @@ enum class Lines { whole, cut };
 enum class Bands { whole_if_they_fit, in_passes };
 
 /// On targets where the other kernels are so dear that every filter rolls if it can.
-void expect_rolled_match(const ConvolutionShape& shape, ConvolutionData data, Lines lines = Lines::whole,
+void expect_rolled_match(const ConvolutionShape& shape, const ConvolutionData& data, Lines lines = Lines::whole,
                          Bands bands = Bands::whole_if_they_fit) {
-  if (::testing::Test::HasFailure()) return;
-  data.seed = seed_for(shape, data);
-  data.with_hint = true;
-  const ConvolutionCase problem(shape, data);
-  const Bytes expected = problem.expected();
   BackwardExecutor executor(3);
-  for (NamedTarget target : tested_instruction_sets()) {
+  expect_retuned_match(shape, data, lines == Lines::cut ? &executor : nullptr, [&](NamedTarget& target) {
     target.name += lines == Lines::cut ? ", rolling along cut lines" : ", rolling";
     if (bands == Bands::in_passes) target.name += " in passes";
     isa::Tuning& tuning = target.target.tuning;
     tuning.cycles.move = tuning.depthwise.sweep_cycles = tuning.depthwise.listed_cell_cycles = 1000;
     tuning.depthwise.parking_cycles = bands == Bands::in_passes ? -10 : 10;
     if (lines == Lines::cut) tuning.depthwise.rolling_l1_share = 0;
-    EXPECT_TRUE(problem.writes(expected, engine_for(target), all_placements, lines == Lines::cut ? &executor : nullptr))
-        << target.name << ": " << problem.description;
-  }
+  });
 }
 
 void expect_rolled_match(const ConvolutionShape& shape, Lines lines = Lines::whole,
                          Bands bands = Bands::whole_if_they_fit) {
-  expect_rolled_match(shape, usual_data()[seed_for(shape, {}) % usual_data().size()], lines, bands);
+  expect_rolled_match(shape, usual_data_for(shape), lines, bands);
 }
 
 TEST(Rolling, EveryMarginAtEitherEnd) {

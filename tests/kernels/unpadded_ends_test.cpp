@@ -11,24 +11,18 @@ namespace {
 
 /// On targets where every filter takes tiles if it can. Only the lowest zero point may leave the columns out.
 void expect_tiled_match(const ConvolutionShape& shape) {
-  if (::testing::Test::HasFailure()) return;
-  ConvolutionData data = usual_data()[seed_for(shape, {}) % usual_data().size()];
-  data.with_hint = true;
+  ConvolutionData data = usual_data_for(shape);
   BackwardExecutor executor(3);
   for (const int rise : {0, 1}) {
     data.src_zero_point_rise = rise;
-    data.seed = seed_for(shape, data);
-    const ConvolutionCase problem(shape, data);
-    const Bytes expected = problem.expected();
-    for (NamedTarget target : tested_instruction_sets()) {
+    expect_retuned_match(shape, data, &executor, [](NamedTarget& target) {
+      target = avoiding_direct(target);
       target.name += ", in tiles";
       isa::Tuning& tuning = target.target.tuning;
       tuning.cycles.move = tuning.depthwise.listed_cell_cycles = 1000;
       tuning.depthwise.most_rolled_steps = 0;
       tuning.depthwise.entry_moves = tuning.depthwise.l1_share = 0;
-      EXPECT_TRUE(problem.writes(expected, engine_for(avoiding_direct(target)), all_placements, &executor))
-          << target.name << ": " << problem.description;
-    }
+    });
   }
 }
 
