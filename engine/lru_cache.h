@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "base/function_ref.h"
 #include "engine/fork_guard.h"
 #include "isa/code.h"
 #include "qkiln/engine.h"
@@ -20,8 +21,7 @@ class LruCache {
  public:
   explicit LruCache(std::size_t budget) : stats_{.budget = budget} {}
 
-  template <class Generate>
-  isa::SharedCode get(const Key& key, const Generate& generate) {
+  isa::SharedCode get(const Key& key, FunctionRef<isa::SharedCode()> generate) {
     const ForkGuard guard;
     std::unique_lock lock(mutex_);
     if (const auto found = entries_.find(key); found != entries_.end()) {
