@@ -198,6 +198,14 @@ void Assembler::if_equal(const Address& value, int to, Body body) {
   if_zero_flag(body);
 }
 
+void Assembler::if_not_zero(Scalar value, Body body) {
+  xbyak::Label done;
+  x86().test(Encoder::of(value), Encoder::of(value));
+  x86().jz(done);
+  body();
+  x86().L(done);
+}
+
 void Assembler::if_zero_flag(Body body) {
   xbyak::Label done;
   x86().jne(done);

@@ -117,6 +117,7 @@ class Assembler {
   void if_equal(Scalar value, int to, Body body);
   /// Of 64 bits in memory.
   void if_equal(const Address& value, int to, Body body);
+  void if_not_zero(Scalar value, Body body);
   /// These two look for the mask's bits.
   void if_any(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, true, body); }
   void if_none(Scalar bits, std::uint32_t mask, Body body) { if_bits(bits, mask, false, body); }

@@ -207,6 +207,8 @@ struct DepthwiseTuning {
   /// A source and a destination of up to so many bytes together stay in L3, from where they arrive in time unasked.
   /// That counts where products are so fast that prefetches would hold up the other loads.
   Index near_bytes = 0;
+  /// Lines look further ahead only beyond so many bytes. That costs them over a tenth, which only memory repays.
+  Index far_bytes = Index{24} << 20;
   /// The lines of a box share its table. More of them save little, and leave threads too few boxes.
   int most_box_lines = 8;
   /// A filter of width 1 takes neighbouring pixels as one, up to about so many channels.
@@ -235,6 +237,13 @@ struct WinogradTuning {
   /// of so many products, which keeps large filters on small images from doubling a network's memory.
   Index free_added_bytes = Index{768} * 1024;
   double products_per_added_byte = 10;
+};
+
+struct LookaheadTuning {
+  /// A stream also fetches the bytes between those that a kernel uses, which takes bandwidth from other cores.
+  double least_used_share = 0.6;
+  /// A turn may end in a small box, which reads all the weights again. So it takes this many times their bytes.
+  double turn_over_weights = 4;
 };
 
 struct PoolingTuning {
@@ -289,6 +298,8 @@ struct Tuning {
   /// Tensors of up to so many bytes stay in L3, where fetching them ahead would only hold up the loads. Larger ones
   /// come from memory, and the hardware does not follow their jumps in time.
   Index near_bytes = Index{8} << 20;
+  /// The share of L2 for the source of a bunch of images, while its regions pass over it.
+  double bunch_l2_share = 0.4;
 
   ProductTuning product{};
   DenseTuning dense{};
@@ -296,6 +307,7 @@ struct Tuning {
   DirectTuning direct{};
   DepthwiseTuning depthwise{};
   WinogradTuning winograd{};
+  LookaheadTuning lookahead{};
   PoolingTuning pooling{};
   ElementwiseTuning elementwise{};
   ReorderTuning reorder{};

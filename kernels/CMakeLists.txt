@@ -28,6 +28,8 @@ qkiln_add_layer(kernels USES isa SOURCES
   elementwise/generator.cpp
   families.cpp
   folding.cpp
+  lookahead/driver.cpp
+  lookahead/streams.cpp
   normalization/generator.cpp
   output/access.cpp
   output/activate.cpp

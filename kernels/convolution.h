@@ -82,6 +82,11 @@ struct ConvolutionProblem {
   std::array<Index, 4> dst_spacing{};
 
   [[nodiscard]] Index output_pixels() const { return batch * filter.window.output_pixels(); }
+  /// Those of the source and the destination, without gaps.
+  [[nodiscard]] double tensor_bytes() const {
+    return real(batch) * real(filter.window.input_pixels()) * real(filter.inputs()) +
+           real(output_pixels()) * real(filter.outputs() * size_of(output.type));
+  }
   [[nodiscard]] bool outputs_are_adjacent() const { return dst_spacing == filter.window.adjacent_outputs(); }
   /// A slice is one plane of one image.
   [[nodiscard]] Index dst_pixel(Index slice, Index row, Index column) const {
@@ -90,6 +95,8 @@ struct ConvolutionProblem {
            column * dst_spacing[3];
   }
 };
+
+struct Lookahead;
 
 struct ConvolutionCall {
   const std::byte* src = nullptr;
@@ -108,6 +115,7 @@ struct ConvolutionCall {
   const std::uint8_t* weights = nullptr;
   /// Among generated kernels: the zero point of `source`, repeated. Null if the values hold the padding.
   const std::byte* padding = nullptr;
+  Lookahead* lookahead = nullptr;  ///< Also among those. Null unless the tensors are large.
 };
 
 class ConvolutionKernel : public Kernel<ConvolutionCall> {
@@ -117,6 +125,9 @@ class ConvolutionKernel : public Kernel<ConvolutionCall> {
   [[nodiscard]] virtual Index scratch_bytes() const = 0;
   /// The result depends on the weights, the types, the rescale and the activation alone.
   [[nodiscard]] virtual std::unique_ptr<Prepared<QuantizationValues>> make_values() const = 0;
+  /// How far a `Lookahead` must run ahead of it: within so many rows of the work, it takes the tensors in any order.
+  /// 0 if it wants none.
+  [[nodiscard]] virtual Index lead_rows() const { return 0; }
 };
 
 }  // namespace qkiln::kernels

@@ -3,30 +3,28 @@
 #include <cstring>
 
 #include "kernels/output/values.h"
+#include "kernels/wrapper.h"
 
 namespace qkiln::kernels {
 namespace {
 
-class DynamicPadding final : public ConvolutionKernel {
+class DynamicPadding final : public KernelWrapper {
  public:
   DynamicPadding(std::unique_ptr<ConvolutionKernel> kernel, const Filter& filter, const isa::Target& target)
-      : ConvolutionKernel(target.name, kernel->kind(), kernel->work()),
-        kernel_(std::move(kernel)),
+      : KernelWrapper(target.name, std::move(kernel)),
         bytes_(round_up(OutputValues::padding_bytes(filter), cache_line)) {}
 
-  Index scratch_bytes() const override { return bytes_ + kernel_->scratch_bytes(); }
-  std::unique_ptr<Prepared<QuantizationValues>> make_values() const override { return kernel_->make_values(); }
+  Index scratch_bytes() const override { return bytes_ + inner().scratch_bytes(); }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     std::memset(call.scratch, call.source.zero_point, bytes_);
     ConvolutionCall padded = call;
     padded.padding = call.scratch;
     padded.scratch += bytes_;
-    kernel_->run(padded, share);
+    inner().run(padded, share);
   }
 
  private:
-  std::unique_ptr<ConvolutionKernel> kernel_;
   Index bytes_;
 };
 

@@ -38,7 +38,8 @@ int choose_streak_axis(const std::array<Index, 4>& extents) {
 
 }  // namespace
 
-Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const {
+Streak Region::streak_at(const ConvolutionProblem& problem, Range images, Range numbers) const {
+  const std::array extents = extents_in(images.size());
   std::array<Index, 4> place{};
   Index rest = numbers.begin / extents[streak_axis];
   place[streak_axis] = numbers.begin % extents[streak_axis];
@@ -48,9 +49,9 @@ Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const
     rest /= extents[axis];
   }
   Streak streak{.count = std::min(numbers.size(), extents[streak_axis] - place[streak_axis]),
-                .src = place[0],
+                .src = images.begin + place[0],
                 .src_step = streak_axis == 0 ? 1 : 0,
-                .dst = place[0] * problem.dst_spacing[0],
+                .dst = (images.begin + place[0]) * problem.dst_spacing[0],
                 .dst_step = problem.dst_spacing[streak_axis]};
   for (int axis = 1; axis <= 3; ++axis) {
     const auto& [outputs, inside] = stretches[axis - 1];
@@ -64,21 +65,30 @@ Streak Region::streak_at(const ConvolutionProblem& problem, Range numbers) const
   return streak;
 }
 
-void for_each_region(const Window& window, Index batch, FunctionRef<void(const Region&)> body) {
+void for_each_region(const Window& window, Index images, FunctionRef<void(const Region&)> body) {
   for_each_stretch_of(window[0], [&](const Stretch& depth) {
     for_each_stretch_of(window[1], [&](const Stretch& height) {
       for_each_stretch_of(window[2], [&](const Stretch& width) {
-        const std::array extents{batch, depth.outputs.size(), height.outputs.size(), width.outputs.size()};
-        body({{depth, height, width}, extents, choose_streak_axis(extents)});
+        Region region{.stretches = {depth, height, width}};
+        region.streak_axis = choose_streak_axis(region.extents_in(images));
+        body(region);
       });
     });
   });
 }
 
-std::vector<Region> regions_of(const Window& window, Index batch) {
+std::vector<Region> regions_of(const Window& window, Index images) {
   std::vector<Region> regions;
-  for_each_region(window, batch, [&](const Region& region) { regions.push_back(region); });
+  for_each_region(window, images, [&](const Region& region) { regions.push_back(region); });
   return regions;
+}
+
+Bunches::Bunches(const ConvolutionProblem& problem, const isa::Target& target) : batch_(problem.batch) {
+  const Filter& filter = problem.filter;
+  const Index fitting = target.of_l2(target.tuning.bunch_l2_share) / filter.inputs() / filter.window.input_pixels();
+  // From L3, reading the batch again costs less than starting each region again.
+  images_ = problem.tensor_bytes() > real(target.tuning.near_bytes) ? even_block(batch_, fitting) : batch_;
+  pixels_ = images_ * filter.window.output_pixels();
 }
 
 Census::Census(const Window& window) {

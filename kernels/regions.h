@@ -5,8 +5,9 @@
 // | Term    | Meaning |
 // |---------|---------|
 // | stretch | Neighbouring outputs along one axis that have the same taps inside the image |
-// | region  | A stretch of each axis, in all images |
-// | streak  | Outputs of a region that lie at a constant pitch: along one of its axes, or along the batch |
+// | bunch   | Neighbouring images whose source stays in L2, or all if the tensors stay in L3 |
+// | region  | A stretch of each axis, in all images of a bunch |
+// | streak  | Outputs of a region that lie at a constant pitch: along one of its axes, or from image to image |
 //
 // Three taps with a dilation of 3, and as much padding, make three stretches of five pixels:
 //
@@ -19,6 +20,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "isa/target.h"
 #include "kernels/convolution.h"
 
 namespace qkiln::kernels {
@@ -42,10 +44,14 @@ struct Streak {
 
 struct Region {
   std::array<Stretch, 3> stretches{};
-  std::array<Index, 4> extents{};  ///< The batch, and the outputs of each stretch.
-  int streak_axis = 3;
+  int streak_axis = 3;  ///< Of its extents.
 
-  [[nodiscard]] Index pixels() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+  [[nodiscard]] std::array<Index, 4> extents_in(Index images) const {
+    return {images, stretches[0].outputs.size(), stretches[1].outputs.size(), stretches[2].outputs.size()};
+  }
+  [[nodiscard]] Index pixels_in(Index images) const {
+    return images * stretches[0].outputs.size() * stretches[1].outputs.size() * stretches[2].outputs.size();
+  }
   /// Those inside the image.
   [[nodiscard]] Index taps() const {
     return stretches[0].taps.size() * stretches[1].taps.size() * stretches[2].taps.size();
@@ -65,19 +71,48 @@ struct Region {
     }
   }
   /// The longest streak that starts at the first of these pixels, which are numbered streak by streak.
-  [[nodiscard]] Streak streak_at(const ConvolutionProblem& problem, Range numbers) const;
+  [[nodiscard]] Streak streak_at(const ConvolutionProblem& problem, Range images, Range numbers) const;
 };
 
 /// Along each axis there are at most twice as many as it has taps, plus one.
-void for_each_region(const Window& window, Index batch, FunctionRef<void(const Region&)> body);
-[[nodiscard]] std::vector<Region> regions_of(const Window& window, Index batch);
+void for_each_region(const Window& window, Index images, FunctionRef<void(const Region&)> body);
+[[nodiscard]] std::vector<Region> regions_of(const Window& window, Index images);
 
-/// Where all pixels are numbered region by region: calls `body(region, pixels)` for each region that has some of these,
-/// with the pixels counted from its first.
-void for_each_region_in(const auto& regions, Range numbers, const auto& body) {
+/// Some outputs of one bunch, whose pixels are numbered region by region.
+struct Portion {
+  Range images{};  ///< All of the bunch's.
+  Range pixels{};
+};
+
+/// Each region of a whole batch would read it from memory again. So the pixels are numbered bunch by bunch.
+class Bunches {
+ public:
+  Bunches() = default;
+  Bunches(const ConvolutionProblem& problem, const isa::Target& target);
+
+  /// These two are for each bunch but the last, which may be smaller.
+  [[nodiscard]] Index images() const { return images_; }
+  [[nodiscard]] Index pixels() const { return pixels_; }
+
+  /// Calls `body(portion)` for each bunch that has some of these pixels.
+  void for_each(Range numbers, const auto& body) const {
+    for_each_stretch(numbers, pixels_, [&](Index bunch, Range own) {
+      body(Portion{.images = {bunch * images_, std::min((bunch + 1) * images_, batch_)}, .pixels = own});
+    });
+  }
+
+ private:
+  Index batch_ = 1;
+  Index images_ = 1;
+  Index pixels_ = 1;
+};
+
+/// Calls `body(region, pixels)` for each region that has some of the portion, with the pixels counted from its first.
+void for_each_region_in(const auto& regions, const Portion& portion, const auto& body) {
+  Range numbers = portion.pixels;
   for (const auto& region : regions) {
     if (numbers.end <= 0) return;
-    const Index all = region.pixels();
+    const Index all = region.pixels_in(portion.images.size());
     if (numbers.begin < all) body(region, Range{std::max<Index>(numbers.begin, 0), std::min(numbers.end, all)});
     numbers = {numbers.begin - all, numbers.end - all};
   }

@@ -12,6 +12,7 @@
 #include "kernels/direct/driver.h"
 #include "kernels/dynamic_padding.h"
 #include "kernels/elementwise/driver.h"
+#include "kernels/lookahead/driver.h"
 #include "kernels/normalization/driver.h"
 #include "kernels/pooling/channel_sums.h"
 #include "kernels/pooling/driver.h"
@@ -157,7 +158,8 @@ class Factory final : public KernelFactory {
       isa::SharedCode code = code_for(plan.spec, report);
       return make_kernel(std::move(plan), packed.block.view(), target_, std::move(code));
     };
-    return with_dynamic_padding(std::visit(make_for, packed.choice.format), problem, target_);
+    auto kernel = with_lookahead(std::visit(make_for, packed.choice.format), problem, target_);
+    return with_dynamic_padding(std::move(kernel), problem, target_);
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make_unpacked(const kernels::ConvolutionProblem& problem,

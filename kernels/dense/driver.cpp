@@ -25,6 +25,7 @@ class Driver final : public ConvolutionKernel {
         passes_(filter_, format_, target, weights, plan_.panels_per_pass) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
+  Index lead_rows() const override { return work_per_row_ > 1 ? plan_.box.columns : plan_.box.slices * plan_.box.rows; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
     return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, filter_.group_outputs);
@@ -93,7 +94,8 @@ class Driver final : public ConvolutionKernel {
     product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
                                          .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
-                                         .residual_pitch = problem.residual_pitch * problem.dst_spacing[3]};
+                                         .residual_pitch = problem.residual_pitch * problem.dst_spacing[3],
+                                         .lookahead = call.lookahead};
     passes_.for_each(group, panels, [&](const product::Pass& pass) {
       arguments.panels = pass.panels.size();
       arguments.weights = product::panel_in(weights_, pass.panels.begin);

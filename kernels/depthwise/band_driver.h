@@ -14,6 +14,7 @@ class BandDriver : public ConvolutionKernel {
   BandDriver(Plan plan, const PackedView& weights, const isa::Target& target, isa::SharedCode code);
 
   [[nodiscard]] Index scratch_bytes() const final { return plan_.scratch_bytes; }
+  [[nodiscard]] Index lead_rows() const final { return plan_.lead_rows; }
 
   [[nodiscard]] std::unique_ptr<Prepared<QuantizationValues>> make_values() const final;
 
@@ -71,7 +72,8 @@ class BandDriver : public ConvolutionKernel {
             .weights = &weights_.bytes[vector * format_.band_size() * target_.vector_bytes],
             .src_zero_point = zero_point,
             .padding_cell = each_element * static_cast<std::uint32_t>(zero_point),
-            .stage = OutputValues::of(call).arguments(call, vector)};
+            .stage = OutputValues::of(call).arguments(call, vector),
+            .lookahead = call.lookahead};
   }
 
   PackedView weights_;

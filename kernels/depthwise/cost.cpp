@@ -50,7 +50,7 @@ double share_of_steps_taken(const Format& format, Window window) {
       for (Index plane = planes.begin; plane < planes.end; ++plane) {
         const Index sweep = format.sweep_of(format.row_of(window, plane, line));
         if (std::exchange(counted, sweep) == sweep) continue;
-        steps += real(region.pixels()) * real(format.shape_of(sweep).steps);
+        steps += real(region.pixels_in(1)) * real(format.shape_of(sweep).steps);
       }
     }
   });

@@ -17,19 +17,22 @@ class CroppedDriver final : public BandDriver {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     Calls calls = calls_for(call, share.panels);
-    for_each_region_in(plan_.regions, share.rows,
-                       [&](const Region& region, Range pixels) { run_region(call, calls, region, pixels); });
+    plan_.bunches.for_each(share.rows, [&](const Portion& portion) {
+      for_each_region_in(plan_.regions, portion, [&](const Region& region, Range pixels) {
+        run_region(call, calls, region, portion.images, pixels);
+      });
+    });
   }
 
  private:
-  void run_region(const ConvolutionCall& call, Calls& calls, const Region& region, Range pixels) const {
+  void run_region(const ConvolutionCall& call, Calls& calls, const Region& region, Range images, Range pixels) const {
     // Each band passes over a streak, and the next may need the same cache lines.
     constexpr Index longest_streak = 128;
     const std::span<ListedCell> in_image = list_cells(call, calls, region);
     const Index pitch = plan_.problem.src_pitch;
     for (Index last_src = 0; pixels.size() > 0;) {
       const Streak streak =
-          region.streak_at(plan_.problem, {pixels.begin, std::min(pixels.end, pixels.begin + longest_streak)});
+          region.streak_at(plan_.problem, images, {pixels.begin, std::min(pixels.end, pixels.begin + longest_streak)});
       for (ListedCell& cell : in_image) {
         for (ListedCell::Pixel& pixel : cell.pixels) {
           if (pixel.pitch == 0) continue;

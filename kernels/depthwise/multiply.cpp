@@ -28,6 +28,7 @@ void Band::add_skipped(const Tile& sums, const Address& weight_sums) const {
 }
 
 void Band::finish(const Tile& sums, const Address& next_dst, const Address& next_residual) const {
+  emit_lookahead(emit, emit.argument(&Arguments::lookahead), has_residual(), sums.pixels() * sums.channels());
   const auto dst_pointer = emit.scalar(next_dst);
   const auto residual_pointer = has_residual() ? emit.scalar(next_residual) : emit.scalar();
   const PixelAt dst_at = walk_pixels(emit, dst_pointer, emit.argument(&Arguments::dst_pitch));

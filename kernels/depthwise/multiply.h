@@ -7,6 +7,7 @@
 #include "kernels/depthwise/line_cost.h"
 #include "kernels/depthwise/unpadded_ends.h"
 #include "kernels/depthwise/walk.h"
+#include "kernels/lookahead/streams.h"
 #include "kernels/output/stage.h"
 
 namespace qkiln::kernels::depthwise {
@@ -65,6 +66,7 @@ struct MultiplyArguments {
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
   StageArguments stage{};
+  Lookahead* lookahead = nullptr;
 
   // For `Schedule::tiles`.
   const Entry* table = nullptr;         ///< At the line's first row.

@@ -93,6 +93,15 @@ void describe_source(Plan& plan, const isa::Target& target) {
   plan.image_pitch = window.input_pixels() * pitch;
 }
 
+/// `boxes_abreast` share the same lines.
+Index lead_rows(const Plan& plan, Index boxes_abreast) {
+  const auto& [planes, lines, columns] = plan.axes;
+  // Strands, planes and upright lines each cross the whole image.
+  if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.axes[2] != 2)
+    return plan.work.rows / plan.problem.batch;
+  return boxes_abreast > 1 ? boxes_abreast * plan.work.tile_rows : 1;
+}
+
 /// Takes the spec's tile as the widest that fits.
 void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
@@ -130,10 +139,9 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   plan.work = plan.boxes.in_slices(work);
 
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
-  const double image_bytes =
-      real(filter.window.input_pixels()) * real(filter.inputs()) +
-      real(filter.window.output_pixels()) * real(filter.outputs() * size_of(problem.output.type));
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && real(problem.batch) * image_bytes > real(tuning.near_bytes);
+  const double bytes = problem.tensor_bytes();
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && bytes > real(tuning.near_bytes);
+  if (bytes > real(tuning.far_bytes)) plan.lead_rows = lead_rows(plan, ceil_div(along_strand, box_along_strand));
 }
 
 }  // namespace
@@ -154,7 +162,9 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   if (const std::optional<Work> work = estimate_cropped(format, filter, problem.batch, by_lines, target)) {
     plan.spec.bands.schedule = Schedule::cropped;
     plan.work = *work;
-    plan.regions = regions_of(filter.window, problem.batch);
+    plan.bunches = Bunches(problem, target);
+    plan.lead_rows = plan.bunches.pixels();
+    plan.regions = regions_of(filter.window, plan.bunches.images());
     plan.scratch_bytes = format.cell_count() * Index{sizeof(ListedCell)};
   } else {
     plan_lines(plan, by_lines, target);

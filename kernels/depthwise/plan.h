@@ -37,10 +37,12 @@ struct Plan {
   /// planes read much the same source.
   SlicedBoxes boxes{};
   Work work{};  ///< The lines of the boxes, by the format's panels.
+  Index lead_rows = 0;
   /// It follows the height and the batch, and so stays out of the spec.
   bool fetches_ahead = false;
   /// For `Schedule::cropped`, in place of the boxes and the table. The rows of the work are their pixels.
   std::vector<Region> regions{};
+  Bunches bunches{};
 
   /// For `Schedule::rolling`, the boxes count so many even shares of a strand in place of its columns.
   int strand_shares = 1;

@@ -59,13 +59,15 @@ class RollingGenerator {
     emit_.if_none(walker_.state(), spec_.walk.row_bits(), [&] {
       emit_.consume(walker_.state(), round * Walk::one_output, [&] {
         for (int done = 0; done < round; done += turn_outputs_) {
-          emit_turn({.has_all_rows = true}, renames ? Sets::renamed : Sets::moved);
+          emit_turn({.has_all_rows = true}, renames ? Sets::renamed : Sets::moved, done == 0 ? round : 0);
         }
       });
     });
-    emit_.consume(walker_.state(), turn_outputs_ * Walk::one_output, [&] { emit_turn({}, Sets::moved); });
-    for (Index left = spec_.walk.closing_outputs; left > 0; left -= turn_outputs_) {
-      emit_turn({.outputs_left = left}, Sets::renamed);
+    emit_.consume(walker_.state(), turn_outputs_ * Walk::one_output,
+                  [&] { emit_turn({}, Sets::moved, turn_outputs_); });
+    const int closing = spec_.walk.closing_outputs;
+    for (int left = closing; left > 0; left -= turn_outputs_) {
+      emit_turn({.outputs_left = left}, Sets::renamed, left == closing ? closing : 0);
     }
   }
 
@@ -99,13 +101,14 @@ class RollingGenerator {
     }
   }
 
-  void emit_turn(const LinePlace& place, Sets handling) {
+  /// Looking ahead loads scalars, so one turn does it for several: for `looked_for` outputs.
+  void emit_turn(const LinePlace& place, Sets handling, int looked_for) {
     const Index outputs = std::min<Index>(turn_outputs_, place.outputs_left);
     const Index columns = outputs * spec_.stride;
     band_.for_each_of(bands_, [&](int band) {
       sets_.begin_turn(band);
       emit_columns(band, {halo_, halo_ + columns}, place);
-      if (band == 0 && first_vector_ == 0) fetch_ahead(columns);
+      if (band == 0) fetch_ahead(columns, looked_for);
       for (Index output = 0; output < outputs; ++output) {
         outlet_.put(sets_.of(band, output), band);
         if (band + 1 == bands_) outlet_.advance();
@@ -115,16 +118,33 @@ class RollingGenerator {
     walker_.renumber(columns);
   }
 
-  /// Asks for what the next line will read at so many columns that come next.
-  void fetch_ahead(Index columns) const {
-    if (spec_.rows_ahead[0] == 0) return;
-    emit_.if_any(walker_.state(), Walk::fetch_bit, [&] {
+  /// Asks for what the next line will read at so many columns that come next, and looks ahead for so many outputs.
+  void fetch_ahead(Index columns, int outputs) const {
+    if (first_vector_ > 0 || spec_.rows_ahead[0] == 0) {
+      look_ahead(outputs);
+      return;
+    }
+    // One branch skips both.
+    emit_.if_any(walker_.state(), Walk::fetch_bit | Walk::lookahead_bit, [&] {
+      look_ahead(outputs);
       const auto pointer = emit_.scalar();
       for (const int row : spec_.rows_ahead) {
         for (Index column = 0; row > 0 && column < columns; ++column) {
           emit_.prefetch(at(walker_.point(pointer, row, halo_ + columns + column)));
         }
       }
+    });
+  }
+
+  void look_ahead(int outputs) const {
+    if (outputs == 0) return;
+    const int channels = std::min(end_vector_ * emit_.lanes(), spec_.band.channels) - first_vector_ * emit_.lanes();
+    emit_.if_any(walker_.state(), Walk::lookahead_bit, [&] {
+      const std::array borrowed{walker_.state(), walker_.padding()};
+      emit_.preserving(borrowed, [&] {
+        emit_.load(borrowed[0], emit_.argument(&Arguments::lookahead));
+        emit_lookahead(emit_, borrowed[0], borrowed[1], band_.has_residual(), outputs * bands_ * channels);
+      });
     });
   }
 

@@ -33,6 +33,7 @@ class RollingDriver final : public BandDriver {
     const Index first_column = strand + columns.begin * spacing;
 
     const Index state = (columns.size() - walk_.closing_outputs) * Walk::one_output |
+                        (call.lookahead != nullptr ? Walk::lookahead_bit : 0) |
                         margin_bits(call, first_column, strand + (columns.end - 1) * spacing);
     const std::uint32_t planes_outside = outside(0, planes.begin, 1, 1);
     const Entry start = reinterpret_cast<Entry>(call.src) + image * plan_.image_pitch +

@@ -13,8 +13,9 @@
 //
 // Scalar registers are short, so one holds the whole *state*:
 //
-//     bits    0 ...     then ...         then ...                    26             27 ...
-//             rows      margin before    margin after, last first    fetch ahead    outputs that the loop has left
+//     bits    0 ...   then ...        then ...                   25           26                27 ...
+//             rows    margin before   margin after, last first   look ahead   fetch next line   outputs left in the
+//             loop
 
 #include <algorithm>
 #include <compare>
@@ -26,8 +27,9 @@
 namespace qkiln::kernels::depthwise {
 
 struct Walk {
-  static constexpr int flag_bits = 26;
-  static constexpr std::uint32_t fetch_bit = 1U << flag_bits;
+  static constexpr int flag_bits = 25;
+  static constexpr std::uint32_t lookahead_bit = 1U << flag_bits;
+  static constexpr std::uint32_t fetch_bit = 2 * lookahead_bit;
   static constexpr int one_output = 2 * fetch_bit;
 
   int rows = 1;

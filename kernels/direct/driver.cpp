@@ -27,21 +27,19 @@ class Driver final : public ConvolutionKernel {
         tail_(panel_of(Spec::multiply_tail, plan_.spec.tail_channels)) {}
 
   Index scratch_bytes() const override { return plan_.box_pixels * Index{sizeof(ListedPixel)}; }
+  Index lead_rows() const override { return plan_.lead_rows; }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
     return std::make_unique<OutputValues>(problem_, target_, weights_.sums, problem_.filter.group_outputs);
   }
 
   void run(const ConvolutionCall& call, const Share& share) const override {
-    const Index step = even_block(share.rows.size(), plan_.box_pixels);
-    for (Index first = share.rows.begin; first < share.rows.end; first += step) {
-      const Range box{first, std::min(first + step, share.rows.end)};
-      list(call, box);
-      const Index steps = plan_.spec.fetches_ahead ? steps_of(box) : 0;
-      for_each_stretch(share.panels, group_panels_, [&](Index group, Range panels) {
-        passes_.for_each(group, panels, [&](const product::Pass& pass) { multiply(call, box, group, pass, steps); });
-      });
-    }
+    plan_.bunches.for_each(share.rows, [&](const Portion& portion) {
+      const Index step = even_block(portion.pixels.size(), plan_.box_pixels);
+      for (Index first = portion.pixels.begin; first < portion.pixels.end; first += step) {
+        run_box(call, {portion.images, {first, std::min(first + step, portion.pixels.end)}}, share.panels);
+      }
+    });
   }
 
  private:
@@ -58,14 +56,22 @@ class Driver final : public ConvolutionKernel {
             {format_, target_, channels}};
   }
 
-  void list(const ConvolutionCall& call, Range box) const {
+  void run_box(const ConvolutionCall& call, const Portion& box, Range all_panels) const {
+    list(call, box);
+    const Index steps = plan_.spec.fetches_ahead ? steps_of(box) : 0;
+    for_each_stretch(all_panels, group_panels_, [&](Index group, Range panels) {
+      passes_.for_each(group, panels, [&](const product::Pass& pass) { multiply(call, box, group, pass, steps); });
+    });
+  }
+
+  void list(const ConvolutionCall& call, const Portion& box) const {
     auto* next = array_at<ListedPixel>(call.scratch);
     const Index src_pitch = problem_.src_pitch;
     const Index dst_pitch = problem_.dst_pitch;
     const Index residual_pitch = problem_.residual_pitch;
     for_each_region_in(plan_.regions, box, [&](const Region& region, Range pixels) {
       while (pixels.size() > 0) {
-        const Streak streak = region.streak_at(problem_, pixels);
+        const Streak streak = region.streak_at(problem_, box.images, pixels);
         for (Index pixel = 0; pixel < streak.count; ++pixel) {
           const Index output = streak.dst + pixel * streak.dst_step;
           *next++ = {call.src + (streak.src + pixel * streak.src_step) * src_pitch, call.dst + output * dst_pitch,
@@ -77,7 +83,7 @@ class Driver final : public ConvolutionKernel {
   }
 
   /// That a panel takes, and at least 1.
-  [[nodiscard]] Index steps_of(Range box) const {
+  [[nodiscard]] Index steps_of(const Portion& box) const {
     Index taps = 0;
     for_each_region_in(plan_.regions, box, [&](const Region& region, Range pixels) {
       taps += ceil_div(pixels.size(), std::max(whole_.tile_pixels, tail_.tile_pixels)) * region.taps();
@@ -85,14 +91,16 @@ class Driver final : public ConvolutionKernel {
     return std::max<Index>(taps * format_.steps_per_run(), 1);
   }
 
-  void multiply(const ConvolutionCall& call, Range box, Index group, const product::Pass& pass, Index steps) const {
+  void multiply(const ConvolutionCall& call, const Portion& box, Index group, const product::Pass& pass,
+                Index steps) const {
     const Panel& panel = pass.is_tail ? tail_ : whole_;
     Arguments arguments{.pixels = array_at<ListedPixel>(call.scratch),
                         .src_offset = group * problem_.filter.group_inputs,
                         .dst_offset = pass.channel * size_of(problem_.output.type),
                         .panel = product::panel_in(weights_, pass.panels.begin),
                         .src_zero_point = OutputValues::src_zero_point(call),
-                        .stage = OutputValues::of(call).arguments(call, pass.vector)};
+                        .stage = OutputValues::of(call).arguments(call, pass.vector),
+                        .lookahead = call.lookahead};
     const bool fetches_ahead = plan_.spec.fetches_ahead;
     if (fetches_ahead) arguments.ahead = passes_.aim(pass, plan_.panel_bytes, steps);
     for_each_region_in(plan_.regions, box, [&](const WalkedRegion& region, Range pixels) {

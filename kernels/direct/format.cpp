@@ -37,13 +37,13 @@ double tap_cycles(const Format& format, const isa::Target& target, int pixels, i
   return std::max({steps * sums * step, steps * (pixels + vectors) * tuning.load_cycles + staging, streaming});
 }
 
-double panel_cycles(const Format& format, const Region& region, const isa::Target& target, int channels) {
+double panel_cycles(const Format& format, const Region& region, Index pixels, const isa::Target& target, int channels) {
   if (channels == 0) return 0;
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::DirectTuning& tuning = target.tuning.direct;
   const double output = cycles.output + (format.has_long_steps() ? tuning.adding_up_cycles : 0);
-  double all = real(region.pixels() * ceil_div(channels, target.lanes())) * output;
-  for (const auto& [height, count] : cut_into_tiles(region.pixels(), tile_pixels(format, target, channels))) {
+  double all = real(pixels * ceil_div(channels, target.lanes())) * output;
+  for (const auto& [height, count] : cut_into_tiles(pixels, tile_pixels(format, target, channels))) {
     if (count == 0) continue;
     const double taps = real(region.taps()) * tap_cycles(format, target, static_cast<int>(height), channels);
     all += tuning.start_calls * cycles.call + real(count) * (tuning.tile_cycles + taps);
@@ -89,8 +89,9 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const auto tail = static_cast<int>(filter.group_outputs % whole);
   double group_cycles = 0;
   for_each_region(filter.window, batch, [&](const Region& region) {
-    group_cycles += real(filter.group_outputs / whole) * panel_cycles(format, region, target, whole) +
-                    panel_cycles(format, region, target, tail);
+    const Index own_pixels = region.pixels_in(batch);
+    group_cycles += real(filter.group_outputs / whole) * panel_cycles(format, region, own_pixels, target, whole) +
+                    panel_cycles(format, region, own_pixels, target, tail);
   });
   const Index pixels = batch * filter.window.output_pixels();
   const double group_panels = real(ceil_div(filter.group_outputs, whole));

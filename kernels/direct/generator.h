@@ -5,6 +5,7 @@
 #include <string>
 
 #include "kernels/direct/format.h"
+#include "kernels/lookahead/streams.h"
 #include "kernels/output/stage.h"
 #include "kernels/product/step.h"
 
@@ -29,6 +30,7 @@ struct Arguments {
   product::Ahead ahead{};
   std::int32_t src_zero_point = 0;
   StageArguments stage{};
+  Lookahead* lookahead = nullptr;
 };
 
 /// Everything that changes the generated code, and nothing else. Also the cache key.

@@ -49,6 +49,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                      .output = problem.output},
             .problem = problem,
             .work = estimate(format, filter, problem.batch, target),
+            .bunches = Bunches(problem, target),
             .box_pixels = choose_box_pixels(filter, target),
             .panel_bytes = regular_panel_bytes(format, target, panel_channels)};
   // The taps are counted in each call, so filters of any size share their code.
@@ -59,7 +60,10 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   // As in the dense family, only fused products outrun memory.
   plan.spec.fetches_ahead =
       target.dot == isa::Dot::fused && plan.work.panels > 1 && all_bytes > target.of_l2(tuning.regular_l2_share);
-  for_each_region(filter.window, problem.batch,
+  // Most of a large image is one region, whose boxes follow its rows.
+  const bool is_large = filter.window.input_pixels() * filter.inputs() > target.l2_bytes;
+  plan.lead_rows = is_large ? plan.box_pixels : plan.bunches.pixels();
+  for_each_region(filter.window, plan.bunches.images(),
                   [&](const Region& region) { plan.regions.push_back(walked(region, problem)); });
   return plan;
 }

@@ -18,7 +18,9 @@ struct Plan {
   ConvolutionProblem problem{};
   Work work{};
   std::vector<WalkedRegion> regions{};
+  Bunches bunches{};
   Index box_pixels = 0;
+  Index lead_rows = 0;
   Index panel_bytes = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "kernels/lookahead/streams.h"
 #include "kernels/output/stage.h"
 #include "kernels/product/step.h"
 
@@ -53,6 +54,7 @@ struct MultiplyArguments {
   const std::byte* residual = nullptr;
   Index residual_pitch = 0;
   StageArguments stage{};
+  Lookahead* lookahead = nullptr;
   const Affine* row_sources = nullptr;  ///< If the output stage scales rows.
 
   // For listed addresses, in place of the destination and the residual.

@@ -22,6 +22,10 @@ class Driver final : public ConvolutionKernel {
         whole_panels_(filter_.group_outputs / panel_channels_) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
+  /// A row of patches takes several rows of each tensor, or with a dilation some of them.
+  Index lead_rows() const override {
+    return plan_.most_patches + filter_.window[1].dilation * count_patches(filter_.window[2], patch_);
+  }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
     return std::make_unique<OutputValues>(plan_.problem, target_, weights_.sums, filter_.group_outputs);
@@ -60,7 +64,7 @@ class Driver final : public ConvolutionKernel {
         const Index end = std::min(first + pass_panels, panels.end);
         const Index whole_end = std::min(end, whole_panels_);
         const Pass pass{.whole = {first, whole_end}, .tail = {whole_end, end}};
-        multiply(box, group, group - transformed.begin, pass);
+        multiply(box, call.lookahead, group, group - transformed.begin, pass);
         transform_output(box, call, group, pass);
       }
     });
@@ -90,7 +94,7 @@ class Driver final : public ConvolutionKernel {
   }
 
   /// `place` is that of the group among those abreast.
-  void multiply(const TransformArguments& box, Index group, Index place, const Pass& pass) const {
+  void multiply(const TransformArguments& box, Lookahead* lookahead, Index group, Index place, const Pass& pass) const {
     const Index step_bytes = plan_.format.panel_vectors * target_.vector_bytes;
     const Index tiles = ceil_div(box.patch_count, plan_.tile_patches);
     product::MultiplyArguments arguments{
@@ -110,6 +114,8 @@ class Driver final : public ConvolutionKernel {
         }
         code_->call(entry, arguments);
       };
+      // The product takes each position for an output, and a patch has fewer.
+      arguments.lookahead = position < patch_.side * patch_.side ? lookahead : nullptr;
       arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;
       multiply(Spec::multiply_panels, pass.whole);
       multiply(Spec::multiply_tail, pass.tail);

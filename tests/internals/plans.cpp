@@ -80,16 +80,21 @@ LayerWeights::LayerWeights(const Layer& layer)
                               layer.kernel[2] * layer.group_inputs, layer.group_inputs},
               .zero_points = {&zero_point_, 1}}) {}
 
+kernels::ConvolutionProblem problem_of(const Layer& layer) {
+  const kernels::Filter filter = filter_of(layer);
+  return {.filter = filter,
+          .batch = layer.batch,
+          .src_type = layer.src_type,
+          .output = layer.output,
+          .src_pitch = filter.inputs(),
+          .dst_pitch = filter.outputs() * size_of(layer.output.type),
+          .residual_pitch = filter.outputs(),
+          .dst_spacing = filter.window.adjacent_outputs()};
+}
+
 std::vector<LayerPlan> plans_for(const Layer& layer, const isa::Target& target, const Layer* packed_for) {
   const LayerWeights weights(packed_for != nullptr ? *packed_for : layer);
-  const kernels::Filter filter = filter_of(layer);
-  const kernels::ConvolutionProblem problem{.filter = filter,
-                                            .batch = layer.batch,
-                                            .src_type = layer.src_type,
-                                            .output = layer.output,
-                                            .src_pitch = filter.inputs(),
-                                            .dst_pitch = filter.outputs() * size_of(layer.output.type),
-                                            .dst_spacing = filter.window.adjacent_outputs()};
+  const kernels::ConvolutionProblem problem = problem_of(layer);
   std::vector<LayerPlan> plans;
   const kernels::Choice choice = kernels::choose_family(weights.reader, target);
   const auto add = [&]<class Format>(const kernels::Offer<Format>& offer) {

@@ -41,6 +41,8 @@ struct Layer {
 };
 
 std::string to_string(const Layer& layer);
+/// On tensors without gaps.
+kernels::ConvolutionProblem problem_of(const Layer& layer);
 
 /// A layer's seeded weights. The reader points into it.
 class LayerWeights {

@@ -4,7 +4,9 @@
 
 #include <set>
 
+#include "plans.h"
 #include "support/random.h"
+#include "support/targets.h"
 
 namespace qkiln::testing {
 namespace {
@@ -53,6 +55,23 @@ TEST(Regions, EndExactlyWhereTheTapsInTheImageChange) {
     ASSERT_EQ(census.regions, real(std::ssize(regions)));
     ASSERT_EQ(census.products, real(products));
   }
+}
+
+TEST(Regions, BunchesStayInTheCacheAndCoverTheBatch) {
+  const isa::Target& target = target_of(Isa::avx2).target;
+  const Layer layer{.group_inputs = 1024, .batch = 301, .image = {1, 7, 7}};
+  const kernels::Bunches bunches(problem_of(layer), target);
+  EXPECT_GT(bunches.images(), 1);
+  EXPECT_LT(bunches.images() * 49 * 1024, target.l2_bytes);
+  Index image = 0;
+  bunches.for_each({0, layer.batch * 49}, [&](const kernels::Portion& portion) {
+    EXPECT_EQ(portion.images.begin, image);
+    EXPECT_EQ(portion.pixels.size(), portion.images.size() * 49);
+    image = portion.images.end;
+  });
+  EXPECT_EQ(image, layer.batch);
+  EXPECT_EQ(kernels::Bunches(problem_of({.group_inputs = 1024, .batch = 101, .image = {1, 7, 7}}), target).images(),
+            101);
 }
 
 }  // namespace

@@ -119,6 +119,15 @@ TEST_P(EachTarget, AFlagChoosesOneOfTwoBodies) {
   EXPECT_EQ(run(target_, 5, program), (Tallies{0, 1}));
 }
 
+TEST_P(EachTarget, AllBitsOfARegisterCountAgainstZero) {
+  const Program program = [](Emitter& emit, Scalar tallies, const isa::Address& value) {
+    const auto loaded = emit.scalar(value);
+    emit.if_not_zero(loaded, [&] { tally(emit, at(tallies)); });
+  };
+  EXPECT_EQ(run(target_, Index{1} << 40, program), Tallies{1});
+  EXPECT_EQ(run(target_, 0, program), Tallies{});
+}
+
 TEST_P(EachTarget, SumsMultiplesOfRegisters) {
   for (Index times = 0; times < 20; ++times) {
     const Program program = [&](Emitter& emit, Scalar tallies, const isa::Address& value) {

@@ -86,7 +86,7 @@ const std::vector<NamedTarget>& crossed_targets() {
         isa::Target& target = add(join({"caches of ", l1, " and ", l2, " bytes"}));
         target.l1_bytes = l1;
         target.l2_bytes = l2;
-        target.tuning.near_bytes = target.tuning.depthwise.near_bytes = l2;
+        target.tuning.near_bytes = target.tuning.depthwise.near_bytes = target.tuning.depthwise.far_bytes = l2;
       }
       all.push_back(avoiding_long_steps(preferring_direct(plain)));
       all.push_back(preferring_long_steps(plain));
