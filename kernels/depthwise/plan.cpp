@@ -30,13 +30,15 @@ std::uint32_t tile_widths(const CompactAxis& columns, int tile) {
 }
 
 /// Those of the last plane, since the planes before it have been read for other outputs.
-std::array<int, 2> rows_ahead(const CompactAxis& planes, const CompactAxis& lines) {
+std::array<int, 2> rows_ahead(const CompactAxis& planes, const CompactAxis& lines, Schedule schedule) {
   constexpr Index most_rows = 64;
+  const Index taps = lines.window.kernel;
+  const Index count = std::min(lines.window.stride, lines.stride);
   std::array<int, 2> rows{};
-  if (planes.window.kernel * lines.window.kernel > most_rows || lines.stride > std::ssize(rows)) return rows;
-  for (Index row = 0; row < lines.stride; ++row) {
-    rows[row] = static_cast<int>((lines.window.kernel + row + 1) * planes.window.kernel - 1);
-  }
+  if (planes.window.kernel * taps > most_rows || count > std::ssize(rows)) return rows;
+  // With a dilation, a table has rows of its own for each line, of which the last are new. A walk takes a further tap.
+  const Index first = schedule == Schedule::tiles ? taps + lines.stride - count : taps;
+  for (Index row = 0; row < count; ++row) rows[row] = static_cast<int>((first + row + 1) * planes.window.kernel - 1);
   return rows;
 }
 
@@ -93,13 +95,13 @@ void describe_source(Plan& plan, const isa::Target& target) {
   plan.image_pitch = window.input_pixels() * pitch;
 }
 
-/// `boxes_abreast` share the same lines.
-Index lead_rows(const Plan& plan, Index boxes_abreast) {
+Index lead_rows(const Plan& plan, bool cuts_lines) {
   const auto& [planes, lines, columns] = plan.axes;
   // Strands, planes and upright lines each cross the whole image.
   if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.axes[2] != 2)
     return plan.work.rows / plan.problem.batch;
-  return boxes_abreast > 1 ? boxes_abreast * plan.work.tile_rows : 1;
+  // A row of boxes would leave L2 before its turn, and the hardware follows such long lines by itself.
+  return cuts_lines && plan.work.tile_rows > 1 ? 0 : 1;
 }
 
 /// Takes the spec's tile as the widest that fits.
@@ -138,10 +140,12 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
                            {1, even_block(lines.window.output, most_lines), box_along_strand, 1}, 1);
   plan.work = plan.boxes.in_slices(work);
 
-  if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines);
+  if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines, spec.schedule);
   const double bytes = problem.tensor_bytes();
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && bytes > real(tuning.near_bytes);
-  if (bytes > real(tuning.far_bytes)) plan.lead_rows = lead_rows(plan, ceil_div(along_strand, box_along_strand));
+  // A dilated filter's new row may be needed only some lines later, so from L3 it would be fetched in vain.
+  const Index near_bytes = lines.stride > lines.window.stride ? target.tuning.near_bytes : tuning.near_bytes;
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && bytes > real(near_bytes);
+  if (bytes > real(tuning.far_bytes)) plan.lead_rows = lead_rows(plan, box_along_strand < along_strand);
 }
 
 }  // namespace

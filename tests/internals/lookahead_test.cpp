@@ -115,6 +115,17 @@ TEST(Lookahead, FetchesNoTensorThatIsMostlySkipped) {
   EXPECT_EQ(fetched(problem_of(strided)), (std::array{false, true, false}));
 }
 
+TEST(Lookahead, DilatedDepthwiseFiltersFetchRowsBeyondTheCaches) {
+  for (const NamedTarget& named : all_instruction_sets()) {
+    for (const Index batch : {1, 64}) {
+      const Layer layer{.groups = 64, .kernel = {1, 3, 3}, .dilation = 2, .batch = batch, .image = {1, 64, 64}};
+      const auto offer = kernels::depthwise::choose_format(LayerWeights(layer).reader, named.target);
+      EXPECT_EQ(make_plan(problem_of(layer), offer.format.value(), named.target).fetches_ahead, batch > 1)
+          << named.name;
+    }
+  }
+}
+
 struct Pace {
   std::string kind;
   std::array<Index, 3> bytes;  ///< That each stream has moved by.

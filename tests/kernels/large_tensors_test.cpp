@@ -36,6 +36,17 @@ TEST(LargeTensors, DepthwiseLinesOfEveryOrder) {
   expect_match_beyond_caches(batched(depthwise(70, {17, 5}, {7, 1}), 7));
 }
 
+TEST(LargeTensors, DilatedFiltersFetchTheirNextRows) {
+  for (const int kernel : {2, 3, 7}) {
+    for (const int stride : {1, 2}) {
+      for (const int dilation : {2, 3}) {
+        expect_match_beyond_caches(depthwise(70, {23, 31}, {kernel, kernel}, {stride, stride}, {dilation, dilation}));
+      }
+    }
+  }
+  expect_match_beyond_caches(depthwise(70, {5, 9, 19}, {3, 3, 3}, {}, {2, 2, 2}));
+}
+
 TEST(LargeTensors, TheLastBunchMayBeSmaller) {
   for (const int batch : {23, 47, 101, 257}) {
     expect_match_beyond_caches(batched(grouped(2, 32, 19, {4, 5}, {3, 3}), batch), true);
