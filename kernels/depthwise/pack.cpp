@@ -112,13 +112,11 @@ class SlicePacker {
   /// Returns the sum of each channel's weights.
   [[nodiscard]] SliceSums write(const SlicePlace place) const {
     SliceLanes totals{};
-    Index index = format_.first_sweep_index();
-    for (const Sweep& sweep : format_.sweeps) {
-      for (Index number = 0; number < sweep.count; ++number, index += format_.sweep_size(sweep)) {
-        const SliceLanes sweep_sums = write_steps(sweep, index, place);
-        place.store(index, sweep_sums);
-        for (int each = 0; each < lane_bytes; ++each) totals[each] = _mm_add_epi32(totals[each], sweep_sums[each]);
-      }
+    for (Index sweep = 0; sweep < format_.sweep_count(); ++sweep) {
+      const Index index = format_.index_of(sweep);
+      const SliceLanes sweep_sums = write_steps(format_.shape_of(sweep), index, place);
+      place.store(index, sweep_sums);
+      for (int each = 0; each < lane_bytes; ++each) totals[each] = _mm_add_epi32(totals[each], sweep_sums[each]);
     }
     return std::bit_cast<SliceSums>(totals);
   }
