@@ -76,7 +76,7 @@ class MultiplyGenerator {
     const auto weights = emit_.scalar(&Arguments::weights);
     const auto panel_dst = emit_.copy_of(dst_);
     const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage), row_sources_);
-    // Bare products may get one later.
+    // Bare products may meet a residual later.
     const bool may_have_residual = residual_ || !spec_.output;
     for_each_panel(pixels, panel_dst, [&](const Tile& sums) {
       emit_lookahead(emit_, emit_.argument(&Arguments::lookahead), may_have_residual, pixels * spec_.channels);

@@ -22,9 +22,10 @@ class Driver final : public ConvolutionKernel {
         whole_panels_(filter_.group_outputs / panel_channels_) {}
 
   Index scratch_bytes() const override { return plan_.scratch_bytes; }
-  /// A row of patches takes several rows of each tensor, or with a dilation some of them.
+  /// A row of patches covers several rows of each tensor. With a dilation, so many interleave.
   Index lead_rows() const override {
-    return plan_.most_patches + filter_.window[1].dilation * count_patches(filter_.window[2], patch_);
+    const WindowAxis& height = filter_.window[1];
+    return plan_.most_patches + std::min(height.dilation, height.output) * count_patches(filter_.window[2], patch_);
   }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {
@@ -114,7 +115,7 @@ class Driver final : public ConvolutionKernel {
         }
         code_->call(entry, arguments);
       };
-      // The product takes each position for an output, and a patch has fewer.
+      // The product counts an output for each position, but a patch has fewer outputs.
       arguments.lookahead = position < patch_.side * patch_.side ? lookahead : nullptr;
       arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;
       multiply(Spec::multiply_panels, pass.whole);
