@@ -64,7 +64,7 @@ struct Convolution::State {
 
   void check(const Extras& extras) const {
     const kernels::OutputSpec& output = valid.problem.output;
-    require((extras.residual == nullptr) == (output.residual == kernels::ResidualRole::none),
+    require((extras.residual != nullptr) == output.has_residual(),
             {engine::convolution_subject, extras.residual == nullptr
                                               ? "it was planned with a residual, but none is given"
                                               : "a residual is given, but it was planned without one"});

@@ -67,6 +67,8 @@ struct OutputSpec {
   bool scales_rows = false;  ///< For `Rescale::dynamic`: whether each pixel has a scale and a zero point of its own.
 
   auto operator<=>(const OutputSpec&) const = default;
+
+  [[nodiscard]] bool has_residual() const { return residual != ResidualRole::none; }
 };
 
 struct ConvolutionProblem {

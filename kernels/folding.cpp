@@ -190,7 +190,7 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fol
   const Filter& plain = problem.filter;
   const Index channels = plain.outputs();
   const bool has_gaps = problem.dst_pitch != channels * size_of(problem.output.type) ||
-                        (problem.output.residual != ResidualRole::none && problem.residual_pitch != channels) ||
+                        (problem.output.has_residual() && problem.residual_pitch != channels) ||
                         (fold.is_abreast && problem.src_pitch != channels);
   const Range columns = has_gaps ? Range{} : folded_columns(plain, fold);
 

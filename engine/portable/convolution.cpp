@@ -73,7 +73,7 @@ class PlainConvolution final : public kernels::ConvolutionKernel {
     const int element_bytes = size_of(problem_.output.type);
     for (Index o = 0; o < channels; ++o) {
       std::byte* const dst = call.dst + pixel * problem_.dst_pitch + (first + o) * element_bytes;
-      if (problem_.output.residual == kernels::ResidualRole::none) {
+      if (!problem_.output.has_residual()) {
         stage.store(sums[o], first + o, source.scale, dst);
         continue;
       }

@@ -32,7 +32,7 @@ struct Band {
   [[nodiscard]] Index offset_of(Index index, Index vector = 0) const {
     return (index * vectors() + vector) * emit.vector_bytes();
   }
-  [[nodiscard]] bool has_residual() const { return spec.output.residual != ResidualRole::none; }
+  [[nodiscard]] bool has_residual() const { return spec.output.has_residual(); }
   [[nodiscard]] Tile sums(int pixels) const {
     return {emit, pixels, spec.band.channels, spec.format.order_of(spec.band.channels, emit.target()), spec.unstored};
   }

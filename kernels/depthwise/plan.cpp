@@ -8,7 +8,7 @@ namespace qkiln::kernels::depthwise {
 namespace {
 
 /// A residual may lie in the destination, where the band before has overwritten it.
-bool stores_overlap(const OutputSpec& output) { return output.residual == ResidualRole::none; }
+bool stores_overlap(const OutputSpec& output) { return !output.has_residual(); }
 
 /// Each tile makes the cells of its halo again, so a line should have few, and no straggler of a single pixel.
 int choose_tile(const isa::DepthwiseTuning& tuning, int widest, Index width) {

@@ -13,9 +13,8 @@
 //
 // Scalar registers are short, so one holds the whole *state*:
 //
-//     bits    0 ...   then ...        then ...                   25           26                27 ...
-//             rows    margin before   margin after, last first   look ahead   fetch next line   outputs left in the
-//             loop
+//     bits    0 ...   then ...        then ...                   25          26          27 ...
+//             rows    margin before   margin after, last first   lookahead   next line   outputs that the loop has left
 
 #include <algorithm>
 #include <compare>

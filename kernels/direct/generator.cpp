@@ -75,8 +75,7 @@ class Generator {
   }
 
   void emit_tile(int pixels) {
-    const bool has_residual = spec_.output.residual != ResidualRole::none;
-    emit_lookahead(emit_, emit_.argument(&Arguments::lookahead), has_residual, pixels * channels_);
+    emit_lookahead(emit_, emit_.argument(&Arguments::lookahead), spec_.output.has_residual(), pixels * channels_);
     if (row_sums_) {
       const Tile products(emit_, pixels, 1);
       products.clear(emit_);

@@ -40,7 +40,7 @@ Passages passages_of(const ConvolutionProblem& problem, const isa::LookaheadTuni
   const double pixels = real(problem.batch) * real(problem.dst_spacing[0]);
   Passages passages{through_source(problem),
                     Passage{pixels * real(problem.dst_pitch), outputs * size_of(problem.output.type)}};
-  if (problem.output.residual != ResidualRole::none) passages[2] = {pixels * real(problem.residual_pitch), outputs};
+  if (problem.output.has_residual()) passages[2] = {pixels * real(problem.residual_pitch), outputs};
   for (Passage& passage : passages) {
     if (passage.used_bytes < tuning.least_used_share * passage.bytes) passage = {};
   }
@@ -59,11 +59,13 @@ class LookaheadDriver final : public KernelWrapper {
     const Index end = has_all_channels ? std::min(share.rows.end, work().rows - inner().lead_rows()) : 0;
     Index row = share.rows.begin;
     // Outputs that are computed twice, or in vain, move the streams too far. So each turn aims them again.
-    for (; row < end; row = std::min(row + turn_rows_, end)) {
+    while (row < end) {
+      const Range rows{row, std::min(row + turn_rows_, end)};
       Lookahead lookahead = aimed_at(row + inner().lead_rows(), call);
       ConvolutionCall turn = call;
       turn.lookahead = &lookahead;
-      inner().run(turn, {.rows = {row, std::min(row + turn_rows_, end)}, .panels = share.panels});
+      inner().run(turn, {.rows = rows, .panels = share.panels});
+      row = rows.end;
     }
     if (row < share.rows.end) inner().run(call, {.rows = {row, share.rows.end}, .panels = share.panels});
   }

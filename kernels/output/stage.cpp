@@ -36,8 +36,7 @@ void make_natural(Emitter& emit, const Tile& tile) {
 
 int OutputStage::spare_registers(const isa::Target& target, const OutputSpec& spec) {
   constexpr int for_any_step = 4;
-  return spec.residual == ResidualRole::none ? for_any_step
-                                             : std::max(for_any_step, 1 + Emitter::multiply_add_registers(target));
+  return !spec.has_residual() ? for_any_step : std::max(for_any_step, 1 + Emitter::multiply_add_registers(target));
 }
 
 OutputStage::OutputStage(Emitter& emit, const OutputSpec& spec, const isa::Address& arguments,
@@ -86,13 +85,13 @@ void OutputStage::finish(const Tile& sums, const PixelAt& dst, const PixelAt& re
     looks_up ? look_up(bundle.registers()) : narrow(bundle.registers());
     if (is_packed && is_byte(spec_.type)) {
       const Vector bytes = bundle.registers()[0];
-      if (spec_.residual == ResidualRole::none) {
+      if (!spec_.has_residual()) {
         emit_.store_partial(dst(first / per_bundle), bytes, sums.channels());
         continue;
       }
       isa::order_for_unpacking(emit_, bytes);
     }
-    if (spec_.residual != ResidualRole::none) add_residual(bundle, residual);
+    if (spec_.has_residual()) add_residual(bundle, residual);
     store(emit_, bundle, spec_.type, dst);
   }
 }

@@ -26,8 +26,7 @@ class MultiplyGenerator {
         dst_(lists_outputs() ? emit.scalar(&Arguments::outputs) : emit.scalar(&Arguments::dst)),
         fetcher_(emit, spec.streams_weights,
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt) {
-    if (output_.residual != ResidualRole::none && !lists_outputs())
-      residual_.emplace(emit.scalar(&Arguments::residual));
+    if (output_.has_residual() && !lists_outputs()) residual_.emplace(emit.scalar(&Arguments::residual));
     if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_.emplace(emit, format_, whole_tile_);
   }
