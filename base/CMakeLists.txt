@@ -1,1 +1,1 @@
-qkiln_add_layer(base SOURCES data_type.cpp pages.cpp text.cpp)
+qkiln_add_layer(base SOURCES data_type.cpp pages.cpp text.cpp HOT lists.cpp)

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <bit>
-#include <cstdint>
 #include <span>
 
 #include "base/arithmetic.h"
@@ -17,11 +14,6 @@ Value for_channel(std::span<const Value> values, Index channel, Value if_none = 
 }
 
 /// NaN if the list has one.
-inline float largest_magnitude(std::span<const float> list) {
-  // Magnitudes are ordered as their bits are, and the compiler vectorizes only a maximum of integers.
-  std::int32_t bits = 0;
-  for (const float value : list) bits = std::max(bits, std::bit_cast<std::int32_t>(value) & INT32_MAX);
-  return std::bit_cast<float>(bits);
-}
+[[nodiscard]] float largest_magnitude(std::span<const float> list);
 
 }  // namespace qkiln
