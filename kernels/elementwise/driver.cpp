@@ -20,6 +20,8 @@ struct Plan {
 
   [[nodiscard]] bool repeats_b() const { return reads_b(problem.kind) && problem.b_shape != OperandShape::tensor; }
   [[nodiscard]] bool repeats_values() const { return repeats_b() || problem.kind == ElementwiseKind::scale_shift; }
+  /// A row of one pixel reads its `b` where it lies.
+  [[nodiscard]] bool copies_b() const { return repeats_b() && (joined > 1 || problem.b_shape == OperandShape::scalar); }
   [[nodiscard]] Index image_rows() const { return ceil_div(problem.pixels, joined); }
 };
 
@@ -44,7 +46,9 @@ Plan make_plan(const ElementwiseProblem& given, const isa::Target& target) {
     const Index most = std::max<Index>(longest / problem.channels, 1);
     plan.joined = std::min({round_up(wanted, whole_vectors), most, problem.pixels});
   }
-  plan.panel_length = even_block(plan.joined * problem.channels, longest, target.vector_bytes);
+  const bool copies_values = plan.copies_b() || problem.kind == ElementwiseKind::scale_shift;
+  plan.panel_length = even_block(plan.joined * problem.channels, copies_values ? most_repeated : tuning.longest_row,
+                                 target.vector_bytes);
   return plan;
 }
 
@@ -58,12 +62,15 @@ Work work_of(const Plan& plan, const isa::Target& target) {
           .cycles_per_row = cycles.move};
 }
 
-/// Fills `row` with the values of these channels, again and again.
-template <class Value, class ValueOf>
-void repeat(std::span<Value> row, Range channels, const ValueOf& value_of) {
+/// Fills `row` with a list's values for these channels, again and again.
+template <class Value>
+void repeat(std::span<Value> row, Range channels, std::span<const Value> list, Value if_none = {}) {
+  if (list.size() <= 1) {
+    std::ranges::fill(row, for_channel(list, 0, if_none));
+    return;
+  }
   const auto period = std::min<std::size_t>(channels.size(), row.size());
-  for (std::size_t index = 0; index < period; ++index)
-    row[index] = value_of(channels.begin + static_cast<Index>(index));
+  std::copy_n(&list[channels.begin], period, row.data());
   for (std::size_t done = period; done < row.size(); done *= 2) {
     std::copy_n(row.data(), std::min(done, row.size() - done), &row[done]);
   }
@@ -94,10 +101,10 @@ class Driver final : public ElementwiseKernel {
       if (problem_.kind == ElementwiseKind::scale_shift) fill(row_values, length, channels, call.values, arguments);
       for_each_stretch(share.rows, plan_.image_rows(), [&](Index image, Range rows) {
         if (plan_.repeats_b()) {
-          const std::byte* const b = call.b + image * problem_.b_pixel_stride;
-          const Index step = problem_.b_shape == OperandShape::scalar ? 0 : 1;
-          repeat(std::span(repeated_b.data(), length), channels, [=](Index channel) { return b[channel * step]; });
-          arguments.b = repeated_b.data();
+          const std::span b(call.b + image * problem_.b_pixel_stride,
+                            problem_.b_shape == OperandShape::scalar ? 1 : problem_.channels);
+          if (plan_.copies_b()) repeat(std::span(repeated_b.data(), length), channels, b);
+          arguments.b = plan_.copies_b() ? repeated_b.data() : &b[first];
         }
         const Index whole_end = std::min(rows.end, problem_.pixels / plan_.joined);
         run_rows(call, arguments, image, {rows.begin, whole_end}, {first, first + length});
@@ -152,13 +159,12 @@ class Driver final : public ElementwiseKernel {
   void fill(RowValues& row, Index length, Range channels, const ElementwiseValues& values,
             const Arguments& arguments) const {
     const auto copy = [&](RowValues::List& to, std::span<const float> list, float none) {
-      repeat(std::span(to.data(), length), channels, [=](Index channel) { return for_channel(list, channel, none); });
+      repeat(std::span(to.data(), length), channels, list, none);
     };
     const auto copy_bounds = [&](RowValues::List& to, std::span<const float> list, float none) {
-      repeat(std::span(to.data(), length), channels, [&](Index channel) {
-        return static_cast<float>(stored_bound(for_channel(list, channel, none), problem_.dst_type) -
-                                  values.dst.zero_point);
-      });
+      copy(to, list, none);
+      for (float& bound : std::span(to.data(), length))
+        bound = static_cast<float>(stored_bound(bound, problem_.dst_type) - values.dst.zero_point);
     };
     copy(row.multipliers, values.multipliers, 1);
     copy(row.addends, values.addends, 0);

@@ -168,6 +168,17 @@ TEST(Elementwise, QuickKindsAndOperands) {
   }
 }
 
+TEST(Elementwise, ValuesForThousandsOfChannels) {
+  for (const ElementwiseKind kind : {scale_shift, add, multiply}) {
+    for (const OperandShape shape :
+         {OperandShape::scalar, OperandShape::per_channel, OperandShape::per_image_and_channel}) {
+      // The gaps keep a scalar's rows from being joined.
+      EXPECT_TRUE(
+          ElementwiseCase({kind, DataType::u8, DataType::s8, 2, 3, 9001, shape, 9005}, 7).follows_the_formula());
+    }
+  }
+}
+
 TEST(Elementwise, WorksInPlace) {
   for (const ElementwiseKind kind : all_kinds) {
     const ElementwiseCase problem({kind, DataType::u8, DataType::s8, 2, 150, 21, OperandShape::per_channel}, 5);
