@@ -1,6 +1,7 @@
 #include "kernels/pooling/driver.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/pages.h"
 #include "kernels/combination.h"
@@ -8,10 +9,21 @@
 namespace qkiln::kernels::pooling {
 namespace {
 
-/// The taps keep their order.
-PoolingProblem without_trailing_points(PoolingProblem problem) {
+/// The same outputs in longer rows. The taps keep their order.
+PoolingProblem in_long_rows(PoolingProblem problem) {
   const auto is_point = [](const WindowAxis& axis) { return axis.input == 1 && axis.output == 1 && axis.kernel == 1; };
   move_trailing_points_first(problem.window, is_point);
+
+  // Images that are one small window take less time than a call, so they become the windows of one row.
+  constexpr Index most_image_bytes = 1024;
+  WindowAxis& axis = problem.window[2];
+  const bool is_one_window = is_point(problem.window[0]) && is_point(problem.window[1]) && axis.output == 1 &&
+                             axis.taps_inside(0).size() == axis.kernel && axis.kernel == axis.input;
+  if (is_one_window && axis.input * problem.channels <= most_image_bytes) {
+    axis.stride = axis.kernel;
+    axis.output = std::exchange(problem.batch, 1);
+    axis.input *= axis.output;
+  }
   return problem;
 }
 
@@ -156,13 +168,13 @@ class Driver final : public PoolingKernel {
 }  // namespace
 
 Spec spec_for(const PoolingProblem& problem, const isa::Target& target) {
-  const PoolingProblem by_rows = without_trailing_points(problem);
+  const PoolingProblem by_rows = in_long_rows(problem);
   return {problem.kind, problem.type, problem.channels, tile_for(by_rows, target), bytes_ahead(by_rows, target)};
 }
 
 std::unique_ptr<PoolingKernel> make_kernel(const PoolingProblem& problem, const isa::Target& target,
                                            isa::SharedCode code) {
-  return std::make_unique<Driver>(without_trailing_points(problem), target, std::move(code));
+  return std::make_unique<Driver>(in_long_rows(problem), target, std::move(code));
 }
 
 }  // namespace qkiln::kernels::pooling

@@ -173,6 +173,21 @@ TEST(Pooling, SignalsStoredAsColumns) {
   }
 }
 
+TEST(Pooling, BatchesOfImagesThatAreOneWindow) {
+  for (const int batch : {2, 11, 600}) {
+    for (const int channels : {1, 19, 512, 513}) {
+      EXPECT_TRUE(follows_the_formula({PoolingKind::global_average, DataType::s8, batch, channels, {2}},
+                                      {{0.3F, 100}, {0.2F, 90}}));
+      for (const PoolingKind kind : windowed_kinds) {
+        EXPECT_TRUE(follows_the_formula({kind, DataType::u8, batch, channels, {2, 1}, {2, 1}}));
+        // These have one output too, but must not reach into the next image.
+        EXPECT_TRUE(follows_the_formula({kind, DataType::u8, batch, channels, {2}, {2}, {2}, {}, {{1}, {0}}}));
+        EXPECT_TRUE(follows_the_formula({kind, DataType::u8, batch, channels, {3}, {2}, {2}}));
+      }
+    }
+  }
+}
+
 TEST(Pooling, AverageDividesEverySumExactly) {
   for (const DataType type : byte_types) {
     for (const int taps : {1, 2, 3, 4, 6, 9, 14, 25, 49}) {
