@@ -158,9 +158,8 @@ void lower(Planner& planner, const op::Convolve& convolve, const Operation& oper
   if (!dst.is_empty()) {
     geometry.desc.dst_pixel_stride = dst.pixels(layout)->stride;
     views.emplace_back(dst);
-    planner.add_step(std::move(views),
-                     std::make_unique<ConvolutionStep>(convolve, std::move(geometry),
-                                                       planner.memo<ConvolutionMemo>(convolve), values_vary));
+    planner.add_step(views, std::make_unique<ConvolutionStep>(convolve, std::move(geometry),
+                                                              planner.memo<ConvolutionMemo>(convolve), values_vary));
   }
   if (!residual || fuses) return;
   const auto operands =

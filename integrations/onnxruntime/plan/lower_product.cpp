@@ -124,8 +124,7 @@ void lower_batched(Planner& planner, const op::Convolve& product, const Operatio
                         .weights_batch_stride = b.strides[0]};
   auto [views, values_vary] = LayerOperands(planner, product, operation, a, b);
   views.emplace_back(dst);
-  planner.add_step(std::move(views),
-                   std::make_unique<ProductStep>(product, weights, desc, planner.engine(), values_vary));
+  planner.add_step(views, std::make_unique<ProductStep>(product, weights, desc, planner.engine(), values_vary));
 }
 
 }  // namespace qkiln::ort

@@ -2,8 +2,34 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 namespace qkiln::ort {
+
+namespace {
+
+void* address_in(const Plan::Storage& storage, std::size_t offset) {
+  // Steps write only to intermediates and outputs.
+  return static_cast<std::byte*>(const_cast<void*>(storage.data)) + offset;
+}
+
+}  // namespace
+
+void Plan::add(std::unique_ptr<Step> step, std::span<const std::optional<View>> views, const Origin* origin) {
+  std::vector<Operand> operands(views.size());
+  for (std::size_t i = 0; i < views.size(); ++i) {
+    if (!views[i]) continue;
+    const View& view = *views[i];
+    const Storage& storage = storages[view.storage];
+    const std::size_t offset = view.lowest_offset() * size_of(view.type);
+    const bool is_constant = storage.data != nullptr;
+    operands[i] = {.type = view.type,
+                   .buffer = {is_constant ? address_in(storage, offset) : nullptr, view.extent_bytes()}};
+    if (!is_constant)
+      bindings.push_back({.entry = entries.size(), .operand = i, .storage = view.storage, .offset = offset});
+  }
+  entries.push_back({.step = std::move(step), .operands = std::move(operands), .origin = origin});
+}
 
 void Plan::run(Call& call, Profile* profile) {
   Block arena(call);
@@ -23,14 +49,10 @@ void Plan::run(Call& call, Profile* profile) {
     std::ranges::copy(list, static_cast<std::int64_t*>(call.output(i, is_scalar ? Dims{} : Dims{std::ssize(list)})));
   }
 
-  for (Entry& entry : entries) {
-    for (std::size_t i = 0; i < entry.views.size(); ++i) {
-      if (!entry.views[i]) continue;
-      const View& view = *entry.views[i];
-      // Steps write only to intermediates and outputs.
-      auto* start = static_cast<std::byte*>(const_cast<void*>(storages[view.storage].data));
-      entry.operands[i].buffer.data = start + (view.lowest_offset() * size_of(view.type));
-    }
+  for (const Binding& each : bindings)
+    entries[each.entry].operands[each.operand].buffer.data = address_in(storages[each.storage], each.offset);
+
+  for (const Entry& entry : entries) {
     using Clock = std::chrono::steady_clock;
     const Clock::time_point start = profile != nullptr ? Clock::now() : Clock::time_point();
     entry.step->run({.operands = entry.operands, .executor = &call, .scratch = &scratch});
@@ -42,29 +64,23 @@ void Plan::run(Call& call, Profile* profile) {
 }
 
 void Plan::place_intermediates() {
-  const auto for_each_intermediate = [&](const Entry& entry, const auto& body) {
-    for (const std::optional<View>& view : entry.views) {
-      if (view && storages[view->storage].arena_offset) body(view->storage);
-    }
-  };
-  std::vector<const Entry*> last_use(storages.size());
-  for (const Entry& entry : entries) for_each_intermediate(entry, [&](StorageId id) { last_use[id] = &entry; });
+  std::vector<std::size_t> last_entry(storages.size());
+  for (const Binding& each : bindings) last_entry[each.storage] = each.entry;
 
   std::vector<StorageId> live;  // By ascending offset.
-  for (const Entry& entry : entries) {
-    for_each_intermediate(entry, [&](StorageId id) {
-      if (std::ranges::find(live, id) != live.end()) return;
-      std::size_t offset = 0;
-      auto above = live.begin();
-      for (; above != live.end() && *storages[*above].arena_offset < offset + storages[id].bytes; ++above) {
-        const std::size_t end = *storages[*above].arena_offset + storages[*above].bytes;
-        offset = (end + Block::alignment - 1) / Block::alignment * Block::alignment;
-      }
-      live.insert(above, id);
-      storages[id].arena_offset = offset;
-      arena_bytes = std::max(arena_bytes, offset + storages[id].bytes);
-    });
-    std::erase_if(live, [&](StorageId id) { return last_use[id] == &entry; });
+  for (const Binding& each : bindings) {
+    Storage& storage = storages[each.storage];
+    std::erase_if(live, [&](StorageId id) { return last_entry[id] < each.entry; });
+    if (!storage.arena_offset || std::ranges::find(live, each.storage) != live.end()) continue;
+    std::size_t offset = 0;
+    auto above = live.begin();
+    for (; above != live.end() && *storages[*above].arena_offset < offset + storage.bytes; ++above) {
+      const std::size_t end = *storages[*above].arena_offset + storages[*above].bytes;
+      offset = (end + Block::alignment - 1) / Block::alignment * Block::alignment;
+    }
+    live.insert(above, each.storage);
+    storage.arena_offset = offset;
+    arena_bytes = std::max(arena_bytes, offset + storage.bytes);
   }
 }
 

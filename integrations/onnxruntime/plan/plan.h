@@ -30,18 +30,29 @@ struct Plan {
 
   struct Entry {
     std::unique_ptr<Step> step;
-    std::vector<std::optional<View>> views;
-    std::vector<Operand> operands;  ///< The views, with addresses that each run sets.
+    std::vector<Operand> operands;
     const Origin* origin;
+  };
+
+  /// Where an operand lies whose address each run sets. All of them form one list, since a network's tensors push
+  /// whatever is scattered out of the cache.
+  struct Binding {
+    std::size_t entry = 0;
+    std::size_t operand = 0;
+    StorageId storage = 0;
+    std::size_t offset = 0;  ///< In bytes.
   };
 
   std::vector<std::size_t> inputs;  ///< The index of each among the call's.
   std::vector<std::variant<View, Sizes>> outputs;
   std::vector<Storage> storages;
   std::vector<Entry> entries;
+  std::vector<Binding> bindings;  ///< In the order of the entries.
   std::size_t arena_bytes = 0;
   std::size_t scratch_bytes = 0;  ///< The most that a step has asked for.
 
+  /// The step finds the views, in this order, in its context.
+  void add(std::unique_ptr<Step> step, std::span<const std::optional<View>> views, const Origin* origin);
   /// The profile may be null.
   void run(Call& call, Profile* profile);
   /// Gives each intermediate tensor the lowest place in the arena that is free while it lives. Few addresses then

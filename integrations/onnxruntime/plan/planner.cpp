@@ -155,13 +155,8 @@ PixelViews Planner::in_and_out(const Operation& operation, DataType dst_type, st
   return {.src = src, .dst = dst, .pixels = *src.pixels(Layout::row_major), .dst_stride = src.dims.back()};
 }
 
-void Planner::add_step(std::vector<std::optional<View>> views, std::unique_ptr<Step> step) {
-  std::vector<Operand> operands(views.size());
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    if (views[i]) operands[i] = {.type = views[i]->type, .buffer = {nullptr, views[i]->extent_bytes()}};
-  }
-  plan_.entries.push_back(
-      {.step = std::move(step), .views = std::move(views), .operands = std::move(operands), .origin = origin_});
+void Planner::add_step(const std::vector<std::optional<View>>& views, std::unique_ptr<Step> step) {
+  plan_.add(std::move(step), views, origin_);
 }
 
 void Planner::add_reorder(const View& src, const View& dst, const ReorderOptions& options,

@@ -80,7 +80,7 @@ class Planner {
   PixelViews in_and_out(const Operation& operation, DataType dst_type, std::int64_t axis);
 
   /// The step finds the views, in this order, in its context.
-  void add_step(std::vector<std::optional<View>> views, std::unique_ptr<Step> step);
+  void add_step(const std::vector<std::optional<View>>& views, std::unique_ptr<Step> step);
   /// For a kernel whose `run(buffers, values, executor)` takes a source and a destination, and values that stay as they
   /// are.
   template <class Kernel, class Values>
