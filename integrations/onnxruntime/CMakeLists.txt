@@ -11,7 +11,6 @@ add_library(qkiln_onnxruntime MODULE
   graph/program.cpp
   graph/tables.cpp
   graph/weight_store.cpp
-  match/averages.cpp
   match/chains.cpp
   match/conversions.cpp
   match/convolutions.cpp
@@ -25,11 +24,13 @@ add_library(qkiln_onnxruntime MODULE
   match/pad.cpp
   match/partitions.cpp
   match/pattern.cpp
+  match/reductions.cpp
   match/rescaling.cpp
   match/resize.cpp
   match/selections.cpp
   match/sizes.cpp
   match/windows.cpp
+  plan/axis_groups.cpp
   plan/conversion.cpp
   plan/layer_values.cpp
   plan/lower_combine.cpp
@@ -41,6 +42,7 @@ add_library(qkiln_onnxruntime MODULE
   plan/lower_pad.cpp
   plan/lower_pooling.cpp
   plan/lower_product.cpp
+  plan/lower_reduction.cpp
   plan/lower_resize.cpp
   plan/lower_sizes.cpp
   plan/partition.cpp

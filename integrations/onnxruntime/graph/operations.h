@@ -194,10 +194,17 @@ struct Average {
   Affine dst{};
 };
 
-struct Mean {
-  std::optional<Dims> axes{};  ///< None for all the spatial ones.
-  bool keeps_axes = true;
-  Affine src{};
+/// A maximum, or means and sums with no rounding between them.
+struct Reduce {
+  enum class Rule : std::uint8_t { mean, sum, max };
+  struct Stage {
+    Rule rule = Rule::mean;
+    std::optional<Dims> axes{};  ///< None for all the spatial ones.
+    bool keeps_axes = true;
+  };
+
+  std::vector<Stage> stages{Stage{}};
+  Affine src{};  ///< A maximum keeps the scale, and has neither.
   Affine dst{};
 };
 
@@ -306,7 +313,7 @@ struct Origin {
 
 struct Operation {
   using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
-                            op::Average, op::Mean, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
+                            op::Average, op::Reduce, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
                             op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split, op::Transpose,
                             op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically>;
 

@@ -49,10 +49,11 @@ struct ChannelMap {
 void match_chain(Pattern& pattern);
 void match_qlinear_function(Pattern& pattern);
 
-// averages.cpp
+// reductions.cpp
 void match_average_pool(Pattern& pattern);
 void match_qlinear_average_pool(Pattern& pattern);
-void match_reduce_mean(Pattern& pattern);
+void match_mean_or_sum(Pattern& pattern);
+void match_maximum(Pattern& pattern);
 
 // normalizations.cpp
 void match_softmax(Pattern& pattern);

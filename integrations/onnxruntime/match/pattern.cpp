@@ -100,9 +100,9 @@ Affine Pattern::affine(const Quantized& tensor) const {
   return affine_of(graph_, tensor.scale, tensor.zero_point);
 }
 
-Dims Pattern::indices(std::size_t input, std::string_view name) const {
-  const TensorId id = node().input(input);
-  if (id == no_tensor) return attribute(node(), name, Dims{});
+Dims Pattern::indices(const Node& owner, std::size_t input, std::string_view name) const {
+  const TensorId id = owner.input(input);
+  if (id == no_tensor) return attribute(owner, name, Dims{});
   if (value(id).constant && value(id).type == DataType::s32) return numbers_of<std::int64_t>(graph_, id);
   require(value(id).indices.has_value(), "its input '", name, "' is not a constant of integers");
   return *value(id).indices;

@@ -110,7 +110,8 @@ class Pattern {
   /// The scale and zero point must be constant and per tensor.
   Affine affine(const Quantized& tensor) const;
   /// A list that older operator sets give as an attribute, and newer ones as a constant input. Empty if left out.
-  [[nodiscard]] Dims indices(std::size_t input, std::string_view name) const;
+  [[nodiscard]] Dims indices(const Node& owner, std::size_t input, std::string_view name) const;
+  [[nodiscard]] Dims indices(std::size_t input, std::string_view name) const { return indices(node(), input, name); }
   /// Likewise as an operation's input, which may also be computed from shapes.
   [[nodiscard]] TensorId sizes(std::size_t input, std::string_view name);
 

@@ -25,7 +25,9 @@ void lower(Planner& planner, const op::Combine& combine, const Operation& operat
 // lower_pooling.cpp
 void lower(Planner& planner, const op::MaxPool& pool, const Operation& operation);
 void lower(Planner& planner, const op::Average& average, const Operation& operation);
-void lower(Planner& planner, const op::Mean& mean, const Operation& operation);
+
+// lower_reduction.cpp
+void lower(Planner& planner, const op::Reduce& reduce, const Operation& operation);
 
 // lower_resize.cpp
 void lower(Planner& planner, const op::Resize& resize, const Operation& operation);

@@ -19,6 +19,26 @@ void define_reshaped(Planner& planner, TensorId id, const Tensor& src, const Dim
   planner.define(id, {dst});
 }
 
+/// Parts that all lie in neither layout, such as images that are stacked on a new axis, keep the order of the first.
+View place_concatenation(Planner& planner, const op::Concat& concat, const Operation& operation, const Dims& dims,
+                         Layout layout) {
+  const Tensor& first = planner.tensor(operation.inputs[0]);
+  const auto has_own_order = [&](TensorId id) {
+    const View& part = planner.tensor(id).view;
+    return !part.repeats_elements() && !part.has_order_of(Layout::row_major) &&
+           !part.has_order_of(Layout::channels_last);
+  };
+  if (std::ranges::all_of(operation.inputs, has_own_order))
+    return planner.allocate(first.type(), dims, first.view.memory_order());
+
+  // A model's declared shapes can be wrong. Results placed by them are then copied like any other.
+  const auto channels = [&](TensorId id) { return planner.tensor(id).view.dims[1]; };
+  if (resolve_axis(concat.axis, dims) == 1 && std::ranges::equal(operation.inputs, concat.channels, {}, channels))
+    return planner.room_for(operation.outputs[0], first.type(), dims, layout);
+  planner.give_up_room(operation.outputs[0]);
+  return planner.allocate(first.type(), dims, layout);
+}
+
 }  // namespace
 
 std::vector<Cut> cuts_of(const Planner& planner, const Operation& slice, Dims dims) {
@@ -100,12 +120,7 @@ void lower(Planner& planner, const op::Concat& concat, const Operation& operatio
     if (part.nearest_layout() == Layout::channels_last) layout = Layout::channels_last;
   }
 
-  // A model's declared shapes can be wrong. Results placed by them are then copied like any other.
-  const auto channels = [&](TensorId id) { return planner.tensor(id).view.dims[axis]; };
-  const bool is_as_declared = axis == 1 && std::ranges::equal(operation.inputs, concat.channels, {}, channels);
-  if (!is_as_declared) planner.give_up_room(operation.outputs[0]);
-  const View whole = is_as_declared ? planner.room_for(operation.outputs[0], first.type(), dims, layout)
-                                    : planner.allocate(first.type(), dims, layout);
+  const View whole = place_concatenation(planner, concat, operation, dims, layout);
   std::int64_t begin = 0;
   for (const TensorId id : operation.inputs) {
     const Tensor& part = planner.tensor(id);

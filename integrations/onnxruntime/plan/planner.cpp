@@ -108,6 +108,10 @@ View Planner::allocate(DataType type, const Dims& dims, Layout layout) {
   return view;
 }
 
+View Planner::allocate(DataType type, const Dims& dims, const Dims& order) {
+  return View::dense(allocate(type, dims, Layout::row_major).storage, type, dims, order);
+}
+
 View Planner::room_for(TensorId id, DataType type, const Dims& dims, Layout layout) {
   if (const auto begun = concatenations_.find(id); begun != concatenations_.end()) return begun->second;
   const auto found = slots_.find(id);
@@ -204,6 +208,13 @@ View Planner::copy_of(const Tensor& src, Layout layout) {
   View dst = allocate(src.type(), src.view.dims, layout);
   copy(src, dst);
   return dst;
+}
+
+View Planner::merged(const View& view, const AxisGroups& groups) {
+  if (const std::optional<View> in_place = groups.merged(view)) return *in_place;
+  const View dst = allocate(view.type, view.dims, groups.order());
+  copy({view}, dst);
+  return groups.merged(dst).value();
 }
 
 bool Planner::can_be_output(const View& view) const {

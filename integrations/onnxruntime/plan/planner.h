@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/program.h"
+#include "plan/axis_groups.h"
 #include "plan/conversion.h"
 #include "plan/plan.h"
 #include "plan/view.h"
@@ -67,6 +68,8 @@ class Planner {
 
   /// A new intermediate tensor.
   [[nodiscard]] View allocate(DataType type, const Dims& dims, Layout layout);
+  /// The same with its axes in `order`, outermost first.
+  [[nodiscard]] View allocate(DataType type, const Dims& dims, const Dims& order);
   /// Where a tensor will lie: inside the concatenation that reads it, if possible. A concatenation in which a result
   /// has been placed keeps that room, whose shape follows the declared channels.
   [[nodiscard]] View room_for(TensorId id, DataType type, const Dims& dims, Layout layout);
@@ -94,6 +97,8 @@ class Planner {
   /// Sets every byte of a dense view to the one in `byte`, or else to `otherwise`.
   void fill(const View& dst, const std::optional<View>& byte, std::int32_t otherwise = 0);
   [[nodiscard]] View copy_of(const Tensor& src, Layout layout);
+  /// The view as [batch, pixels, channels], or else such a copy.
+  [[nodiscard]] View merged(const View& view, const AxisGroups& groups);
 
   /// Puts the program's results in the outputs.
   [[nodiscard]] Plan finish() &&;

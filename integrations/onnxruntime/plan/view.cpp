@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "graph/numbers.h"
 #include "qkiln/error.h"
@@ -20,8 +21,11 @@ Dims order_of(Layout layout, std::size_t rank) {
 }  // namespace
 
 View View::dense(StorageId storage, DataType type, const Dims& dims, Layout layout) {
+  return dense(storage, type, dims, order_of(layout, dims.size()));
+}
+
+View View::dense(StorageId storage, DataType type, const Dims& dims, const Dims& order) {
   View view{.storage = storage, .type = type, .dims = dims, .strides = Dims(dims.size())};
-  const Dims order = order_of(layout, dims.size());
   constexpr std::int64_t most_elements = std::int64_t{1} << 48;
   std::int64_t stride = 1;
   for (std::size_t i = order.size(); i-- > 0;) {
@@ -67,6 +71,22 @@ MemoryDesc View::memory_desc() const {
 Layout View::nearest_layout() const {
   const bool rows_are_adjacent = dims.size() > 2 && dims[1] > 1 && dims.back() > 1 && strides.back() == 1;
   return rows_are_adjacent ? Layout::row_major : Layout::channels_last;
+}
+
+Dims View::memory_order() const {
+  Dims order = order_of(Layout::row_major, dims.size());
+  std::ranges::sort(order, {}, [&](std::int64_t axis) {
+    return std::tuple(strides[axis] != 0, -std::abs(strides[axis]), dims[axis] == 1, axis);
+  });
+  return order;
+}
+
+bool View::has_order_of(Layout layout) const {
+  const auto without_ones = [&](Dims order) {
+    std::erase_if(order, [&](std::int64_t axis) { return dims[axis] == 1; });
+    return order;
+  };
+  return without_ones(memory_order()) == without_ones(order_of(layout, dims.size()));
 }
 
 View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step) const {

@@ -32,6 +32,8 @@ struct View {
   std::int64_t offset = 0;
 
   [[nodiscard]] static View dense(StorageId storage, DataType type, const Dims& dims, Layout layout);
+  /// `order` has the axes, outermost first.
+  [[nodiscard]] static View dense(StorageId storage, DataType type, const Dims& dims, const Dims& order);
 
   [[nodiscard]] bool is_empty() const;
   [[nodiscard]] bool repeats_elements() const;
@@ -44,6 +46,10 @@ struct View {
   [[nodiscard]] MemoryDesc memory_desc() const;
   /// The layout that is nearer to this one, and `channels_last` if both are.
   [[nodiscard]] Layout nearest_layout() const;
+  /// The axes, outermost first. Those that repeat elements count as outermost.
+  [[nodiscard]] Dims memory_order() const;
+  /// Whether that is the layout's order, wherever axes of size 1 are.
+  [[nodiscard]] bool has_order_of(Layout layout) const;
 
   [[nodiscard]] View slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step = 1) const;
   /// One index of an axis, without that axis.

@@ -1,3 +1,4 @@
+import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +68,13 @@ class Harness:
         options = sessions.session_options(threads)
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         return sessions.qkiln_session(model.proto().SerializeToString(), options, **settings)
+
+    def steps(self, model, *operators, **sizes):
+        """The operator and kernel of each call in one run, sorted. If operators are named, only theirs."""
+        self.open(model, profile=str(self.folder / "layers.csv")).run(None, model.feeds(**sizes))
+        with open(self.folder / "layers.csv") as file:
+            rows = [row for row in csv.DictReader(file) if not operators or row["operator"] in operators]
+        return sorted((row["operator"], row["kernel"].split(":")[-1]) for row in rows for _ in range(int(row["calls"])))
 
     @staticmethod
     def assert_exact(model, feeds, outputs):

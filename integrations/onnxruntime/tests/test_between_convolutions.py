@@ -1,6 +1,5 @@
 """Conversions, sums, pooling and the operators that move elements."""
 
-import csv
 import re
 from dataclasses import replace
 
@@ -185,12 +184,10 @@ def dense_block(scales):
     [([0.07] * 5, 5), ([0.07, 0.07, 0.08, 0.08, 0.08], 7), ([0.07, 0.08, 0.07, 0.08, 0.07], 9)],
     ids=["one_scale", "one_change", "alternating"],
 )
-def test_dense_block_copies_earlier_parts_only_for_another_scale(harness, tmp_path, scales, copies):
+def test_dense_block_copies_earlier_parts_only_for_another_scale(harness, scales, copies):
     model = dense_block(scales)
     harness.check(model)
-    harness.run(model.proto(), model.feeds(), profile=tmp_path / "layers.csv")
-    with open(tmp_path / "layers.csv") as file:
-        assert sum(int(row["calls"]) for row in csv.DictReader(file) if row["operator"] == "Concat") == copies
+    assert len(harness.steps(model, "Concat")) == copies
 
 
 def test_wrongly_declared_channels_spoil_no_part_of_nested_concatenations(harness):

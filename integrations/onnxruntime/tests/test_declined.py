@@ -53,6 +53,8 @@ CASES = [
     ("Div", "not constant", lambda m: m.quantize(m.node("Div", *(m.dequantize(m.input(SHAPE)) for _ in range(2))))),
     ("InstanceNormalization", "gains are not all 1", lambda m: instance_normalization(m, gain=2, bias=0)),
     ("InstanceNormalization", "biases not all 0", lambda m: instance_normalization(m, gain=1, bias=1)),
+    ("ReduceSum", "names no axes", unary("ReduceSum")),
+    ("ReduceSum", "is needed in f32", lambda m: m.node("ReduceSum", m.dequantize(m.input(SHAPE)), [1])),
     ("Gather", "not a scalar", unary("Gather", [1], axis=1)),
     ("Hardmax", "no such operator", unary("Hardmax")),
     ("Pad", "negative", unary("Pad", [0, 0, -1, 0, 0, 0, 1, 1])),

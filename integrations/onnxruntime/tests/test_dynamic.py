@@ -1,7 +1,5 @@
 """Dynamically quantized layers, and products of two activations."""
 
-import csv
-
 import numpy as np
 import onnx
 import pytest
@@ -124,13 +122,11 @@ def test_product_without_depth_gives_the_zero_point(harness):
     assert_same(harness.open(model.output(y)).run(None, model.feeds(k=0)), [np.full((2, 3), 97, U8)])
 
 
-def test_attention_reads_its_heads_where_they_lie(harness, tmp_path):
+def test_attention_reads_its_heads_where_they_lie(harness):
     model = Model()
     x = model.input([1, "t", 32], zero_point=128)
     q, k = (model.in_floats("Reshape", x, [1, -1, 4, 8]) for _ in range(2))
     q, k = model.in_floats("Transpose", q, perm=[0, 2, 1, 3]), model.in_floats("Transpose", k, perm=[0, 2, 3, 1])
     model.output(model.quantize(model.node("MatMul", model.dequantize(q), model.dequantize(k)), scale=0.7))
     harness.check(model, t=11)
-    harness.open(model, profile=str(tmp_path / "layers.csv")).run(None, model.feeds(t=11))
-    with open(tmp_path / "layers.csv") as file:
-        assert [row["operator"] for row in csv.DictReader(file)] == ["MatMul"]
+    assert [operator for operator, _ in harness.steps(model, t=11)] == ["MatMul"]

@@ -1,5 +1,6 @@
 """Chains that become tables, and operators with a second operand or with constants for each channel."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -130,6 +131,25 @@ def test_broadcasting(harness, dtype, op, shape, swap):
     operands = [a, centred(model, shape, dtype, 0.01)][:: -1 if swap else 1]
     model.output(quantize(model, model.node(op, *map(model.dequantize, operands)), dtype, 0.1))
     (harness.check_near if op == "Sub" else harness.check)(model)
+
+
+@TYPES
+@pytest.mark.parametrize("order", [[0, 1, 2, 3], [0, 2, 3, 1], [2, 0, 3, 1], [3, 2, 1, 0]], ids=str)
+def test_every_broadcast_over_a_transposed_operand(harness, dtype, order):
+    model = Model()
+    a = model.in_floats("Transpose", centred(model, SHAPE, dtype, 0.03), perm=order)
+    for shape in itertools.product(*([1, SHAPE[axis]] for axis in order)):
+        b = centred(model, list(shape), dtype, 0.01)
+        model.output(quantize(model, model.node("Add", model.dequantize(a), model.dequantize(b)), dtype, 0.1))
+    harness.check(model)
+
+
+@pytest.mark.parametrize("shape", [[5, 6, 7], [2, 1, 6, 7], [2, 5, 1, 7]], ids=str)
+def test_operand_that_repeats_along_neighbouring_axes_is_not_copied_out(harness, shape):
+    model = Model()
+    operands = centred(model, SHAPE, U8), centred(model, shape, U8)
+    model.output(quantize(model, model.node("Add", *map(model.dequantize, operands)), U8))
+    assert harness.steps(model) == [("Add", "add")]
 
 
 @TYPES

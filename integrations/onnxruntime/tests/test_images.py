@@ -51,14 +51,6 @@ def test_window_of_the_declared_size_slides_over_a_larger_image(harness):
     harness.check(model, h=7, w=5)
 
 
-@pytest.mark.parametrize("keepdims", [0, 1])
-@pytest.mark.parametrize("axes", [[2, 3], [-1, -2], [1, 2], [3], [0, 2]], ids=str)
-def test_reduce_mean(harness, axes, keepdims):
-    model = Model()
-    mean = model.node("ReduceMean", model.dequantize(channels_last(model, S8)), axes, keepdims=keepdims)
-    harness.check_near(model.output(quantize(model, mean, U8, 0.017)))
-
-
 COORDINATES = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 # None puts a position just beside a tie, where releases of ONNX Runtime differ.
 FACTORS = [[1, 1, 2, 2], [1, 1, 1.7, 0.7], [1, 1, 0.2, 3], [1, 2, 1.5, 1]]

@@ -1,6 +1,5 @@
 """Gather of one index and Expand, whose results are views that any later operation must be able to read."""
 
-import csv
 from dataclasses import replace
 
 import numpy as np
@@ -73,17 +72,14 @@ def test_expanded_operand(harness, dtype, op, shape, swap):
     harness.check(model.output(quantize(model, real, dtype, 0.1)))
 
 
-def test_gate_that_is_expanded_is_not_copied_out(harness, tmp_path):
+def test_gate_that_is_expanded_is_not_copied_out(harness):
     model = Model()
     x = image(model, "channels_last")
     means = model.dequantize(model.in_floats("GlobalAveragePool", x))
     gate = model.in_floats("Expand", model.quantize(model.node("Sigmoid", means), U8, 1 / 255, 0), SHAPE)
     gated = model.quantize(model.node("Mul", model.dequantize(gate), model.dequantize(x)))
     model.output(model.conv(gated, (3, 12, 1, 1)))
-    harness.run(model.proto(), model.feeds(), profile=tmp_path / "layers.csv")
-    with open(tmp_path / "layers.csv") as file:
-        steps = [row for row in csv.DictReader(file) if row["operator"] in ("Expand", "Mul")]
-    assert [(row["operator"], row["kernel"].split(":")[1], row["calls"]) for row in steps] == [("Mul", "multiply", "1")]
+    assert harness.steps(model, "Expand", "Mul") == [("Mul", "multiply")]
 
 
 @pytest.mark.parametrize(

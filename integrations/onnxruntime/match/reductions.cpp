@@ -19,12 +19,21 @@ void emit_average(Pattern& pattern, Average average, const Quantized& src, const
 void emit_pool(Pattern& pattern, const Quantized& src, const Ending& ending, DataType windowed_type) {
   const Node& node = pattern.node();
   if (!node.attributes.contains("kernel_shape")) {
-    emit_average(pattern, op::Mean{}, src, ending, pattern.type_8_bit(src.data));
+    emit_average(pattern, op::Reduce{}, src, ending, pattern.type_8_bit(src.data));
     return;
   }
   const op::Average average{.window = read_pool_window(node),
                             .counts_padding = integer(node, "count_include_pad", 0) != 0};
   emit_average(pattern, average, src, ending, windowed_type);
+}
+
+op::Reduce::Stage read_stage(const Pattern& pattern, const Node& node) {
+  using enum op::Reduce::Rule;
+  const Dims axes = pattern.indices(node, 1, "axes");
+  require(!axes.empty(), "it names no axes");
+  return {.rule = node.op == "ReduceMax" ? max : (node.op == "ReduceSum" ? sum : mean),
+          .axes = axes,
+          .keeps_axes = integer(node, "keepdims", 1) != 0};
 }
 
 }  // namespace
@@ -40,12 +49,27 @@ void match_qlinear_average_pool(Pattern& pattern) {
   emit_pool(pattern, src, pattern.own_ending(3), pattern.type_8_bit(src.data));
 }
 
-void match_reduce_mean(Pattern& pattern) {
+/// ONNX Runtime's quantizer leaves a sum in f32 if a mean of it follows, as in split attention.
+void match_mean_or_sum(Pattern& pattern) {
+  const Quantized src = pattern.take_dequantize(pattern.node().input(0));
+  op::Reduce reduce{.stages = {}};
+  for (NodeId id = pattern.anchor();;) {
+    const Node& node = pattern.graph().nodes[id];
+    reduce.stages.push_back(read_stage(pattern, node));
+    id = pattern.only_reader_of(node.outputs.at(0));
+    if (const std::string& next = pattern.graph().nodes[id].op; next != "ReduceMean" && next != "ReduceSum") {
+      emit_average(pattern, reduce, src, pattern.take_ending(node.outputs[0]), pattern.type_8_bit(src.data));
+      return;
+    }
+    pattern.take(id);
+  }
+}
+
+void match_maximum(Pattern& pattern) {
   const Node& node = pattern.node();
-  const Quantized src = pattern.take_dequantize(node.input(0));
-  const op::Mean mean{.axes = pattern.indices(1, "axes"), .keeps_axes = integer(node, "keepdims", 1) != 0};
-  require(!mean.axes->empty(), "it names no axes");
-  emit_average(pattern, mean, src, pattern.take_ending(node.outputs.at(0)), pattern.type_8_bit(src.data));
+  const op::Reduce::Stage spatial{.rule = op::Reduce::Rule::max};
+  match_selection(pattern, op::Reduce{.stages = {node.op == "ReduceMax" ? read_stage(pattern, node) : spatial}},
+                  node.outputs);
 }
 
 }  // namespace qkiln::ort
