@@ -39,14 +39,11 @@ void match_quantize(Pattern& pattern) {
 }
 
 void match_dequantize(Pattern& pattern) {
-  // ONNX Runtime runs a node in integers only if it also has the conversions around it.
-  const TensorId real = pattern.node().outputs.at(0);
-  require(pattern.value(real).consumers.empty(), "it belongs to the node after it, which is left");
   const Quantized src = pattern.operands_of(pattern.node());
   pattern.type_8_bit(src.data);
   pattern.check_scales(src.scale);
   pattern.emit(op::Convert{.dst_type = DataType::f32, .axis = src.axis},
-               {src.data, src.scale, src.zero_point, no_tensor, no_tensor}, {real});
+               {src.data, src.scale, src.zero_point, no_tensor, no_tensor}, pattern.node().outputs);
 }
 
 void match_clamp(Pattern& pattern) {

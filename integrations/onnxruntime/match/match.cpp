@@ -85,7 +85,7 @@ constexpr auto operators = std::to_array<Operator>({
     {"com.microsoft.QLinearSoftmax", match_qlinear_softmax},
 });
 
-/// Why no form of the node is worth trying, if that is so. Most nodes of a model in f32 end here, at little cost.
+/// Why no form of the node is worth trying, if that is so. Most nodes end here, without the cost of an exception.
 std::optional<std::string> obstacle(const Graph& graph, const Node& node) {
   if (!node.forbidden.empty()) return node.forbidden;
   if (!can_take(node.op)) return "qkiln has no such operator";
@@ -93,6 +93,9 @@ std::optional<std::string> obstacle(const Graph& graph, const Node& node) {
     if (id == no_tensor || !graph.values[id].shape) continue;
     if (std::ssize(*graph.values[id].shape) > MemoryDesc::max_rank) return "it has more than 8 axes";
   }
+  // ONNX Runtime runs a node in integers only if it also has the conversions around it.
+  if (node.op == "DequantizeLinear" && !graph.values[node.outputs[0]].consumers.empty())
+    return "it belongs to the node after it, which is left";
   const auto is_quantized = [&](TensorId id) {
     if (id == no_tensor) return false;
     const Value& value = graph.values[id];

@@ -114,11 +114,14 @@ Rescaling take_rescaling(Pattern& pattern, const op::Convolve& convolve, const Q
     result.weight_zero_points =
         pattern.constant(DataType::s32, std::vector<std::int32_t>(zero_points.begin(), zero_points.end()));
   }
-  while (const auto next = pattern.attempt(
-             [&] { return take_following_map(pattern, result.real_result, convolve.window.has_value(), sums); })) {
+  while (true) {
+    result.ending = pattern.attempt([&] { return pattern.take_ending(result.real_result); });
+    if (result.ending) break;
+    const std::optional<TensorId> next = pattern.attempt(
+        [&] { return take_following_map(pattern, result.real_result, convolve.window.has_value(), sums); });
+    if (!next) break;
     result.real_result = *next;
   }
-  result.ending = pattern.attempt([&] { return pattern.take_ending(result.real_result); });
 
   const double dst_scale = result.ending ? pattern.affine(result.ending->dst).scale : 1;
   for (std::size_t channel = 0; channel < sums.units.size(); ++channel) {
