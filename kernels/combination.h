@@ -21,8 +21,8 @@ struct SumFactors {
 
 /// `(a - a_zero_point) * (b - b_zero_point) * ratio + offset`.
 struct ProductFactors {
-  float a_zero_point = 0;
-  float b_zero_point = 0;
+  std::int32_t a_zero_point = 0;
+  std::int32_t b_zero_point = 0;
   float ratio = 1;
   float offset = 0;
 };

@@ -40,8 +40,8 @@ void require_affines(const char* subject, const AddValues& values, DataType src_
 kernels::ProductFactors product_factors(const char* subject, const ElementwiseValues& values) {
   const float ratio = values.a.scale * values.b.scale / values.dst.scale;
   require(std::abs(ratio) <= most_factor, {subject, "a.scale * b.scale is more than 2^100 times dst.scale"});
-  return {.a_zero_point = static_cast<float>(values.a.zero_point),
-          .b_zero_point = static_cast<float>(values.b.zero_point),
+  return {.a_zero_point = values.a.zero_point,
+          .b_zero_point = values.b.zero_point,
           .ratio = ratio,
           .offset = static_cast<float>(values.dst.zero_point)};
 }

@@ -7,6 +7,7 @@
 
 #include "base/data_type.h"
 #include "base/lists.h"
+#include "isa/lanes.h"
 
 namespace qkiln::kernels::elementwise {
 namespace {
@@ -147,10 +148,13 @@ class Driver final : public ElementwiseKernel {
     const auto bound = [&](std::span<const float> list, float none) {
       return stored_bound(per_channel || list.empty() ? none : list[0], problem_.dst_type);
     };
+    // A product is a whole number, so at this ratio any but 0 saturates already.
+    ProductFactors product = call.product;
+    product.ratio = std::clamp(product.ratio, -isa::byte_limit, isa::byte_limit);
     return {.sum = call.sum,
-            .product = call.product,
+            .product = product,
             .bounds = ByteBounds::of(bound(values.clip_min, -HUGE_VALF), bound(values.clip_max, HUGE_VALF)),
-            .a_zero_point = static_cast<float>(values.a.zero_point),
+            .a_zero_point = values.a.zero_point,
             .dst_zero_point = in_both_words(values.dst.zero_point),
             .has_slopes = values.slopes.empty() ? 0 : 1,
             .has_min_and_max = per_channel ? 1 : 0};

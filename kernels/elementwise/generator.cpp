@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/names.h"
+#include "isa/lanes.h"
 #include "kernels/output/access.h"
 #include "kernels/output/activate.h"
 #include "kernels/output/combine.h"
@@ -90,16 +91,20 @@ class Generator {
 
   void compute(int count) {
     const Tile tile(emit_, 1, count);
+    // Some cores convert and add floats in the same two pipes, so whatever is exact is done in integers.
+    const auto load = spec_.kind == ElementwiseKind::add ? load_as_floats : load_as_integers;
     for (int v = 0; v < tile.vectors(); ++v) {
-      load_as_floats(emit_, tile(0, v), tile, v, spec_.src_type, only_pixel(a_));
+      load(emit_, tile(0, v), tile, v, spec_.src_type, only_pixel(a_));
       if (!reads_b(spec_.kind)) continue;
       const auto b = emit_.vector();
-      load_as_floats(emit_, b, tile, v, spec_.src_type, only_pixel(b_));
+      load(emit_, b, tile, v, spec_.src_type, only_pixel(b_));
       spec_.kind == ElementwiseKind::multiply ? combine(emit_, tile(0, v), b, product_)
                                               : combine(emit_, tile(0, v), b, sum_);
     }
     if (spec_.kind == ElementwiseKind::scale_shift) scale_and_shift(tile);
-    round_to_bytes(emit_, tile.all(), spec_.dst_type, narrowing_);
+    const bool may_overflow = spec_.kind != ElementwiseKind::multiply;
+    isa::round_for_packing(emit_, tile.all(), may_overflow ? std::optional(isa::byte_limit) : std::nullopt);
+    narrow_to_bytes(emit_, tile.all(), spec_.dst_type, narrowing_);
     store(emit_, {tile}, spec_.dst_type, only_pixel(dst_));
   }
 
@@ -116,7 +121,8 @@ class Generator {
     const auto apply = [&](Op op, RowValues::List RowValues::* list) {
       each_with(list, [&](Vector value, Vector operand) { emit_.apply(op, value, operand); });
     };
-    emit_.apply_to_all(Op::subtract_f32, tile.all(), a_zero_point_);
+    emit_.apply_to_all(Op::subtract_i32, tile.all(), a_zero_point_);
+    for (const Vector value : tile.all()) emit_.apply(isa::Unary::i32_to_f32, value);
     apply(Op::multiply_f32, &RowValues::multipliers);
     apply(Op::add_f32, &RowValues::addends);
     emit_.if_set(emit_.argument(&Arguments::has_slopes), [&] {

@@ -48,12 +48,12 @@ struct Arguments {
   Index dst_gap = 0;
 
   SumFactors sum{};
-  ProductFactors product{};
+  ProductFactors product{};  ///< Its ratio is within `isa::byte_limit`.
   ByteBounds bounds{};
   const isa::ByteTable* table = nullptr;
 
   const RowValues* row_values = nullptr;
-  float a_zero_point = 0;
+  std::int32_t a_zero_point = 0;
   std::uint32_t dst_zero_point = 0;  ///< As two words.
   /// Whether the lists of those names are filled.
   std::int32_t has_slopes = 0;

@@ -22,11 +22,16 @@ PixelAt listed_pixels(isa::Emitter& emit, const isa::Address& list, Index pitch,
   };
 }
 
-void load_as_floats(isa::Emitter& emit, isa::Vector to, const Tile& tile, int index, DataType type,
-                    const PixelAt& pixel_at) {
+void load_as_integers(isa::Emitter& emit, isa::Vector to, const Tile& tile, int index, DataType type,
+                      const PixelAt& pixel_at) {
   const int channel = index % tile.vectors() * emit.lanes();
   emit.load_widened(to, pixel_at(index / tile.vectors()) + channel, type, 4,
                     std::min(emit.lanes(), tile.channels() - channel));
+}
+
+void load_as_floats(isa::Emitter& emit, isa::Vector to, const Tile& tile, int index, DataType type,
+                    const PixelAt& pixel_at) {
+  load_as_integers(emit, to, tile, index, type, pixel_at);
   emit.apply(isa::Unary::i32_to_f32, to);
 }
 

@@ -24,7 +24,9 @@ using PixelAt = std::function<isa::Address(int pixel)>;
   return [pointer](int /*pixel*/) { return at(pointer); };
 }
 
-/// Loads as f32 the bytes that correspond to register `index` of a tile.
+/// These load the bytes that correspond to register `index` of a tile, as s32 or as f32.
+void load_as_integers(isa::Emitter& emit, isa::Vector to, const Tile& tile, int index, DataType type,
+                      const PixelAt& pixel_at);
 void load_as_floats(isa::Emitter& emit, isa::Vector to, const Tile& tile, int index, DataType type,
                     const PixelAt& pixel_at);
 

@@ -11,7 +11,7 @@ SumOperands SumOperands::at(const isa::Address& factors) {
 }
 
 ProductOperands ProductOperands::at(const isa::Address& factors) {
-  const auto field = [&](float ProductFactors::* name) { return isa::Broadcast{isa::Emitter::member(factors, name)}; };
+  const auto field = [&](auto ProductFactors::* name) { return isa::Broadcast{isa::Emitter::member(factors, name)}; };
   return {field(&ProductFactors::a_zero_point), field(&ProductFactors::b_zero_point), field(&ProductFactors::ratio),
           field(&ProductFactors::offset)};
 }
@@ -45,10 +45,10 @@ void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands
 }
 
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const ProductOperands& product) {
-  // The first three are exact: the product of two differences of bytes has 17 bits.
-  emit.apply(Op::subtract_f32, a, product.a_zero_point);
-  emit.apply(Op::subtract_f32, b, product.b_zero_point);
-  emit.apply(Op::multiply_f32, a, b);
+  emit.apply(Op::subtract_i32, a, product.a_zero_point);
+  emit.apply(Op::subtract_i32, b, product.b_zero_point);
+  emit.apply(Op::multiply_i32, a, b);
+  emit.apply(isa::Unary::i32_to_f32, a);
   emit.apply(Op::multiply_f32, a, product.ratio);
   emit.apply(Op::add_f32, a, product.offset);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-// The output steps that take a second operand. Both operands hold stored 8-bit values as f32.
+// The output steps that take a second operand. Both hold stored 8-bit values: as f32 for a sum, and s32 for a product.
 
 #include "isa/emitter.h"
 #include "kernels/combination.h"
@@ -29,7 +29,7 @@ struct ProductOperands {
   [[nodiscard]] static ProductOperands at(const isa::Address& factors);
 };
 
-/// These leave in `a` what rounds to the result, and overwrite `b`.
+/// These leave in `a` the f32 that rounds to the result, and overwrite `b`.
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const SumOperands& sum);
 void combine(isa::Emitter& emit, isa::Vector a, isa::Vector b, const ProductOperands& product);
 

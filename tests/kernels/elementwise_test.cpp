@@ -156,6 +156,20 @@ TEST(Elementwise, EveryInputAndEveryPair) {
   }
 }
 
+TEST(Elementwise, ProductsWithHugeRatiosSaturateUnlessTheyAreZero) {
+  const Bytes a{0, 99, 100, 101, 255, 255};
+  const Bytes b{255, 8, 255, 8, 255, 7};
+  for (const float scale : {1000.0F, 40000.0F, 0x1p99F, -0x1p99F}) {
+    const Bytes expected = scale > 0 ? Bytes{0, 0, 31, 255, 255, 31} : Bytes{255, 255, 31, 0, 0, 31};
+    EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), qkiln::join({"scale ", scale}), [&](const Engine& engine) {
+      Bytes products(a.size());
+      Elementwise({.kind = multiply, .channels = std::ssize(a)}, engine)
+          .run({a, b, products}, {.a = {scale, 100}, .b = {1, 7}, .dst = {1, 31}});
+      return same_elements(products, expected, DataType::u8);
+    }));
+  }
+}
+
 TEST(Elementwise, QuickKindsAndOperands) {
   std::uint64_t seed = 0;
   for (const ElementwiseKind kind : all_kinds) {
