@@ -31,6 +31,7 @@ add_library(qkiln_onnxruntime MODULE
   match/sizes.cpp
   match/windows.cpp
   plan/axis_groups.cpp
+  plan/broadcasting.cpp
   plan/conversion.cpp
   plan/layer_values.cpp
   plan/lower_combine.cpp

@@ -29,11 +29,10 @@ void emit_pool(Pattern& pattern, const Quantized& src, const Ending& ending, Dat
 
 op::Reduce::Stage read_stage(const Pattern& pattern, const Node& node) {
   using enum op::Reduce::Rule;
-  const Dims axes = pattern.indices(node, 1, "axes");
-  require(!axes.empty(), "it names no axes");
-  return {.rule = node.op == "ReduceMax" ? max : (node.op == "ReduceSum" ? sum : mean),
-          .axes = axes,
-          .keeps_axes = integer(node, "keepdims", 1) != 0};
+  op::Reduce::Stage stage{.axes = pattern.indices(node, 1, "axes"), .keeps_axes = integer(node, "keepdims", 1) != 0};
+  require(!stage.axes->empty(), "it names no axes");
+  if (node.op != "ReduceMean") stage.rule = node.op == "ReduceSum" ? sum : max;
+  return stage;
 }
 
 }  // namespace
@@ -52,17 +51,17 @@ void match_qlinear_average_pool(Pattern& pattern) {
 /// ONNX Runtime's quantizer leaves a sum in f32 if a mean of it follows, as in split attention.
 void match_mean_or_sum(Pattern& pattern) {
   const Quantized src = pattern.take_dequantize(pattern.node().input(0));
-  op::Reduce reduce{.stages = {}};
-  for (NodeId id = pattern.anchor();;) {
-    const Node& node = pattern.graph().nodes[id];
-    reduce.stages.push_back(read_stage(pattern, node));
-    id = pattern.only_reader_of(node.outputs.at(0));
-    if (const std::string& next = pattern.graph().nodes[id].op; next != "ReduceMean" && next != "ReduceSum") {
-      emit_average(pattern, reduce, src, pattern.take_ending(node.outputs[0]), pattern.type_8_bit(src.data));
-      return;
-    }
-    pattern.take(id);
+  op::Reduce reduce{.stages = {read_stage(pattern, pattern.node())}};
+  TensorId real = pattern.node().outputs.at(0);
+  while (true) {
+    const NodeId reader = pattern.only_reader_of(real);
+    const Node& next = pattern.graph().nodes[reader];
+    if (next.op != "ReduceMean" && next.op != "ReduceSum") break;
+    pattern.take(reader);
+    reduce.stages.push_back(read_stage(pattern, next));
+    real = next.outputs.at(0);
   }
+  emit_average(pattern, reduce, src, pattern.take_ending(real), pattern.type_8_bit(src.data));
 }
 
 void match_maximum(Pattern& pattern) {

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "graph/combine.h"
+#include "plan/broadcasting.h"
 #include "plan/lower.h"
 #include "plan/shapes.h"
 
@@ -16,98 +16,6 @@ bool is_scalar_in_rows(const Dims& a, const Dims& b) {
     if (!is_one(a) || !is_one(b)) return is_one(a);
   }
   return false;
-}
-
-/// Whether it has an element of its own for each of the result's.
-bool is_full(Planner& planner, TensorId id, const Dims& dims) {
-  const View& view = planner.tensor(id).view;
-  return view.dims == dims && !view.repeats_elements();
-}
-
-/// Row-major operands stay so, unless `b` has a value for each channel of an image. In rows, that would be copied out.
-Layout choose_layout(Planner& planner, TensorId a, TensorId b, const Dims& dims) {
-  const Dims strides = planner.tensor(b).view.broadcast(dims).strides;
-  if (dims.size() > 3 && dims[1] > 1 && strides[1] != 0 &&
-      std::all_of(strides.begin() + 2, strides.end(), std::logical_not()))
-    return Layout::channels_last;
-  const auto is_row_major = [&](TensorId id) {
-    return !is_full(planner, id, dims) || planner.tensor(id).view.nearest_layout() == Layout::row_major;
-  };
-  return is_row_major(a) && is_row_major(b) ? Layout::row_major : Layout::channels_last;
-}
-
-/// The kernel's tensors. Each has `pixels(layout)`, unless `b` is a scalar.
-struct CombineViews {
-  View a;
-  View b;
-  View dst;
-  Layout layout = Layout::row_major;
-  OperandShape b_shape = OperandShape::tensor;
-};
-
-View whole_operand(Planner& planner, TensorId id, const Dims& dims, Layout layout) {
-  if (planner.tensor(id).view.dims == dims) return planner.in_pixels(id, layout);
-  const View view = planner.converted(id).broadcast(dims);
-  return view.pixels(layout) ? view : planner.copy_of({view}, layout);
-}
-
-/// The last in memory that has several elements.
-std::int64_t innermost_axis(const View& view) {
-  Dims order = view.memory_order();
-  std::erase_if(order, [&](std::int64_t axis) { return view.dims[axis] == 1; });
-  return order.back();
-}
-
-/// What `b` has for one pixel of each image of `a`. The kernel cannot repeat a value along the innermost axis.
-View one_pixel_of(View b, const View& a) {
-  const std::size_t innermost = innermost_axis(a);
-  for (std::size_t axis = 0; axis < b.dims.size(); ++axis) {
-    if (b.strides[axis] == 0 && axis != innermost) b = b.slice(axis, 0, 1);
-  }
-  return b;
-}
-
-/// The groups of `a` in which the kernel can repeat `b`, if there are any.
-std::optional<AxisGroups> repeating_groups(const View& a, const View& b) {
-  const AxisGroups groups(a, one_pixel_of(b, a).dims);
-  return groups.merged(a) && groups.sizes(a.dims)[1] > 1 ? std::optional(groups) : std::nullopt;
-}
-
-CombineViews in_groups(Planner& planner, const View& a, const View& b, const AxisGroups& groups, TensorId result,
-                       DataType dst_type) {
-  const Dims sizes = groups.sizes(a.dims);
-  const bool is_image = a.has_order_of(Layout::channels_last) && innermost_axis(a) == 1 && sizes[2] == a.dims[1];
-  const View dst = is_image ? planner.room_for(result, dst_type, a.dims, Layout::channels_last)
-                            : planner.allocate(dst_type, a.dims, groups.order());
-  planner.define(result, {dst});
-  return {.a = groups.merged(a).value(),
-          .b = planner.merged(one_pixel_of(b, a), groups),
-          .dst = groups.merged(dst).value(),
-          .b_shape = sizes[0] > 1 ? OperandShape::per_image_and_channel : OperandShape::per_channel};
-}
-
-/// Defines the result. A `b` that the kernel cannot repeat is copied out.
-CombineViews place_operands(Planner& planner, TensorId a, TensorId b, const Dims& dims, TensorId result,
-                            DataType dst_type) {
-  const Layout layout = choose_layout(planner, a, b, dims);
-  const auto in_layout = [&](const View& second, OperandShape b_shape) {
-    return CombineViews{.a = whole_operand(planner, a, dims, layout),
-                        .b = second,
-                        .dst = planner.place_result(result, dst_type, dims, layout),
-                        .layout = layout,
-                        .b_shape = b_shape};
-  };
-  if (is_full(planner, b, dims)) return in_layout(whole_operand(planner, b, dims, layout), OperandShape::tensor);
-  const View second = planner.converted(b).broadcast(dims);
-  if (second.extent_bytes() == 1) return in_layout(second, OperandShape::scalar);
-
-  const Tensor given = planner.tensor(a);
-  const bool can_stay = is_full(planner, a, dims) && !given.pending &&
-                        second.strides[innermost_axis(given.view)] != 0 && repeating_groups(given.view, second);
-  const View first = can_stay ? given.view : whole_operand(planner, a, dims, layout);
-  const std::optional<AxisGroups> groups = repeating_groups(first, second);
-  return groups ? in_groups(planner, first, second, *groups, result, dst_type)
-                : in_layout(whole_operand(planner, b, dims, layout), OperandShape::tensor);
 }
 
 /// Copies s8 to u8 or back, shifted by 128.
