@@ -1,3 +1,4 @@
+#include <functional>
 #include <numeric>
 #include <set>
 
@@ -7,6 +8,8 @@
 namespace qkiln::ort {
 namespace {
 
+using AxesBackwards = std::set<std::size_t, std::greater<>>;
+
 /// What all stages of a reduction do to a shape.
 struct Reduced {
   Dims one_pixel;          ///< The source's dims, with 1 for each axis that is reduced.
@@ -14,9 +17,10 @@ struct Reduced {
   std::int64_t terms = 1;  ///< How many times the mean the result is.
 };
 
-std::set<std::size_t> axes_of(const op::Reduce::Stage& stage, const Dims& dims) {
+/// The last comes first, so that erasing one moves no other.
+AxesBackwards axes_of(const op::Reduce::Stage& stage, const Dims& dims) {
   expect_shape(stage.axes || dims.size() > 2, dims, "it has no spatial axis to pool");
-  std::set<std::size_t> axes;
+  AxesBackwards axes;
   for (const std::int64_t axis : stage.axes.value_or(Dims{})) axes.insert(resolve_axis(axis, dims));
   for (std::size_t axis = 2; !stage.axes && axis < dims.size(); ++axis) axes.insert(axis);
   return axes;
@@ -27,12 +31,11 @@ Reduced reduce_dims(const op::Reduce& reduce, const Dims& dims) {
   Dims source_axes(dims.size());
   std::iota(source_axes.begin(), source_axes.end(), 0);
   for (const op::Reduce::Stage& stage : reduce.stages) {
-    const std::set<std::size_t> axes = axes_of(stage, reduced.dims);
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
-      if (stage.rule == op::Reduce::Rule::sum) reduced.terms *= reduced.dims[*axis];
-      reduced.dims[*axis] = reduced.one_pixel[source_axes[*axis]] = 1;
+    for (const std::size_t axis : axes_of(stage, reduced.dims)) {
+      if (stage.rule == op::Reduce::Rule::sum) reduced.terms *= reduced.dims[axis];
+      reduced.dims[axis] = reduced.one_pixel[source_axes[axis]] = 1;
       if (stage.keeps_axes) continue;
-      for (Dims* list : {&reduced.dims, &source_axes}) list->erase(list->begin() + static_cast<std::ptrdiff_t>(*axis));
+      for (Dims* list : {&reduced.dims, &source_axes}) list->erase(list->begin() + static_cast<std::ptrdiff_t>(axis));
     }
   }
   return reduced;
