@@ -67,8 +67,19 @@ void match_mean_or_sum(Pattern& pattern) {
 void match_maximum(Pattern& pattern) {
   const Node& node = pattern.node();
   const op::Reduce::Stage spatial{.rule = op::Reduce::Rule::max};
-  match_selection(pattern, op::Reduce{.stages = {node.op == "ReduceMax" ? read_stage(pattern, node) : spatial}},
-                  node.outputs);
+  const op::Reduce reduce{.stages = {node.op == "ReduceMax" ? read_stage(pattern, node) : spatial}};
+  if (pattern.in_floats()) {
+    const Quantized src = pattern.take_dequantize(node.input(0));
+    const Ending ending = pattern.take_ending(node.outputs.at(0));
+    const DataType type = pattern.type_8_bit(ending.dst.data);
+    const float least = dequantize(lowest_of(pattern.type_8_bit(src.data)), pattern.affine(src));
+    // The maximum of nothing must end as the lowest value. If the source's does not, requantizing comes first.
+    if (quantize(least, pattern.affine(ending.dst), type) != lowest_of(type)) {
+      pattern.finish(pattern.compute(reduce, {pattern.requantize(src, ending.dst)}, type), ending);
+      return;
+    }
+  }
+  match_selection(pattern, reduce, node.outputs);
 }
 
 }  // namespace qkiln::ort

@@ -53,14 +53,16 @@ void lower(Planner& planner, const op::Reduce& reduce, const Operation& operatio
   const View result = planner.allocate(whole.type, reduced.one_pixel, groups.order());
   planner.define(operation.outputs[0], {result.reshaped(reduced.dims).value()});
   if (result.is_empty()) return;
-  if (reduced.terms == 0) {
-    planner.fill(result, std::nullopt, reduce.dst.zero_point);
+  const bool is_max = reduce.stages[0].rule == op::Reduce::Rule::max;
+  // ONNX reduces nothing to these, but pools no empty image.
+  if (whole.is_empty() && reduce.stages[0].axes) {
+    planner.fill(result, std::nullopt,
+                 is_max ? static_cast<std::int32_t>(lowest_of(whole.type)) : reduce.dst.zero_point);
     return;
   }
-  expect_shape(!whole.is_empty(), whole.dims, "it has no elements to take a mean or a maximum of");
+  expect_shape(!whole.is_empty(), whole.dims, "it has no pixels to pool");
 
   const View src = planner.merged(whole, groups);
-  const bool is_max = reduce.stages[0].rule == op::Reduce::Rule::max;
   const PoolingDesc desc{.kind = is_max ? PoolingKind::max : PoolingKind::global_average,
                          .type = whole.type,
                          .batch = src.dims[0],

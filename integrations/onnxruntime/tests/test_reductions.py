@@ -31,8 +31,10 @@ def test_mean_and_sum(harness, op, scale, axes, keepdims):
 def test_maximum_of_reals_and_of_stored_values(harness, dtype, axes, keepdims):
     model = Model()
     for x in in_both_layouts(model, dtype):
-        largest = model.node("ReduceMax", model.dequantize(x), axes, keepdims=keepdims)
-        model.output(quantize(model, largest, dtype, 0.043), model.node("ReduceMax", x.name, axes, keepdims=keepdims))
+        model.output(model.node("ReduceMax", x.name, axes, keepdims=keepdims))
+        for scale in (0.043, 0.07):  # With the second, the result's range reaches below the source's.
+            largest = model.node("ReduceMax", model.dequantize(x), axes, keepdims=keepdims)
+            model.output(quantize(model, largest, dtype, scale))
     harness.check(model)
 
 
@@ -52,18 +54,22 @@ def test_reductions_in_a_row_are_one_step(harness, ops, keepdims):
     assert harness.steps(model, *ops) == [(ops[0], "pooling")]
 
 
-def test_sum_of_nothing_is_zero(harness):
+@TYPES
+@pytest.mark.parametrize("scale", [0.01, 0.5])
+@pytest.mark.parametrize("op", ["ReduceSum", "ReduceMean", "ReduceMax"])
+def test_reduction_of_nothing(harness, op, scale, dtype):
     model = Model()
-    model.output(model.quantize(model.node("ReduceSum", model.dequantize(model.input([3, "n"])), [1]), zero_point=97))
-    (sums,) = harness.open(model).run(None, model.feeds(n=0))
-    np.testing.assert_array_equal(sums, np.full((3, 1), 97, U8), strict=True)
+    y = quantize(model, model.node(op, model.dequantize(centred(model, [3, "n"], dtype)), [1]), dtype, scale)
+    (result,) = harness.open(model.output(y)).run(None, model.feeds(n=0))
+    expected = np.iinfo(dtype).min if op == "ReduceMax" else y.zero_point
+    np.testing.assert_array_equal(result, np.full((3, 1), expected, dtype), strict=True)
 
 
-@pytest.mark.parametrize("op", ["ReduceMean", "ReduceMax"])
-def test_mean_or_maximum_of_nothing_is_an_error(harness, op):
+@pytest.mark.parametrize("op", ["GlobalAveragePool", "GlobalMaxPool"])
+def test_pool_of_an_empty_image_is_an_error(harness, op):
     model = Model()
-    model.output(model.in_floats(op, model.input([3, "n"]), [1]))
-    with pytest.raises(Exception, match=r"\[3, 0\]: it has no elements to take a mean or a maximum of"):
+    model.output(model.in_floats(op, model.input([1, 3, "n"])))
+    with pytest.raises(Exception, match=r"\[1, 3, 0\]: it has no pixels to pool"):
         harness.open(model).run(None, model.feeds(n=0))
 
 
