@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <utility>
 
@@ -63,15 +64,17 @@ Work work_of(const Plan& plan, const isa::Target& target) {
           .cycles_per_row = cycles.move};
 }
 
-/// Fills `row` with a list's values for these channels, again and again.
-template <class Value>
-void repeat(std::span<Value> row, Range channels, std::span<const Value> list, Value if_none = {}) {
+/// Fills `row` with a list's values for these channels, again and again. Each goes through `convert` once.
+template <class Value, class Convert = std::identity>
+void repeat(std::span<Value> row, Range channels, std::span<const Value> list, Value if_none = {},
+            Convert convert = {}) {
   if (list.size() <= 1) {
-    std::ranges::fill(row, for_channel(list, 0, if_none));
+    std::ranges::fill(row, convert(for_channel(list, 0, if_none)));
     return;
   }
   const auto period = std::min<std::size_t>(channels.size(), row.size());
   std::copy_n(&list[channels.begin], period, row.data());
+  for (Value& value : row.first(period)) value = convert(value);
   for (std::size_t done = period; done < row.size(); done *= 2) {
     std::copy_n(row.data(), std::min(done, row.size() - done), &row[done]);
   }
@@ -166,9 +169,9 @@ class Driver final : public ElementwiseKernel {
       repeat(std::span(to.data(), length), channels, list, none);
     };
     const auto copy_bounds = [&](RowValues::List& to, std::span<const float> list, float none) {
-      copy(to, list, none);
-      for (float& bound : std::span(to.data(), length))
-        bound = static_cast<float>(stored_bound(bound, problem_.dst_type) - values.dst.zero_point);
+      repeat(std::span(to.data(), length), channels, list, none, [&](float bound) {
+        return static_cast<float>(stored_bound(bound, problem_.dst_type) - values.dst.zero_point);
+      });
     };
     copy(row.multipliers, values.multipliers, 1);
     copy(row.addends, values.addends, 0);
