@@ -71,6 +71,8 @@ void match_resize(Pattern& pattern);
 // node in f32 can work on the stored values.
 void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& outputs,
                      const std::vector<TensorId>& sizes = {});
+/// Likewise, but a node in f32 is requantized before it selects.
+void match_late_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& sizes = {});
 /// A Slice's operands after the first.
 [[nodiscard]] std::vector<TensorId> slice_sizes(Pattern& pattern);
 void match_slice(Pattern& pattern);

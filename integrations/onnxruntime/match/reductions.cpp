@@ -35,6 +35,15 @@ op::Reduce::Stage read_stage(const Pattern& pattern, const Node& node) {
   return stage;
 }
 
+/// Whether the conversions around the node take its source's lowest value to its result's.
+bool keeps_lowest_value(Pattern& pattern) {
+  const Quantized src = pattern.take_dequantize(pattern.node().input(0));
+  const Quantized dst = pattern.take_ending(pattern.node().outputs.at(0)).dst;
+  const DataType type = pattern.type_8_bit(dst.data);
+  const float least = dequantize(lowest_of(pattern.type_8_bit(src.data)), pattern.affine(src));
+  return quantize(least, pattern.affine(dst), type) == lowest_of(type);
+}
+
 }  // namespace
 
 void match_average_pool(Pattern& pattern) {
@@ -68,18 +77,12 @@ void match_maximum(Pattern& pattern) {
   const Node& node = pattern.node();
   const op::Reduce::Stage spatial{.rule = op::Reduce::Rule::max};
   const op::Reduce reduce{.stages = {node.op == "ReduceMax" ? read_stage(pattern, node) : spatial}};
-  if (pattern.in_floats()) {
-    const Quantized src = pattern.take_dequantize(node.input(0));
-    const Ending ending = pattern.take_ending(node.outputs.at(0));
-    const DataType type = pattern.type_8_bit(ending.dst.data);
-    const float least = dequantize(lowest_of(pattern.type_8_bit(src.data)), pattern.affine(src));
-    // The maximum of nothing must end as the lowest value. If the source's does not, requantizing comes first.
-    if (quantize(least, pattern.affine(ending.dst), type) != lowest_of(type)) {
-      pattern.finish(pattern.compute(reduce, {pattern.requantize(src, ending.dst)}, type), ending);
-      return;
-    }
+  // The maximum of nothing must end as the lowest value.
+  if (pattern.in_floats() && !keeps_lowest_value(pattern)) {
+    match_late_selection(pattern, reduce);
+  } else {
+    match_selection(pattern, reduce, node.outputs);
   }
-  match_selection(pattern, reduce, node.outputs);
 }
 
 }  // namespace qkiln::ort

@@ -57,6 +57,19 @@ void match_selection(Pattern& pattern, Operation::Kind kind, const std::vector<T
   }
 }
 
+void match_late_selection(Pattern& pattern, Operation::Kind kind, const std::vector<TensorId>& sizes) {
+  const Node& node = pattern.node();
+  if (!pattern.in_floats()) {
+    match_selection(pattern, std::move(kind), node.outputs, sizes);
+    return;
+  }
+  const Quantized src = pattern.take_dequantize(node.input(0));
+  const Ending ending = pattern.take_ending(node.outputs.at(0));
+  std::vector inputs{pattern.requantize(src, ending.dst)};
+  inputs.insert(inputs.end(), sizes.begin(), sizes.end());
+  pattern.finish(pattern.compute(std::move(kind), inputs, pattern.type_8_bit(ending.dst.data)), ending);
+}
+
 void match_max_pool(Pattern& pattern) {
   const Node& node = pattern.node();
   require(node.outputs.size() == 1 || node.outputs[1] == no_tensor, "it also gives indices");
@@ -80,20 +93,8 @@ void match_gather(Pattern& pattern) {
   match_selection(pattern, op::Pick{.axis = integer(node, "axis", 0), .index = indices.at(0)}, node.outputs);
 }
 
-void match_expand(Pattern& pattern) {
-  const Node& node = pattern.node();
-  const TensorId shape = pattern.sizes(1, "shape");
-  if (!pattern.in_floats()) {
-    match_selection(pattern, op::Expand{}, node.outputs, {shape});
-    return;
-  }
-  // Requantizing comes first, while the elements are few.
-  const Quantized src = pattern.take_dequantize(node.input(0));
-  const Ending ending = pattern.take_ending(node.outputs.at(0));
-  pattern.finish(
-      pattern.compute(op::Expand{}, {pattern.requantize(src, ending.dst), shape}, pattern.type_8_bit(ending.dst.data)),
-      ending);
-}
+/// Requantizing comes first, while the elements are few.
+void match_expand(Pattern& pattern) { match_late_selection(pattern, op::Expand{}, {pattern.sizes(1, "shape")}); }
 
 void match_move_blocks(Pattern& pattern) {
   using enum op::MoveBlocks::Rule;

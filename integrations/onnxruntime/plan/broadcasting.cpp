@@ -24,16 +24,9 @@ View whole_operand(Planner& planner, TensorId id, const Dims& dims, Layout layou
   return view.pixels(layout) ? view : planner.copy_of({view}, layout);
 }
 
-/// The last in memory that has several elements.
-std::int64_t innermost_axis(const View& view) {
-  Dims order = view.memory_order();
-  std::erase_if(order, [&](std::int64_t axis) { return view.dims[axis] == 1; });
-  return order.back();
-}
-
 /// What `b` has for one pixel of each image of `a`. The kernel cannot repeat a value along the innermost axis.
 View one_pixel_of(View b, const View& a) {
-  const std::size_t innermost = innermost_axis(a);
+  const std::size_t innermost = a.innermost_axis();
   for (std::size_t axis = 0; axis < b.dims.size(); ++axis) {
     if (b.strides[axis] == 0 && axis != innermost) b = b.slice(axis, 0, 1);
   }
@@ -50,7 +43,7 @@ CombineViews in_groups(Planner& planner, const View& a, const View& b, const Axi
                        DataType dst_type) {
   const Dims sizes = groups.sizes(a.dims);
   // Only an image that is channels last can go straight into a concatenation.
-  const bool is_image = a.has_order_of(Layout::channels_last) && innermost_axis(a) == 1 && sizes[2] == a.dims[1];
+  const bool is_image = a.has_order_of(Layout::channels_last) && a.innermost_axis() == 1 && sizes[2] == a.dims[1];
   const View dst = is_image ? planner.room_for(result, dst_type, a.dims, Layout::channels_last)
                             : planner.allocate(dst_type, a.dims, groups.order());
   planner.define(result, {dst});
@@ -83,7 +76,7 @@ CombineViews place_operands(Planner& planner, TensorId a, TensorId b, const Dims
 
   const Tensor given = planner.tensor(a);
   const bool can_stay = is_full(planner, a, dims) && !given.pending &&
-                        second.strides[innermost_axis(given.view)] != 0 && repeating_groups(given.view, second);
+                        second.strides[given.view.innermost_axis()] != 0 && repeating_groups(given.view, second);
   const View first = can_stay ? given.view : whole_operand(planner, a, dims, layout);
   const std::optional<AxisGroups> groups = repeating_groups(first, second);
   return groups ? in_groups(planner, first, second, *groups, result, dst_type)

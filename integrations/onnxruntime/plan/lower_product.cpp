@@ -1,6 +1,5 @@
 // NumPy's product of two tensors, each a vector, a matrix or a batch of matrices.
 
-#include <numeric>
 #include <utility>
 
 #include "plan/layer_values.h"
@@ -50,8 +49,7 @@ class ProductStep final : public Step {
 };
 
 View with_last_axes_swapped(const View& view) {
-  Dims order(view.dims.size());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = order_of(Layout::row_major, view.dims.size());
   std::swap(order.end()[-1], order.end()[-2]);
   return view.transposed(order);
 }

@@ -1,5 +1,4 @@
 #include <functional>
-#include <numeric>
 #include <set>
 
 #include "plan/lower.h"
@@ -28,8 +27,7 @@ AxesBackwards axes_of(const op::Reduce::Stage& stage, const Dims& dims) {
 
 Reduced reduce_dims(const op::Reduce& reduce, const Dims& dims) {
   Reduced reduced{.one_pixel = dims, .dims = dims};
-  Dims source_axes(dims.size());
-  std::iota(source_axes.begin(), source_axes.end(), 0);
+  Dims source_axes = order_of(Layout::row_major, dims.size());
   for (const op::Reduce::Stage& stage : reduce.stages) {
     for (const std::size_t axis : axes_of(stage, reduced.dims)) {
       if (stage.rule == op::Reduce::Rule::sum) reduced.terms *= reduced.dims[axis];

@@ -150,8 +150,7 @@ PixelViews Planner::in_and_out(const Operation& operation, DataType dst_type, st
   const std::size_t last = whole.view.dims.size() - 1;
   if (own == 1 || own == last)
     return in_and_out(operation, dst_type, own == last ? Layout::row_major : Layout::channels_last);
-  Dims order(last + 1);
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = order_of(Layout::row_major, last + 1);
   std::swap(order[own], order[last]);
   const View src = copy_of({converted(operation.inputs[0]).transposed(order)}, Layout::row_major);
   const View dst = allocate(dst_type, src.dims, Layout::row_major);

@@ -125,8 +125,7 @@ Dims reshaped_dims(const op::Reshape& reshape, const Dims& argument, const Dims&
 Dims transposed_order(const op::Transpose& transpose, const Dims& dims) {
   using Rule = op::Transpose::Rule;
   if (transpose.rule == Rule::given) return transpose.order;
-  Dims order(dims.size());
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = order_of(Layout::row_major, dims.size());
   if (transpose.rule == Rule::reverse) return {order.rbegin(), order.rend()};
   expect_shape(dims.size() > 2, dims, "it is not a batch of images");
   std::rotate(order.begin() + 1, transpose.rule == Rule::channels_to_front ? order.end() - 1 : order.begin() + 2,

@@ -10,15 +10,19 @@
 namespace qkiln::ort {
 namespace {
 
-/// The axes, outermost first.
+Dims without_ones(Dims order, const Dims& dims) {
+  std::erase_if(order, [&](std::int64_t axis) { return dims[axis] == 1; });
+  return order;
+}
+
+}  // namespace
+
 Dims order_of(Layout layout, std::size_t rank) {
   Dims order(rank);
   std::iota(order.begin(), order.end(), 0);
   if (layout == Layout::channels_last && rank > 2) std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   return order;
 }
-
-}  // namespace
 
 View View::dense(StorageId storage, DataType type, const Dims& dims, Layout layout) {
   return dense(storage, type, dims, order_of(layout, dims.size()));
@@ -82,12 +86,10 @@ Dims View::memory_order() const {
 }
 
 bool View::has_order_of(Layout layout) const {
-  const auto without_ones = [&](Dims order) {
-    std::erase_if(order, [&](std::int64_t axis) { return dims[axis] == 1; });
-    return order;
-  };
-  return without_ones(memory_order()) == without_ones(order_of(layout, dims.size()));
+  return without_ones(memory_order(), dims) == without_ones(order_of(layout, dims.size()), dims);
 }
+
+std::size_t View::innermost_axis() const { return without_ones(memory_order(), dims).back(); }
 
 View View::slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step) const {
   View part = *this;

@@ -50,6 +50,8 @@ struct View {
   [[nodiscard]] Dims memory_order() const;
   /// Whether that is the layout's order, wherever axes of size 1 are.
   [[nodiscard]] bool has_order_of(Layout layout) const;
+  /// The last in memory that has several elements. There must be one.
+  [[nodiscard]] std::size_t innermost_axis() const;
 
   [[nodiscard]] View slice(std::size_t axis, std::int64_t begin, std::int64_t size, std::int64_t step = 1) const;
   /// One index of an axis, without that axis.
@@ -64,6 +66,8 @@ struct View {
   bool operator==(const View&) const = default;
 };
 
+/// The axes, outermost first.
+[[nodiscard]] Dims order_of(Layout layout, std::size_t rank);
 /// Steps to the next index in row-major order, and returns whether there is one.
 [[nodiscard]] bool advance(Dims& index, const Dims& dims);
 /// Fails the run, with `problem` and the shape that has it.
