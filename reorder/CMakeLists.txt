@@ -1,6 +1,7 @@
 qkiln_add_layer(reorder USES isa SOURCES
   boxes.cpp
   converter.cpp
+  crowding.cpp
   digits.cpp
   dynamic/generator.cpp
   fetching.cpp

@@ -5,7 +5,9 @@
 #include <functional>
 #include <utility>
 
+#include "base/aligned.h"
 #include "base/pages.h"
+#include "reorder/crowding.h"
 #include "reorder/fetching.h"
 
 namespace qkiln::reorder {
@@ -62,37 +64,39 @@ void take_planes(NestPlan& planned, const isa::ReorderTuning& tuning) {
 }
 
 /// A buffered box has one run for each column. If the rows are too few for it, loops that continue them fill it.
-BoxSize plan_buffered_boxes(NestPlan& planned) {
+BoxSize plan_buffered_boxes(NestPlan& planned, const BoxBuffer& buffer) {
   const auto& [planes, rows, columns] = planned.inner;
   const int stream = planned.spec.transposed_stream();
   planned.buffers_boxes = true;
-  planned.spec.columns.pitches[stream] = BoxBuffer::pitch;
+  planned.spec.columns.pitches[stream] = buffer.pitch();
   planned.spec.columns_ahead = 0;
   Index planes_in_a_run = 1;
-  for (Index run = rows.extent * rows.pitches[stream]; run < BoxBuffer::run_bytes; run *= planes.extent) {
+  for (Index run = rows.extent * rows.pitches[stream]; run < buffer.run_bytes; run *= planes.extent) {
     const auto next = std::ranges::find(planned.outer, run, [&](const Loop& loop) { return loop.pitches[stream]; });
     if (next == planned.outer.end()) break;
     widen_planes(planned, *next);
     planned.outer.erase(next);
-    planes_in_a_run = BoxBuffer::run_bytes / run;
+    planes_in_a_run = buffer.run_bytes / run;
   }
   return {.planes = even_block(planes.extent, planes_in_a_run),
-          .rows = rows_up_to(planned, BoxBuffer::run_bytes / rows.pitches[stream]),
-          .columns = columns_up_to(planned, BoxBuffer::columns)};
+          .rows = rows_up_to(planned, buffer.run_bytes / rows.pitches[stream]),
+          .columns = columns_up_to(planned, buffer.columns)};
 }
 
 /// So many floats fill a line.
 constexpr Index narrow_columns = cache_line / sizeof(float);
 
 /// Whether a crowded source needs no buffer, since the columns that fill a line of the destination stay in L1. That
-/// line must then arrive soon, and not evict those of the other rows.
+/// line must then arrive soon or end its row, and not evict those of the other rows. So few columns drift apart in
+/// time at a pitch that is only beside a power of two.
 bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   const Spec& spec = planned.spec;
-  const auto& [planes, rows, columns] = planned.inner;
+  const Loop& columns = planned.inner[2];
   return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
-         size_of(spec.conversion.dst_type) == sizeof(float) && spec.rows_ahead == 0 &&
+         size_of(spec.conversion.dst_type) == sizeof(float) &&
+         (spec.rows_ahead == 0 || columns.extent <= narrow_columns) &&
          narrow_columns * crowding_of(columns.pitches[Stream::src]) < target.l1_bytes &&
-         crowding_of(rows.pitches[Stream::dst]) < target.tuning.crowded_pitch;
+         !has_crowded_rows(planned, target);
 }
 
 /// They read long runs, which the hardware fetches by itself.
@@ -135,7 +139,8 @@ BoxSize box_that_stays_cached(const NestPlan& planned, const isa::Target& target
   const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes : cache_line / src_bytes;
   const Index run_bytes = box_rows * bytes;
   const Index crowding = crowding_of(columns.pitches[stream]);
-  const Index most_columns = std::clamp(least_columns, room / std::max(run_bytes, crowding), room / run_bytes);
+  const Index cached_columns = std::clamp(least_columns, room / std::max(run_bytes, crowding), room / run_bytes);
+  const Index most_columns = std::max(cached_columns, columns_that_spread(planned, target));
   // If a box has all the columns, it reads on along their runs before it jumps to another plane.
   if (reads && most_columns >= columns.extent) {
     const Index long_rows = rows_up_to(planned, std::max(box_rows, tuning.box_elements / columns.extent));
@@ -153,9 +158,10 @@ BoxSize plan_transposed_boxes(NestPlan& planned, const isa::Target& target) {
     const Index few_rows = rows_in_l1(planned, rows.pitches[planned.spec.other_stream()], target);
     return box_of(planned, tuning, rows_up_to(planned, few_rows), columns.extent);
   }
-  const Index crowding = crowding_of(columns.pitches[planned.spec.transposed_stream()]);
-  if (crowding >= target.tuning.crowded_pitch && crowding * columns.extent > target.l1_bytes)
-    return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning) : plan_buffered_boxes(planned);
+  if (has_crowded_columns(planned, target)) {
+    return suits_narrow_boxes(planned, target) ? plan_narrow_boxes(planned, tuning)
+                                               : plan_buffered_boxes(planned, buffer_for(planned, target));
+  }
   take_planes(planned, tuning);
   return box_that_stays_cached(planned, target);
 }

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/aligned.h"
-#include "reorder/boxes.h"
+#include "reorder/crowding.h"
 #include "reorder/values.h"
 
 namespace qkiln::reorder {
@@ -77,17 +77,18 @@ void copy_runs(std::byte* to, Index to_pitch, const std::byte* from, Index from_
 
 /// Not inlined, so that only these reorders need the buffer's stack.
 [[gnu::noinline]] void run_buffered(const NestPlan& planned, const isa::Code& code, Arguments box) {
-  alignas(cache_line) std::array<std::byte, BoxBuffer::columns * BoxBuffer::pitch> buffer;
+  alignas(cache_line) std::array<std::byte, BoxBuffer::bytes> buffer;
   const int stream = planned.spec.transposed_stream();
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the code takes its addresses as numbers.
   auto* const tensor = reinterpret_cast<std::byte*>(box.addresses[stream]);
   const Index pitch = planned.inner[2].pitches[stream];
+  const Index buffer_pitch = planned.spec.columns.pitches[stream];
   const Index bytes =
       box.planes * count_iterations(planned.spec.short_loops) * box.rows * planned.inner[1].pitches[stream];
   box.addresses[stream] = reinterpret_cast<Index>(buffer.data());
-  if (stream == Stream::src) copy_runs(buffer.data(), BoxBuffer::pitch, tensor, pitch, box.columns, bytes);
+  if (stream == Stream::src) copy_runs(buffer.data(), buffer_pitch, tensor, pitch, box.columns, bytes);
   code.call(Spec::planes, box);
-  if (stream == Stream::dst) copy_runs(tensor, pitch, buffer.data(), BoxBuffer::pitch, box.columns, bytes);
+  if (stream == Stream::dst) copy_runs(tensor, pitch, buffer.data(), buffer_pitch, box.columns, bytes);
 }
 
 class Driver final : public Kernel {

@@ -8,6 +8,7 @@
 #include "base/names.h"
 #include "isa/emitter.h"
 #include "reorder/boxes.h"
+#include "reorder/crowding.h"
 #include "reorder/joins.h"
 
 namespace qkiln::reorder {
@@ -94,9 +95,15 @@ class NestPlanner {
       set_tile(dst_inner, isa::segment_bytes / dst_bytes_, src_inner, spec.copies_bytes ? target_.vector_bytes : lanes);
     } else {
       spec.src_access = Access::transposed;
-      set_tile(src_inner, isa::segment_bytes / src_bytes_, dst_inner, lanes);
+      set_tile(src_inner, rows_to_store(src_inner), dst_inner, lanes);
     }
     return true;
+  }
+
+  /// A tile takes a segment of each column of the source, or half if the rows that it stores would evict each other.
+  [[nodiscard]] Index rows_to_store(const Loop& rows) const {
+    const Index whole = isa::segment_bytes / src_bytes_;
+    return overfill_one_set(std::min(whole, rows.extent), rows.pitches[Stream::dst], target_) ? whole / 2 : whole;
   }
 
   /// Whether several rows fill a vector, and each stream has a row's elements side by side, or one for them all.

@@ -100,6 +100,30 @@ TEST(ReorderPlan, BuffersOnlyTransposesThatCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, PitchesBesideAPowerOfTwoCrowdTheCacheToo) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    // Three planes of 1,365 bytes end one byte short of a page.
+    for (const auto& [pixels, buffers] :
+         {std::pair(4095, true), {4097, true}, {1025, true}, {1365, true}, {4096 + 33, false}, {1300, false}}) {
+      const Dims dims{1, 64, 1, pixels};
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::u8, "nhwc"}, {dims, DataType::u8, "nchw"}, {}}, target);
+      EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << pixels << " pixels";
+    }
+  }
+}
+
+TEST(ReorderPlan, ATileStoresNoMoreRowsThanTheirSetHolds) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const auto& [pixels, rows] : {std::pair(1024, 8), {1025, 8}, {1023, 8}, {1056, 16}}) {
+      const Dims dims{1, 32, 1, pixels};
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::u8, "nhwc"}, {dims, DataType::f32, "nchw"}, {}}, target);
+      EXPECT_EQ(plan.nests.at(0).spec.rows.size, rows) << name << ", " << pixels << " pixels";
+    }
+  }
+}
+
 TileGrid<4>::Tile first_box(const Dims& dims, DataType type, const char* from, const char* to,
                             const isa::Target& target) {
   TileGrid<4>::Tile first;
@@ -121,6 +145,17 @@ TEST(ReorderPlan, CrowdedPixelsOfFloatsNeedNoBufferIfFewFillALine) {
           reorder::make_plan({{dims, DataType::f32, "nhwc"}, {dims, DataType::f32, "nchw"}, {}}, target);
       EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << dims[1] << " channels of side " << dims[2];
     }
+  }
+}
+
+TEST(ReorderPlan, RunsThatStartInOneSetReachEightOfThem) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index channels : {96, 128}) {
+      const auto [outer, images, pixels, planes] =
+          first_box({1, channels, 64, 64}, DataType::f32, "nhwc", "nchw", target);
+      EXPECT_EQ(pixels.size() * sizeof(float), 8 * cache_line) << name << ", " << channels << " channels";
+    }
+    EXPECT_EQ(first_box({1, 96, 64, 64}, DataType::u8, "nhwc", "nchw", target).back().size(), 8 * cache_line) << name;
   }
 }
 

@@ -70,13 +70,18 @@ TEST(ReorderTranspose, LongRunsOfFewChannels) {
   }
 }
 
-/// Such pitches send one side through a buffer, and these sizes end in a part of it.
-TEST(ReorderTranspose, PitchesThatArePowersOfTwo) {
+/// Such pitches halve the tiles, or send one side through a buffer of either shape. These sizes end in a part of it.
+TEST(ReorderTranspose, PitchesThatArePowersOfTwoOrBesideOne) {
   const auto placements = std::span(all_placements).first(2);
-  for (const Dims& dims : {Dims{2, 19, 300}, Dims{2, 131, 7}, Dims{1, 261, 270}}) {
-    const auto by_rows = [&](DataType type, int sign) {
-      const std::int64_t pitch = 4096 / size_of(type);
-      return MemoryDesc::strided(dims, type, {dims[1] * pitch, sign * pitch, 1}, dims[1] * pitch);
+  for (const auto& [dims, beside] : {std::pair(Dims{2, 19, 300}, 0),
+                                     {{2, 131, 7}, 0},
+                                     {{1, 261, 270}, 0},
+                                     {{1, 69, 530}, 0},
+                                     {{1, 69, 530}, 1},
+                                     {{1, 128, 140}, -1}}) {
+    const auto by_rows = [&, size = dims, offset = beside](DataType type, int sign) {
+      const std::int64_t pitch = 4096 / size_of(type) + offset;
+      return MemoryDesc::strided(size, type, {size[1] * pitch, sign * pitch, 1}, size[1] * pitch);
     };
     for (const auto [from, to] : size_pairs) {
       for (const int sign : {1, -1}) {
