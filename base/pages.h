@@ -3,20 +3,39 @@
 // Memory that is filled once and then streamed through, as packed weights are. Touching fresh memory costs more than
 // most packing does, so the system is given advice. One that does not take it is only slower.
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <numeric>
 #include <span>
 
+#include "base/aligned.h"
 #include "base/arithmetic.h"
 
 namespace qkiln {
 
 inline constexpr std::size_t page_bytes = 4096;
 
+/// L1 keeps a line in one of its sets, by the line's place in a page. This is how many of so many successive runs start
+/// within a line of the first one's place.
+constexpr Index runs_in_one_set(Index runs, Index pitch) {
+  if (-cache_line < pitch && pitch < cache_line) return 1;  // Runs that are so close share their lines too.
+  constexpr Index page = page_bytes;
+  const Index step = pitch % page + page;
+  Index sharing = 0;
+  for (Index run = 0; run < runs; ++run) {
+    const Index place = run * step % page;
+    if (std::min(place, page - place) < cache_line) ++sharing;
+  }
+  return sharing;
+}
+
 /// The room in L1 that each of some lines at this pitch takes up. With a multiple of a large power of two, they use
-/// only some of the cache's sets.
-constexpr Index crowding_of(Index pitch) { return std::gcd(pitch, Index{page_bytes}); }
+/// only some of the cache's sets. So do neighbours at a pitch a few bytes beside a multiple of a page.
+constexpr Index crowding_of(Index pitch) {
+  constexpr Index neighbours = 8;
+  return runs_in_one_set(neighbours, pitch) == neighbours ? Index{page_bytes} : std::gcd(pitch, Index{page_bytes});
+}
 
 /// Uninitialized bytes that start at a cache line.
 ///

@@ -291,8 +291,8 @@ struct ReorderTuning {
 
 struct Tuning {
   Cycles cycles{};
-  /// Lines that map to one set of L1. More pixels than this, at a pitch that is a multiple of `crowded_pitch`, evict
-  /// each other.
+  /// Lines that map to one set of L1. More pixels than this, at a pitch whose `crowding_of` is `crowded_pitch` or more,
+  /// evict each other.
   int l1_ways = 8;
   Index crowded_pitch = 1024;
   /// Tensors of up to so many bytes stay in L3, where fetching them ahead would only hold up the loads. Larger ones

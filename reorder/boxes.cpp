@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include "base/aligned.h"
@@ -95,7 +96,7 @@ bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
          size_of(spec.conversion.dst_type) == sizeof(float) &&
          (spec.rows_ahead == 0 || columns.extent <= narrow_columns) &&
-         narrow_columns * crowding_of(columns.pitches[Stream::src]) < target.l1_bytes &&
+         narrow_columns * std::gcd(columns.pitches[Stream::src], Index{page_bytes}) < target.l1_bytes &&
          !has_crowded_rows(planned, target);
 }
 

@@ -1,7 +1,6 @@
 #include "reorder/crowding.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/pages.h"
 
@@ -14,19 +13,6 @@ constexpr Index spread_bytes = 8 * cache_line;
 constexpr Index usual_runs = 64;
 
 Index ways_of_l1(const isa::Target& target) { return target.l1_bytes / Index{page_bytes}; }
-
-/// How many of so many successive runs start within a line of the first one's place in its page.
-Index runs_in_one_set(Index runs, Index pitch) {
-  if (std::abs(pitch) < cache_line) return 1;  // Runs that are so close share their lines too.
-  constexpr Index page = page_bytes;
-  const Index step = std::abs(pitch) % page;
-  Index sharing = 0;
-  for (Index run = 0; run < runs; ++run) {
-    const Index place = run * step % page;
-    if (std::min(place, page - place) < cache_line) ++sharing;
-  }
-  return sharing;
-}
 
 bool start_in_one_set(Index pitch) {
   constexpr Index neighbours = 4;

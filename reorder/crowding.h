@@ -1,8 +1,7 @@
 #pragma once
 
-// L1 keeps a line in one of its sets, by the line's place in a page. Runs at a pitch that is a multiple of a large
-// power of two all start in a few sets. So do neighbours at a pitch that is just beside one: at 4,097 bytes, 64 in a
-// row start in the same set. That costs a transpose in two ways:
+// Runs at a pitch that is a multiple of a large power of two all start in a few sets of L1. So do neighbours at a pitch
+// that is just beside one: at 4,097 bytes, 64 in a row start in the same set. That costs a transpose in two ways:
 //
 // - More lines than a set has ways evict each other before they are used up.
 // - Short runs that start in one set are slow even if each line is touched once. They must reach several more sets.

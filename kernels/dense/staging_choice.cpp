@@ -25,7 +25,7 @@ bool is_too_deep_for_strip(const Format& format, const Filter& filter, const isa
 /// strip, unless its whole tile would fall into one set.
 bool strip_crowds_cache(const Format& format, const Filter& filter, const isa::Target& target) {
   const Index pitch = window_pitch(format, filter);
-  return format.is_listed() ? pitch % page_bytes == 0 : product::crowds_cache(target, pitch);
+  return format.is_listed() ? crowding_of(pitch) == Index{page_bytes} : product::crowds_cache(target, pitch);
 }
 
 bool fits_strip(const Format& format, const Filter& filter, const isa::Target& target) {

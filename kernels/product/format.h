@@ -20,6 +20,7 @@
 #include <string_view>
 
 #include "base/aligned.h"
+#include "base/pages.h"
 #include "isa/dot_product.h"
 
 namespace qkiln::kernels::product {
@@ -151,7 +152,7 @@ struct StepCount {
 
 /// Whether, at this pitch, a tile's pixels fall into a few sets of the cache.
 [[nodiscard]] inline bool crowds_cache(const isa::Target& target, Index pitch) {
-  return pitch % target.tuning.crowded_pitch == 0;
+  return crowding_of(pitch) >= target.tuning.crowded_pitch;
 }
 [[nodiscard]] inline Index spread_pitch(const isa::Target& target, Index pitch) {
   return crowds_cache(target, pitch) ? pitch + cache_line : pitch;

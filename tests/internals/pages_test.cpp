@@ -15,6 +15,28 @@ constexpr std::size_t huge_page_bytes = std::size_t{1} << 21;
 
 std::uintptr_t address_of(const BulkMemory& memory) { return reinterpret_cast<std::uintptr_t>(memory.bytes().data()); }
 
+TEST(Crowding, CountsTheRunsThatStartInOneSet) {
+  for (const Index sign : {1, -1}) {
+    for (const auto& [pitch, sharing] : {std::pair(4096, 64),
+                                         {3 * 4096 - 1, 64},
+                                         {4096 + 4, 16},
+                                         {4096 + 64, 1},
+                                         {1024, 16},
+                                         {1025, 16},
+                                         {1365, 22},
+                                         {4, 1}}) {
+      EXPECT_EQ(runs_in_one_set(64, sign * pitch), sharing) << sign * pitch;
+    }
+  }
+}
+
+TEST(Crowding, APitchJustBesideAPageIsAsBadAsOne) {
+  for (const Index pitch : {4095, 4096, 4097, 8192 + 8}) EXPECT_EQ(crowding_of(pitch), page_bytes) << pitch;
+  EXPECT_EQ(crowding_of(4096 + 16), 16);
+  EXPECT_EQ(crowding_of(3 * 512), 512);
+  EXPECT_EQ(crowding_of(1), 1);
+}
+
 TEST(BulkMemory, IsAlignedAndPopulatingKeepsItsBytes) {
   for (const std::size_t size : {page_bytes - 1, 5 * page_bytes, huge_page_bytes - 1, 2 * huge_page_bytes + 3}) {
     const BulkMemory memory(size);
