@@ -173,6 +173,10 @@ inline constexpr std::int32_t most_integer_bias = 1 << 30;
 /// ONNX's DynamicQuantizeLinear, with its three outputs.
 struct QuantizeDynamically {};
 
+/// `floor(bias / (src_scale * weight_scale))` in s32, from those three inputs. It is the lowest s32 if it does not fit,
+/// as x86 casts it.
+struct FloorBias {};
+
 /// Quantizes, dequantizes, or does one after the other.
 struct Convert {
   /// Any of the inputs may change from run to run.
@@ -315,7 +319,7 @@ struct Operation {
   using Kind = std::variant<op::Convolve, op::Table, op::ScaleShift, op::Combine, op::AddReals, op::MaxPool,
                             op::Average, op::Reduce, op::Normalize, op::Resize, op::Convert, op::Clamp, op::Pad,
                             op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split, op::Transpose,
-                            op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically>;
+                            op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically, op::FloorBias>;
 
   Kind kind{};
   std::vector<TensorId> inputs{};

@@ -3,7 +3,10 @@
 //   stored, scale, zero_point = DynamicQuantizeLinear(x)
 //   y = Cast(MatMulInteger(stored, weights, zero_point, weight_zero_points)) * (scale * weight_scales) + bias
 //
-// and its optimizer turns that into one node of its own domain.
+// and its optimizer turns that into one node of its own domain. Some published models add a convolution's bias to the
+// integer sums instead, as
+//
+//   Reshape(Cast(Floor(bias / (scale * weight_scale))))
 
 #include "match/layers.h"
 #include "match/operators.h"
@@ -17,6 +20,15 @@ const Node& take_reader(Pattern& pattern, TensorId id, std::string_view op) {
   require(pattern.graph().nodes[reader].op == op, "another operator follows");
   pattern.take(reader);
   return pattern.graph().nodes[reader];
+}
+
+/// The node that computes a tensor for this group alone, which must be of this operator.
+const Node& take_producer(Pattern& pattern, TensorId id, std::string_view op) {
+  const Node* const producer = pattern.producer_of(id);
+  require(producer != nullptr && producer->op == op && !producer->is_taken, "another operator comes before");
+  require(pattern.is_private(id), "another node needs its result");
+  pattern.take(*pattern.value(id).producer);
+  return *producer;
 }
 
 TensorId other_input(const Node& node, TensorId id) { return node.input(node.input(0) == id ? 1 : 0); }
@@ -56,18 +68,37 @@ void check_ready(const Pattern& pattern, TensorId scale) {
 
 /// Takes in the Mul that makes `scale` of the source's scale and those of the weights.
 Operands take_scale_product(Pattern& pattern, const op::Convolve& convolve, TensorId scale, Operands operands) {
-  const Node* const product = pattern.producer_of(scale);
-  require(product != nullptr && product->op == "Mul" && !product->is_taken, "it is no product of two scales");
-  static_cast<void>(pattern.only_reader_of(scale));
-  pattern.take(*pattern.value(scale).producer);
-  for (const TensorId factor : product->inputs) {
+  const Node& product = take_producer(pattern, scale, "Mul");
+  for (const TensorId factor : product.inputs) {
     require(suits_channels(pattern, convolve, factor), "a scale varies along another axis");
     check_ready(pattern, factor);
   }
-  operands.src.scale = product->input(count_of(pattern, product->input(0)) == 1 ? 0 : 1);
+  operands.src.scale = product.input(count_of(pattern, product.input(0)) == 1 ? 0 : 1);
   check_count(pattern, operands.src.scale, 1);
-  operands.weights.scale = as_list(pattern, other_input(*product, operands.src.scale));
+  operands.weights.scale = as_list(pattern, other_input(product, operands.src.scale));
   return operands;
+}
+
+/// Takes in the nodes that make integers of a bias, and gives those as a list.
+TensorId take_floored_bias(Pattern& pattern, const op::Convolve& convolve, TensorId addend) {
+  require(convolve.window && suits_channels(pattern, convolve, addend), "it adds no bias");
+  const Node& reshape = take_producer(pattern, addend, "Reshape");
+  require(pattern.value(reshape.input(1)).indices.has_value(), "the shape of its bias is not constant");
+  const Node& cast = take_producer(pattern, reshape.input(0), "Cast");
+  const Node& floor = take_producer(pattern, cast.input(0), "Floor");
+  const Node& division = take_producer(pattern, floor.input(0), "Div");
+  const TensorId bias = division.input(0);
+  const std::int64_t count = count_of(pattern, addend);
+  require(pattern.value(bias).type == DataType::f32 && pattern.value(bias).constant && count_of(pattern, bias) == count,
+          "its bias is not of constants");
+  const Node& product = take_producer(pattern, division.input(1), "Mul");
+  for (const TensorId factor : product.inputs) {
+    check_count(pattern, factor, 1);
+    check_ready(pattern, factor);
+  }
+  const TensorId floored = pattern.temporary(DataType::s32, Dims{count});
+  pattern.emit(op::FloorBias{}, {bias, product.input(0), product.input(1)}, {floored});
+  return floored;
 }
 
 struct RealResult {
@@ -86,13 +117,19 @@ RealResult take_bias_add(Pattern& pattern, const op::Convolve& convolve, RealRes
 
 /// Takes in the Cast, the Mul and the Add that follow integer sums.
 RealResult take_scaling(Pattern& pattern, const op::Convolve& convolve, Operands operands) {
-  const TensorId sums = take_reader(pattern, pattern.node().outputs.at(0), "Cast").outputs.at(0);
+  const TensorId products = pattern.node().outputs.at(0);
+  const bool adds_first = pattern.graph().nodes[pattern.only_reader_of(products)].op == "Add";
+  const Node* const add = adds_first ? &take_reader(pattern, products, "Add") : nullptr;
+  const TensorId sums = take_reader(pattern, adds_first ? add->outputs.at(0) : products, "Cast").outputs.at(0);
   require(pattern.value(sums).type == DataType::f32, "its sums are not cast to f32");
   const Node& scaling = take_reader(pattern, sums, "Mul");
   const TensorId scale = other_input(scaling, sums);
+  // Only now, since the bias may share the product of the scales with that Mul.
+  if (adds_first) operands.bias = take_floored_bias(pattern, convolve, other_input(*add, products));
   if (const auto factored = pattern.attempt([&] { return take_scale_product(pattern, convolve, scale, operands); })) {
     operands = *factored;
   } else {
+    require(!adds_first, "its scale may be a node that its bias has taken in");
     require(suits_channels(pattern, convolve, scale), "its scale varies along another axis");
     check_ready(pattern, scale);
     operands.weights.scale = as_list(pattern, scale);

@@ -131,6 +131,11 @@ Quantized Pattern::operands_of(const Node& conversion) const {
           .axis = integer(conversion, "axis", 1)};
 }
 
+bool Pattern::is_private(TensorId id) const {
+  const auto is_member = [&](NodeId reader) { return std::ranges::count(group_.nodes, reader) > 0; };
+  return !value(id).is_output && std::ranges::all_of(value(id).consumers, is_member);
+}
+
 void Pattern::take(NodeId id) {
   const Node& member = graph_.nodes[id];
   require(member.forbidden.empty(), "it needs ", member.op, " '", member.name, "', and ", member.forbidden);

@@ -99,6 +99,8 @@ class Pattern {
   /// Whether an f32 tensor is the result of a node that qkiln has taken, and its readers may be taken too.
   [[nodiscard]] bool is_computed_here(TensorId real) const;
   [[nodiscard]] NodeId only_reader_of(TensorId real) const;
+  /// Whether only nodes of this group need the tensor.
+  [[nodiscard]] bool is_private(TensorId id) const;
   /// The one axis, counted from the end, along which a constant varies when it meets `data`; none if it is one number.
   /// It must not enlarge `data` by broadcasting.
   [[nodiscard]] std::optional<std::int64_t> varying_axis(const Dims& constant, TensorId data) const;

@@ -41,6 +41,7 @@ void lower(Planner& planner, const op::Pad& pad, const Operation& operation);
 // lower_conversion.cpp
 void lower(Planner& planner, const op::Convert& convert, const Operation& operation);
 void lower(Planner& planner, const op::QuantizeDynamically& quantize, const Operation& operation);
+void lower(Planner& planner, const op::FloorBias& floor, const Operation& operation);
 
 // lower_movement.cpp
 /// What a Slice, or the same on sizes, keeps of these dims.

@@ -1,7 +1,36 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "plan/lower.h"
 #include "qkiln/dynamic_quantizer.h"
 
 namespace qkiln::ort {
+namespace {
+
+/// Its operands are the operation's inputs, and then the result.
+class FloorBiasStep final : public Step {
+ public:
+  void run(const StepContext& context) override {
+    const auto scalar = [&](std::size_t index) {
+      context.operands[index].read(reals_);
+      return reals_.at(0);
+    };
+    const float scale = scalar(1) * scalar(2);
+    context.operands[0].read(reals_);
+    std::ranges::transform(reals_, static_cast<std::int32_t*>(context.operands[3].buffer.data), [&](float bias) {
+      const float steps = std::floor(bias / scale);
+      return std::abs(steps) < 0x1p31F ? static_cast<std::int32_t>(steps) : std::numeric_limits<std::int32_t>::min();
+    });
+  }
+
+  std::string kernel_name() const override { return "floor_bias"; }
+
+ private:
+  std::vector<float> reals_;
+};
+
+}  // namespace
 
 void lower(Planner& planner, const op::Convert& convert, const Operation& operation) {
   const View src = planner.converted(operation.inputs[op::Convert::src]);
@@ -40,6 +69,17 @@ void lower(Planner& planner, const op::QuantizeDynamically& /*quantize*/, const 
         *static_cast<float*>(operands[2].buffer.data) = affine.scale;
         *static_cast<std::uint8_t*>(operands[3].buffer.data) = static_cast<std::uint8_t>(affine.zero_point);
       }));
+}
+
+void lower(Planner& planner, const op::FloorBias& /*floor*/, const Operation& operation) {
+  std::vector<std::optional<View>> views;
+  for (const TensorId id : operation.inputs) views.push_back(planner.parameter(id));
+  for (const std::optional<View>& scale : std::span(views).subspan(1))
+    expect_shape(product_of(scale->dims) == 1, scale->dims, "the model declares it as one number");
+  const View floored = planner.allocate(DataType::s32, {product_of(views[0]->dims)}, Layout::row_major);
+  planner.define(operation.outputs[0], {floored});
+  views.emplace_back(floored);
+  planner.add_step(views, std::make_unique<FloorBiasStep>());
 }
 
 }  // namespace qkiln::ort

@@ -83,6 +83,42 @@ def test_convolution(harness, tmp_path, shape, group, gain):
     assert_same(outcome.outputs, exact_outputs(proto, feeds))
 
 
+def with_floored_bias(shared=True, bias_shape=(1, -1, 1), also=None):
+    """A convolution that adds its bias in integers. The tensor that `also` names is an output too."""
+    model = Model()
+    x, scale, zero_point = model.node("DynamicQuantizeLinear", model.raw_input([2, 4, 8], F32), outputs=3)
+    weight_scale = model.constant(0.003, F32)
+    sums = model.node("ConvInteger", x, model.weights((6, 4, 3), U8).name, zero_point, model.constant(70, U8))
+    product = model.node("Mul", scale, weight_scale)
+    divisor = product if shared else model.node("Mul", scale, weight_scale)
+    floor = model.node("Floor", model.node("Div", model.constant(model.values(6, F32), F32), divisor))
+    bias = model.node("Reshape", model.node("Cast", floor, to=onnx.TensorProto.INT32), model.constant(bias_shape, "i8"))
+    y = model.node("Mul", model.node("Cast", model.node("Add", sums, bias), to=onnx.TensorProto.FLOAT), product)
+    return model.output(y, *{None: [], "floor": [floor], "product": [product]}[also])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_bias_that_is_floored_on_each_run(harness, shared):
+    model = with_floored_bias(shared)
+    outcome = harness.run(model.proto(), model.feeds(), optimize=False)
+    assert (outcome.partitions, outcome.others, outcome.operations) == (1, [], 3)
+    session = harness.open(model)
+    # With the smallest gains, the bias is beyond s32 or infinite.
+    for gain in (1, 40, 0, 1e-6, 1e-42):
+        feeds = {name: x * F32(gain) for name, x in model.feeds().items()}
+        assert_same(session.run(None, feeds), exact_outputs(model.proto(), feeds))
+
+
+@pytest.mark.parametrize("change", [{"bias_shape": (1, 1, -1)}, {"also": "floor"}, {"also": "product"}])
+def test_floored_addend_that_is_no_bias_or_is_shared_is_left(harness, change):
+    model = with_floored_bias(**change)
+    feeds = model.feeds()
+    outcome = harness.run(model.proto(), feeds)
+    assert {"Floor", "Add"} <= set(outcome.others)
+    assert "ConvInteger" not in outcome.others
+    assert_same(outcome.outputs, exact_outputs(model.proto(), feeds))
+
+
 @pytest.mark.parametrize("addend", [(3, 1), (1, 1, 5), (3, 5)])
 def test_an_add_that_is_no_bias_is_left(harness, addend):
     model = Model()
