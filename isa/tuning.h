@@ -284,6 +284,7 @@ struct ReorderTuning {
   Index run_ahead_bytes = 256;
   Index stream_ahead_bytes = 8192;
   Index most_fetched_column_bytes = 32;  ///< Of close ones.
+  Index least_fetched_step_bytes = 16;   ///< Of blocks.
   /// For the side of a box whose lines are used in parts. It shares L2 with a source that may be four times as large.
   double l1_share = 0.5;
   double l2_share = 0.25;

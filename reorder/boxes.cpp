@@ -87,16 +87,19 @@ BoxSize plan_buffered_boxes(NestPlan& planned, const BoxBuffer& buffer) {
 /// So many floats fill a line.
 constexpr Index narrow_columns = cache_line / sizeof(float);
 
-/// Whether a crowded source needs no buffer, since the columns that fill a line of the destination stay in L1. That
-/// line must then arrive soon or end its row, and not evict those of the other rows. So few columns drift apart in
-/// time at a pitch that is only beside a power of two.
+/// Whether a crowded source needs no buffer, since a box can make do with the columns that fill a line of the
+/// destination. Those must stay in L1, and the destination's lines must not evict each other.
 bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   const Spec& spec = planned.spec;
-  const Loop& columns = planned.inner[2];
-  return spec.transposed_stream() == Stream::src && size_of(spec.conversion.src_type) == sizeof(float) &&
-         size_of(spec.conversion.dst_type) == sizeof(float) &&
-         (spec.rows_ahead == 0 || columns.extent <= narrow_columns) &&
-         narrow_columns * std::gcd(columns.pitches[Stream::src], Index{page_bytes}) < target.l1_bytes &&
+  const auto& [planes, rows, columns] = planned.inner;
+  if (spec.transposed_stream() != Stream::src || size_of(spec.conversion.src_type) != sizeof(float) ||
+      size_of(spec.conversion.dst_type) != sizeof(float))
+    return false;
+  // From memory, lines that come again from L2 cost less than the wait for a buffer's copies, which fetch nothing
+  // ahead.
+  if (spec.rows_ahead > 0) return crowding_of(rows.pitches[Stream::dst]) <= target.tuning.crowded_pitch;
+  // So few columns drift apart in time at a pitch that is only beside a power of two.
+  return narrow_columns * std::gcd(columns.pitches[Stream::src], Index{page_bytes}) < target.l1_bytes &&
          !has_crowded_rows(planned, target);
 }
 
@@ -189,6 +192,7 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
 BoxSize plan_plain_boxes(NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;
   take_planes(planned, tuning);
+  plan_fetching_of_blocks(planned, target);
   const Index columns = columns_up_to(planned, tuning.box_elements);
   const Index rows = rows_up_to(planned, tuning.box_elements / columns / planned.spec.inner_rows.extent);
   return box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);

@@ -101,7 +101,7 @@ struct Spec {
   bool copies_bytes = false;  ///< Whether elements need no lanes of their own: plain copies, and transposes of bytes.
   int block_bytes = 0;        ///< If not 0, the destination is contiguous in blocks of this size, whose rest is zeroed.
   int rows_per_vector = 1;    ///< More if the columns of several fill one.
-  /// In bytes, how far ahead a transpose fetches the columns of its transposed side and the rows of its other, or 0.
+  /// In bytes, how far ahead a tile fetches the columns of its transposed side and the rows of its other, or 0.
   Index columns_ahead = 0;
   Index rows_ahead = 0;
   /// What each plane runs around its rows, outermost first. Blocked weights have many loops, each too short for a call.
@@ -115,6 +115,7 @@ struct Spec {
 
   /// Of a transpose.
   [[nodiscard]] int transposed_stream() const { return src_access == Access::transposed ? Stream::src : Stream::dst; }
+  /// In another kind, the source.
   [[nodiscard]] int other_stream() const { return src_access == Access::transposed ? Stream::dst : Stream::src; }
 };
 

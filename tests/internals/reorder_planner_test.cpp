@@ -140,7 +140,9 @@ TEST(ReorderPlan, CrowdedPixelsOfFloatsNeedNoBufferIfFewFillALine) {
     for (const auto& [dims, buffers] : {std::pair(Dims{1, 256, 28, 28}, false),
                                         {{1, 256, 32, 32}, true},
                                         {{1, 1024, 28, 28}, true},
-                                        {{1, 256, 150, 150}, true}}) {
+                                        {{1, 256, 150, 150}, false},
+                                        {{1, 1024, 150, 150}, false},
+                                        {{1, 256, 128, 128}, true}}) {
       const reorder::Plan plan =
           reorder::make_plan({{dims, DataType::f32, "nhwc"}, {dims, DataType::f32, "nchw"}, {}}, target);
       EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << dims[1] << " channels of side " << dims[2];
@@ -258,7 +260,22 @@ TEST(ReorderPlan, LargeTransposesFetchAlongPlanesAndWholePixelsAhead) {
     EXPECT_EQ(spec.rows_ahead % (24 * sizeof(float)), 0) << name;
     EXPECT_EQ(spec_for({1, 24, 30, 30}, DataType::f32).columns_ahead, 0) << name << ", in the cache";
     EXPECT_EQ(spec_for({1, 24, 300, 300}, DataType::u8).columns_ahead, 0) << name << ", narrowed";
-    EXPECT_EQ(spec_for({1, 96, 256, 256}, DataType::f32).columns_ahead, 0) << name << ", buffered";
+    EXPECT_EQ(spec_for({1, 96, 256, 256}, DataType::f32).columns_ahead, spec.columns_ahead) << name << ", narrow";
+    EXPECT_EQ(spec_for({1, 1024, 64, 64}, DataType::f32).columns_ahead, 0) << name << ", buffered";
+  }
+}
+
+TEST(ReorderPlan, OnlyLargeSourcesOfBlocksAreFetchedAlongTheirPlanes) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto ahead = [&](const Dims& dims, const char* from, const char* to) {
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::u8, from}, {dims, DataType::f32, to}, {}}, target);
+      return plan.nests.at(0).spec.rows_ahead;
+    };
+    EXPECT_EQ(ahead({1, 256, 150, 150}, "nChw16c", "nhwc"), target.tuning.reorder.run_ahead_bytes) << name;
+    EXPECT_EQ(ahead({1, 256, 30, 30}, "nChw16c", "nhwc"), 0) << name << ", in the cache";
+    EXPECT_EQ(ahead({1, 256, 150, 150}, "nChw4c", "nhwc"), 0) << name << ", short steps";
+    EXPECT_EQ(ahead({1, 1024, 75, 75}, "nhwc", "nChw16c"), 0) << name << ", short runs";
   }
 }
 

@@ -223,6 +223,13 @@ TEST(ReorderBlocks, FloatsFromCrowdedPixels) {
   }
 }
 
+/// Both fetch ahead, up to and beyond the end of the tensors.
+TEST(ReorderBlocks, CrowdedPlanesAndBlocksFromMemory) {
+  const auto placements = std::span(all_placements).first(2);
+  expect_right(copying({1, 35, 128, 256}, f32, "nchw", "nhwc"), placements);
+  expect_right(between({1, 112, 99, 101}, {DataType::s32, f32}, "nChw16c", "nhwc", per_channel), placements);
+}
+
 TEST(ReorderBlocks, ShortBlocksShareAVector) {
   for (const char* from : {"nChw4c", "nChw8c"}) {
     for (int channels = 8; channels <= 140; channels += 4) {
