@@ -7,7 +7,7 @@
 namespace qkiln::engine {
 
 bool LargeAverage::suits(const kernels::PoolingProblem& problem) {
-  constexpr Index least_pixels = 128;
+  constexpr Index least_pixels = 256;
   return problem.kind == PoolingKind::global_average && problem.window.taps() >= least_pixels;
 }
 

@@ -61,10 +61,16 @@ class SumDriver final : public ChannelSumKernel {
       add_rows(call, first, std::min(most_rows, (whole_end - first) / joined), joined, totals);
     }
     if (whole_end < share.rows.end) add_rows(call, whole_end, 1, share.rows.end - whole_end, totals);
+    // A locked addition takes as long as summing several hundred pixels.
+    const bool is_alone = share.rows.size() == problem_.pixels;
     for (Index channel = 0; channel < channels; ++channel) {
       std::int64_t total = 0;
       for (Index pixel = 0; pixel < joined; ++pixel) total += totals[pixel * channels + channel];
-      call.totals[channel].fetch_add(total, std::memory_order_relaxed);
+      if (is_alone) {
+        call.totals[channel].store(total, std::memory_order_relaxed);
+      } else {
+        call.totals[channel].fetch_add(total, std::memory_order_relaxed);
+      }
     }
   }
 

@@ -47,7 +47,7 @@ struct ChannelSumProblem {
 
 struct ChannelSumCall {
   const std::byte* src = nullptr;
-  std::span<std::atomic<std::int64_t>> totals{};  ///< One for each channel to sum.
+  std::span<std::atomic<std::int64_t>> totals{};  ///< One for each channel to sum, and 0 at first.
 };
 
 using ChannelSumKernel = Kernel<ChannelSumCall>;

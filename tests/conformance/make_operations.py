@@ -99,7 +99,8 @@ def averages(dtype: Any, middle: int) -> Iterator[Case]:
             case: Case = {"name": f"{kind}_{size}x{size}", "op": "pool", "kind": kind, "source": ONNX_RUNTIME}
             case |= {"window": [size] * 2, "stride": [stride] * 2, "pad_begin": [pad] * 2, "pad_end": [pad] * 2}
             yield case | keys_of(src=side, dst=dst) | {"src": src, "expected": pixels(result)}
-    src, dst = full_range([1, 12, 13, 3], dtype), (0.005, middle)
+    # From 256 pixels on, the sums and the rescale are two steps.
+    src, dst = np.tile(full_range([1, 12, 13, 3], dtype), [1, 2, 1, 1]), (0.005, middle)
     result = run_node(
         "QLinearGlobalAveragePool", [planes(src), *operands(side, dtype), *operands(dst, dtype)], "com.microsoft"
     )

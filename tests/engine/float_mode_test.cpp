@@ -110,7 +110,7 @@ TEST(FloatMode, OtherOperations) {
     Bytes output(4 * source.size());
     const auto quarter = [&](int number) { return Buffer(&output[number * source.size()], source.size()); };
     const PoolingValues tiny{{1e-39F, 9}, {3e-39F, 9}};
-    Pooling({PoolingKind::global_average, u8, 1, 30, {200}}, engine).run({source, quarter(0)}, tiny);
+    Pooling({PoolingKind::global_average, u8, 1, 20, {300}}, engine).run({source, quarter(0)}, tiny);
     Resize({.mode = ResizeMode::linear, .channels = 60, .input = {7}, .output = {100}}, engine)
         .run({source, quarter(1)}, tiny);
     Normalization({.pixels = 1000, .channels = 6}, engine).run({source, quarter(2)}, {.src = {0.03F}, .dst = {0.004F}});

@@ -102,7 +102,8 @@ Bytes random_source(const PoolingDesc& desc) {
            {PoolingKind::rescaled_average, type, 1, channels, {3, 5}, {2, 2}, {}, {}, {{1, 1}, {0, 1}}},
            {PoolingKind::rescaled_average_with_padding, type, 1, channels, {3, 4}, {3, 3}, {}, {}, {{1, 1}, {1, 1}}},
            {PoolingKind::global_average, type, 2, channels, {2, 3}},
-           {PoolingKind::global_average, type, 1, channels, {13, 11}}}) {
+           {PoolingKind::global_average, type, 1, channels, {13, 11}},
+           {PoolingKind::global_average, type, 1, channels, {17, 19}}}) {
     if (auto result = follows_the_formula(desc, rescale); !result) return result;
   }
   return ::testing::AssertionSuccess();
