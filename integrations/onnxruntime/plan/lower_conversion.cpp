@@ -72,8 +72,8 @@ void lower(Planner& planner, const op::QuantizeDynamically& /*quantize*/, const 
 }
 
 void lower(Planner& planner, const op::FloorBias& /*floor*/, const Operation& operation) {
-  std::vector<std::optional<View>> views;
-  for (const TensorId id : operation.inputs) views.push_back(planner.parameter(id));
+  std::vector<std::optional<View>> views(operation.inputs.size());
+  std::ranges::transform(operation.inputs, views.begin(), [&](TensorId id) { return planner.parameter(id); });
   for (const std::optional<View>& scale : std::span(views).subspan(1))
     expect_shape(product_of(scale->dims) == 1, scale->dims, "the model declares it as one number");
   const View floored = planner.allocate(DataType::s32, {product_of(views[0]->dims)}, Layout::row_major);
