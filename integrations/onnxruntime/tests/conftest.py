@@ -28,6 +28,12 @@ def assert_same(actual, expected):
         np.testing.assert_array_equal(ours, theirs, strict=True)
 
 
+def unsigned_reference(model, feeds, options):
+    """The CPU provider's outputs from kernels that cannot saturate, with s8 shifted to u8."""
+    session = sessions.cpu_session(reference.unsigned(model.proto()).SerializeToString(), options)
+    return session.run(None, {name: reference.shifted_to_unsigned(array) for name, array in feeds.items()})
+
+
 @dataclass
 class Outcome:
     outputs: list
@@ -78,8 +84,7 @@ class Harness:
 
     @staticmethod
     def assert_exact(model, feeds, outputs):
-        exact = sessions.cpu_session(reference.unsigned(model.proto()).SerializeToString(), sessions.session_options())
-        expected = exact.run(None, {name: reference.shifted_to_unsigned(array) for name, array in feeds.items()})
+        expected = unsigned_reference(model, feeds, sessions.session_options())
         assert_same([reference.shifted_to_unsigned(output) for output in outputs], expected)
 
     def check(self, model, partitions=1, others=(), optimize=True, settings=None, **sizes):
@@ -99,8 +104,8 @@ class Harness:
         assert (outcome.partitions, outcome.others) == (1, []), outcome.reasons
         options = sessions.session_options()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-        plain = sessions.cpu_session(model.proto().SerializeToString(), options)
-        for ours, theirs in zip(outcome.outputs, plain.run(None, feeds), strict=True):
+        outputs = map(reference.shifted_to_unsigned, outcome.outputs)
+        for ours, theirs in zip(outputs, unsigned_reference(model, feeds, options), strict=True):
             assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
             if ours.dtype == np.float32:
                 np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5 * np.abs(theirs).max())
