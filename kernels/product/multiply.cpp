@@ -28,8 +28,28 @@ class MultiplyGenerator {
                  spec.fetches_ahead ? std::optional(emit.argument(&Arguments::ahead)) : std::nullopt) {
     if (output_.has_residual() && !lists_outputs()) residual_.emplace(emit.scalar(&Arguments::residual));
     if (output_.scales_rows) row_sources_.emplace(emit.scalar(&Arguments::row_sources));
+    if (spec.batch) weights_.emplace(emit.scalar(&Arguments::weights));
     if (format_.arithmetic == Arithmetic::shifted) row_sums_.emplace(emit, format_, whole_tile_);
   }
+
+  void emit_batch() {
+    if (!spec_.batch || !weights_) {
+      emit_pixels();
+      return;
+    }
+    emit_.repeat(emit_.argument(&Arguments::batch), [&] {
+      emit_.preserving(std::to_array<Scalar>({src_, dst_}), [&] { emit_pixels(); });
+      emit_.add(src_, spec_.batch->src);
+      emit_.add(dst_, spec_.batch->dst);
+      emit_.add(*weights_, emit_.argument(&Arguments::weights_pitch));
+    });
+  }
+
+ private:
+  /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
+  using Steps = FunctionRef<void(Scalar source, Index first, Index count)>;
+
+  [[nodiscard]] bool lists_outputs() const { return spec_.task != Task::multiply; }
 
   /// There is code for several heights of tile, so that the number of pixels can stay out of the spec.
   void emit_pixels() {
@@ -42,12 +62,6 @@ class MultiplyGenerator {
     }
     if_ends_in_three(remaining, [&] { emit_tile(3); });
   }
-
- private:
-  /// Emits `count` steps of a run, from number `first` on, with `source` at that step's place.
-  using Steps = FunctionRef<void(Scalar source, Index first, Index count)>;
-
-  [[nodiscard]] bool lists_outputs() const { return spec_.task != Task::multiply; }
 
   /// With fused products, a tile of one pixel takes as long as one of two or three. So where the other heights are 2, 4
   /// and 6, an odd count ends in three: 7 pixels are 4 + 3, and 49 are 7 * 6 + 4 + 3. It may reload `count`.
@@ -72,7 +86,7 @@ class MultiplyGenerator {
   }
 
   void multiply_panels(int pixels) {
-    const auto weights = emit_.scalar(&Arguments::weights);
+    const auto weights = weights_ ? emit_.copy_of(*weights_) : emit_.scalar(&Arguments::weights);
     const auto panel_dst = emit_.copy_of(dst_);
     const OutputStage stage(emit_, output_, emit_.argument(&Arguments::stage), row_sources_);
     // Bare products may meet a residual later.
@@ -288,6 +302,7 @@ class MultiplyGenerator {
   isa::Scoped<Scalar> src_;
   isa::Scoped<Scalar> dst_;
   WeightFetcher fetcher_;
+  std::optional<isa::Scoped<Scalar>> weights_;  ///< In a batch, the current product's.
   std::optional<isa::Scoped<Scalar>> residual_;
   std::optional<isa::Scoped<Scalar>> row_sources_;
   std::optional<RowSums> row_sums_;
@@ -302,7 +317,7 @@ int MultiplySpec::pixels(const isa::Target& target) const {
 }
 
 void emit_multiply(isa::Emitter& emit, isa::Entry<MultiplyArguments> entry, const MultiplySpec& spec) {
-  emit.function(entry, [&] { MultiplyGenerator(emit, spec).emit_pixels(); });
+  emit.function(entry, [&] { MultiplyGenerator(emit, spec).emit_batch(); });
 }
 
 void emit_panels_and_tail(isa::Emitter& emit, isa::Entry<MultiplyArguments> panels, isa::Entry<MultiplyArguments> tail,

@@ -22,6 +22,14 @@ enum class Task {
   finish,
 };
 
+/// In bytes, from one product of a batch to the next.
+struct BatchPitches {
+  Index src = 0;
+  Index dst = 0;
+
+  auto operator<=>(const BatchPitches&) const = default;
+};
+
 struct MultiplySpec {
   Format format{};
   Task task = Task::multiply;
@@ -29,6 +37,8 @@ struct MultiplySpec {
   int channels = 0;       ///< In each panel.
   /// Without one, the bare products are stored as s32, and there is no bias.
   std::optional<OutputSpec> output{};
+  /// For bare products: a call takes a batch of them, since small ones would not hide a call each.
+  std::optional<BatchPitches> batch{};
   /// Bit `n` asks for a tile of `n` pixels, beside the whole one and some lower ones. Each tile reads all the weights.
   std::uint32_t extra_heights = 0;
   int most_pixels = 0;          ///< In a tile, unless it is 0.
@@ -56,6 +66,10 @@ struct MultiplyArguments {
   StageArguments stage{};
   Lookahead* lookahead = nullptr;
   const Affine* row_sources = nullptr;  ///< If the output stage scales rows.
+
+  // If the spec has a batch.
+  Index batch = 0;
+  Index weights_pitch = 0;
 
   // For listed addresses, in place of the destination and the residual.
   const ListedPixel* outputs = nullptr;

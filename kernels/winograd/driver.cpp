@@ -101,9 +101,15 @@ class Driver final : public ConvolutionKernel {
     product::MultiplyArguments arguments{
         .pixels = box.patch_count,
         .ahead = {.bytes_per_step = std::min<Index>(ceil_div(step_bytes, tiles), cache_line)},
-        .dst_pitch = plan_.spec.product_pitch(target_)};
+        .dst_pitch = plan_.spec.product_pitch(target_),
+        .weights_pitch = plan_.format.offset_of(0, 1, 0, target_)};
     const Index input_bytes = plan_.spec.input_bytes(target_);
-    for (int position = 0; position < patch_.positions(); ++position) {
+    for (int position = 0, end = 0; position < patch_.positions(); position = end) {
+      // The product counts an output for each position, but a patch has fewer outputs.
+      arguments.lookahead = position < patch_.outputs() ? lookahead : nullptr;
+      end = arguments.lookahead != nullptr ? patch_.outputs() : patch_.positions();
+      if (plan_.spec.fetches_ahead) end = position + 1;
+      arguments.batch = end - position;
       const auto multiply = [&](isa::Entry<product::MultiplyArguments> entry, Range panels) {
         if (panels.size() == 0) return;
         arguments.panels = panels.size();
@@ -115,8 +121,6 @@ class Driver final : public ConvolutionKernel {
         }
         code_->call(entry, arguments);
       };
-      // The product counts an output for each position, but a patch has fewer outputs.
-      arguments.lookahead = position < patch_.side * patch_.side ? lookahead : nullptr;
       arguments.src = box.scratch + position * input_bytes + place * plan_.format.run_bytes;
       multiply(Spec::multiply_panels, pass.whole);
       multiply(Spec::multiply_tail, pass.tail);

@@ -71,16 +71,16 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double idle = real(positions * std::max<Index>(tuning.least_group_steps - format.steps_per_run(), 0));
   const double for_groups =
       input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups);
-  // Where a small group meets a few patches, the call for a position takes longer than all its products.
-  const double in_a_call = real(patches * format.group_vectors * format.steps_per_run()) * cycles.word_step;
-  const double bare_calls = positions * std::max(cycles.call - in_a_call, 0.0) / real(format.group_panels());
+  // Where a small group meets a few patches, starting a position takes longer than all its products.
+  const double hidden = real(patches * format.group_vectors * format.steps_per_run()) * cycles.word_step;
+  const double starts = positions * std::max(tuning.position_cycles - hidden, 0.0) / real(format.group_panels());
   return {
       .rows = patches,
       .panels = panels,
       .cycles_each = vectors * (positions * (products + refetch) + outputs * cycles.output) + for_groups / real(panels),
       .cycles_per_row =
           input_transform + subfilters * positions * tuning.locate_cycles + outputs * pixel_traffic(filter, target),
-      .cycles_per_panel = vectors * positions * fetch + bare_calls};
+      .cycles_per_panel = vectors * positions * fetch + starts};
 }
 
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target) {

@@ -65,6 +65,7 @@ struct Spec {
     return {.format = format,
             .pixel_pitch = input_pitch(target),
             .channels = format.panel_channels(target),
+            .batch = {{.src = input_bytes(target), .dst = product_bytes()}},
             .streams_weights = !fetches_ahead,
             .fetches_ahead = fetches_ahead};
   }
