@@ -68,17 +68,13 @@ class DotProduct {
   /// One step of each of some sums, which all take `source`. It may be overwritten.
   void accumulate_all(VectorSpan sums, Vector source, FunctionRef<Operand(int)> weights_of) const {
     const auto count = static_cast<int>(sums.size());
-    if (emit_.target().dot == Dot::paired && operands_ == Operands::words && count > 1) {
-      for (int v = 0; v < count - 2; ++v) accumulate(sums[v], source, weights_of(v), false);
-      // With two products before their additions, a Zen 3 takes 0.62 cycles for a step, and in turn 0.66.
-      emit_.apply(Op::dot_i16, own_[0], source, weights_of(count - 2));
-      emit_.apply(Op::dot_i16, source, weights_of(count - 1));
-      emit_.apply(Op::add_i32, sums[count - 2], own_[0]);
-      emit_.apply(Op::add_i32, sums[count - 1], source);
-      return;
-    }
     if (operands_ != Operands::signed_bytes) {
-      for (int v = 0; v < count; ++v) accumulate(sums[v], source, weights_of(v), v + 1 == count);
+      // A Zen 3 fills its ports better if the last two sums go abreast: a step of words takes 0.62 cycles, not 0.66.
+      const int alone = emit_.target().dot == Dot::paired && count > 1 ? count - 2 : count;
+      for (int v = 0; v < alone; ++v) accumulate(sums[v], source, weights_of(v), v + 1 == count);
+      if (alone < count)
+        add_products(sums.subspan(alone), std::array{own_[0], source}, source,
+                     std::array{weights_of(alone), weights_of(alone + 1)});
       return;
     }
     emit_.apply(Op::bit_xor, source, emit_.constant(std::uint8_t{byte_centre}));
@@ -116,10 +112,7 @@ class DotProduct {
       emit_.fused_dot(element_bytes(operands_), sum, source, weights);
       return;
     }
-    const Vector products = last_use ? source : own_[0];
-    emit_.apply(operands_ == Operands::words ? Op::dot_i16 : Op::dot_u8_i8, products, source, weights);
-    if (operands_ == Operands::bytes) emit_.apply(Op::dot_i16, products, own_[1]);
-    emit_.apply(Op::add_i32, sum, products);
+    add_products(std::array{sum}, std::array{last_use ? source : own_[0]}, source, std::array{weights});
   }
 
   /// The sum so far is in memory, or else 0.
@@ -140,6 +133,15 @@ class DotProduct {
   }
 
  private:
+  /// Without a fused dot product. Each stage runs for all the sums before the next. The last of `products` may be
+  /// `source`.
+  void add_products(VectorSpan sums, VectorSpan products, Vector source, std::span<const Operand> weights) const {
+    const Op multiply = operands_ == Operands::words ? Op::dot_i16 : Op::dot_u8_i8;
+    for (std::size_t v = 0; v < sums.size(); ++v) emit_.apply(multiply, products[v], source, weights[v]);
+    if (operands_ == Operands::bytes) emit_.apply_to_all(Op::dot_i16, products, own_[1]);
+    for (std::size_t v = 0; v < sums.size(); ++v) emit_.apply(Op::add_i32, sums[v], products[v]);
+  }
+
   Emitter& emit_;
   Operands operands_;
   Vectors own_;
