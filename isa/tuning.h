@@ -231,8 +231,6 @@ struct WinogradTuning {
   double locate_cycles = 2;
   /// What transforming a vector at one position costs, in moves.
   double transform_moves = 2.2;
-  /// Starting the product of a position, unless its dot steps hide that.
-  double position_cycles = 20;
   /// Fewer dot steps than these do not hide the start of a tile, and storing its sums.
   int least_group_steps = 7;
   /// Transformed weights are up to eight times as large. Beyond the first bytes that they add, each must save the time

@@ -71,9 +71,9 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const double idle = real(positions * std::max<Index>(tuning.least_group_steps - format.steps_per_run(), 0));
   const double for_groups =
       input_transform * real(input_transforms - 1) + idle * cycles.word_step * real(filter.groups);
-  // Where a small group meets a few patches, starting a position takes longer than all its products.
+  // Where a small group meets a few patches, the low tiles of a position take as long as a call would.
   const double hidden = real(patches * format.group_vectors * format.steps_per_run()) * cycles.word_step;
-  const double starts = positions * std::max(tuning.position_cycles - hidden, 0.0) / real(format.group_panels());
+  const double starts = positions * std::max(cycles.call - hidden, 0.0) / real(format.group_panels());
   return {
       .rows = patches,
       .panels = panels,
