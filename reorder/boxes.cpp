@@ -185,7 +185,8 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
   if (dst_bytes == 4 && count_iterations(planned.nest.loops) > target.tuning.near_bytes / dst_bytes) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
-  return rows_up_to(planned, std::max(rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call));
+  const Index one_set = target.tuning.l1_ways;
+  return rows_up_to(planned, std::max({rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call, one_set}));
 }
 
 /// Other boxes are small enough to share out.

@@ -40,8 +40,13 @@ Index columns_that_spread(const NestPlan& planned, const isa::Target& target) {
 
 bool has_crowded_columns(const NestPlan& planned, const isa::Target& target) {
   const auto& [planes, rows, columns] = planned.inner;
-  const Index runs = std::min(columns.extent, std::max(usual_runs, columns_that_spread(planned, target)));
-  return runs_in_one_set(runs, columns.pitches[planned.spec.transposed_stream()]) > ways_of_l1(target);
+  const int stream = planned.spec.transposed_stream();
+  const Index pitch = columns.pitches[stream];
+  // Beside the loads of a wider source, a few lines that drift through a set cost less than a buffer does.
+  const bool is_narrowed = stream == Stream::dst && size_of(planned.spec.conversion.src_type) > rows.pitches[stream];
+  const Index usual = is_narrowed && pitch % target.tuning.crowded_pitch != 0 ? usual_runs / 2 : usual_runs;
+  const Index runs = std::min(columns.extent, std::max(usual, columns_that_spread(planned, target)));
+  return runs_in_one_set(runs, pitch) > ways_of_l1(target);
 }
 
 /// Long runs spread the copies to or from the buffer, but leave room for fewer columns. That cuts the other side's rows

@@ -113,6 +113,17 @@ TEST(ReorderPlan, PitchesBesideAPowerOfTwoCrowdTheCacheToo) {
   }
 }
 
+TEST(ReorderPlan, QuantizingNeedsNoBufferWhereFewLinesDriftThroughASet) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const auto& [pixels, buffers] : {std::pair(1023, false), {1024, true}, {1025, false}, {2049, true}}) {
+      const Dims dims{1, 64, 1, pixels};
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::f32, "nhwc"}, {dims, DataType::u8, "nchw"}, {}}, target);
+      EXPECT_EQ(plan.nests.at(0).buffers_boxes, buffers) << name << ", " << pixels << " pixels";
+    }
+  }
+}
+
 TEST(ReorderPlan, ATileStoresNoMoreRowsThanTheirSetHolds) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const auto& [pixels, rows] : {std::pair(1024, 8), {1025, 8}, {1023, 8}, {1056, 16}}) {
@@ -179,13 +190,15 @@ TEST(ReorderPlan, TakesFewFiltersAtOnceOnlyIfTheirTapsCrowdTheCache) {
   }
 }
 
-TEST(ReorderPlan, CrowdedBlocksFillHalfOfTwelveWaysWhateverTheTile) {
+TEST(ReorderPlan, CrowdedBlocksFillEightWaysAndNoMoreThanTheCacheHas) {
   for (auto [name, isa, target] : all_instruction_sets()) {
-    target.l1_bytes = Index{48} * 1024;
-    for (const char* from : {"nChw8c", "nChw16c"}) {
-      const Index blocks = first_box({1, 1024, 32, 32}, DataType::f32, from, "nhwc", target).back().size();
-      EXPECT_GE(blocks, 6) << name << " from " << from;
-      EXPECT_LE(blocks, 12) << name << " from " << from;
+    for (const Index ways : {8, 12}) {
+      target.l1_bytes = ways * 4096;
+      for (const char* from : {"nChw8c", "nChw16c"}) {
+        const Index blocks = first_box({1, 1024, 32, 32}, DataType::f32, from, "nhwc", target).back().size();
+        EXPECT_GE(blocks, 8) << name << " from " << from;
+        EXPECT_LE(blocks, ways) << name << " from " << from;
+      }
     }
   }
 }
