@@ -25,7 +25,7 @@ class Driver final : public ConvolutionKernel {
   /// A row of patches covers several rows of each tensor. With a dilation, so many interleave.
   Index lead_rows() const override {
     const WindowAxis& height = filter_.window[1];
-    return plan_.most_patches + std::min(height.dilation, height.output) * count_patches(filter_.window[2], patch_);
+    return plan_.most_patches + std::min(height.dilation, height.output) * plan_.patch_columns;
   }
 
   std::unique_ptr<Prepared<QuantizationValues>> make_values() const override {

@@ -11,9 +11,10 @@
 namespace qkiln::kernels::winograd {
 
 /// The addresses of a patch's pixels. Those beyond the image point at the padding, or at a place where nobody looks.
+/// Only the generated code writes through those of the destination.
 struct Patch {
   std::array<const std::byte*, PatchSize::most_inputs * PatchSize::most_inputs> src{};
-  std::array<std::byte*, PatchSize::most_side * PatchSize::most_side> dst{};
+  std::array<const std::byte*, PatchSize::most_side * PatchSize::most_side> dst{};
   std::array<const std::byte*, PatchSize::most_side * PatchSize::most_side> residual{};
 };
 

@@ -12,22 +12,20 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const Index pass_panels =
       even_block(format.group_panels(),
                  std::min<Index>(target.of_l1(tuning.l1_share) / format.run_bytes, 2 * cache_line) / panel_channels);
-  Plan plan{
-      .spec = {.format = format,
-               .patch = format.patch,
-               .inputs = format.groups_abreast * filter.group_inputs,
-               .src_type = problem.src_type,
-               .pass_channels = static_cast<int>(pass_panels) * panel_channels,
-               .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
-               .fetches_ahead = format.offset_of(0, 1, 0, target) > tuning.near_position_bytes,
-               .output = problem.output},
-      .problem = problem,
-      .format = format,
-      .subfilters = subfilters_of(filter.window),
-      .patches = TileGrid<3>({problem.batch * filter.window[0].output, count_patches(filter.window[1], format.patch),
-                              count_patches(filter.window[2], format.patch)},
-                             {1, 1, 1}),
-      .work = estimate(format, filter, problem.batch, target)};
+  Plan plan{.spec = {.format = format,
+                     .patch = format.patch,
+                     .inputs = format.groups_abreast * filter.group_inputs,
+                     .src_type = problem.src_type,
+                     .pass_channels = static_cast<int>(pass_panels) * panel_channels,
+                     .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
+                     .fetches_ahead = format.offset_of(0, 1, 0, target) > tuning.near_position_bytes,
+                     .output = problem.output},
+            .problem = problem,
+            .format = format,
+            .subfilters = subfilters_of(filter.window),
+            .patch_rows = count_patches(filter.window[1], format.patch),
+            .patch_columns = count_patches(filter.window[2], format.patch),
+            .work = estimate(format, filter, problem.batch, target)};
 
   const Index tile = plan.work.tile_rows = plan.tile_patches = plan.spec.multiply_spec(target).pixels(target);
 

@@ -9,7 +9,8 @@ struct Plan {
   ConvolutionProblem problem{};
   Format format{};
   std::vector<Subfilter> subfilters{};
-  TileGrid<3> patches{};  ///< Slices, and the rows and columns of patches in each.
+  Index patch_rows = 0;  ///< In a slice.
+  Index patch_columns = 0;
   /// The work's rows are patches, and its panels are the format's.
   Work work{};
   Index tile_patches = 0;
