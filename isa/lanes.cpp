@@ -5,11 +5,6 @@
 
 namespace qkiln::isa {
 
-void round_for_packing(Emitter& emit, VectorSpan values, std::optional<float> limit) {
-  if (limit) emit.apply_to_all(Op::min_f32, values, emit.constant(*limit));
-  for (const Vector value : values) emit.apply(Unary::round_to_i32, value);
-}
-
 void pack(Emitter& emit, VectorSpan values, DataType type, const std::optional<Operand>& add_to_words) {
   for (std::size_t first = 0; first < values.size(); first += 2) {
     emit.apply(Op::pack_i32_to_i16, values[first], values[std::min(first + 1, values.size() - 1)]);

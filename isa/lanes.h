@@ -11,10 +11,6 @@ namespace qkiln::isa {
 /// Floats beyond this saturate every 8-bit type, whatever zero point is added.
 inline constexpr float byte_limit = 0x1p10F;
 
-/// Rounds f32 to s32, to nearest even, on the way to a narrower type. The conversion turns every overflow into
-/// INT32_MIN, which would saturate the wrong way, so the values are first held below `limit` if one is given.
-void round_for_packing(Emitter& emit, VectorSpan values, std::optional<float> limit);
-
 /// Narrows up to `4 / size_of(type)` vectors of s32 to u8, s8 or s16 with saturation, into the first of them. The
 /// others are overwritten. For bytes, a vector of words may be added on the way.
 ///

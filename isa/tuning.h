@@ -264,6 +264,8 @@ struct ElementwiseTuning {
   /// Elements in a row: enough to hide its start and end, and few enough to share out evenly.
   Index least_row = 256;
   Index longest_row = 4096;
+  /// Limiting the results of fewer pixels costs less than finding from their values that none can overflow.
+  Index least_pixels_to_scan = 16;
 };
 
 struct ReorderTuning {

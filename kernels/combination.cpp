@@ -10,7 +10,12 @@ namespace qkiln::kernels {
 SumFactors SumFactors::of(float a_ratio, float b_ratio, float offset) {
   constexpr std::uint32_t one = 1U << 12;
   constexpr float fixed_point = 0x1.8p11F;
-  SumFactors factors{.a_ratio = a_ratio, .b_ratio = b_ratio, .offset = offset, .doubt_shift = fixed_point};
+  const double largest = UINT8_MAX * (std::abs(double{a_ratio}) + std::abs(b_ratio)) + std::abs(offset);
+  SumFactors factors{.a_ratio = a_ratio,
+                     .b_ratio = b_ratio,
+                     .offset = offset,
+                     .doubt_shift = fixed_point,
+                     .may_overflow = may_overflow_at(largest)};
   // A ratio of 16 bits times a byte is exact, so fusing changes nothing.
   if (((std::bit_cast<std::uint32_t>(a_ratio) | std::bit_cast<std::uint32_t>(b_ratio)) & 0xFF) == 0) {
     factors.doubt_bits = INT32_MAX;
@@ -18,7 +23,6 @@ SumFactors SumFactors::of(float a_ratio, float b_ratio, float offset) {
   }
   // Six roundings, of at most half a unit in the last place of `largest`, lie between the estimate and the sum. The
   // shift adds one of its own.
-  const double largest = UINT8_MAX * (std::abs(double{a_ratio}) + std::abs(b_ratio)) + std::abs(offset);
   const double error = 6 * largest * 0x1p-24 * one + 1;
   if (error >= one / 4.0) return factors;
   const std::uint32_t reach = std::bit_ceil(static_cast<std::uint32_t>(error) + 1);

@@ -6,6 +6,9 @@
 
 namespace qkiln::kernels {
 
+/// A flag for code: whether a float of up to this size, or a few roundings more, could be beyond s32.
+constexpr std::int32_t may_overflow_at(double largest) { return largest < 0x1p30 ? 0 : 1; }
+
 /// `fma(a, a_ratio, fma(b, b_ratio, offset))`.
 struct SumFactors {
   float a_ratio = 1;
@@ -15,6 +18,7 @@ struct SumFactors {
   /// `estimate + doubt_shift` has none of `doubt_bits`.
   float doubt_shift = 0;
   std::uint32_t doubt_bits = 0;
+  std::int32_t may_overflow = 0;
 
   [[nodiscard]] static SumFactors of(float a_ratio, float b_ratio, float offset);
 };

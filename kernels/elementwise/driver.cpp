@@ -8,7 +8,6 @@
 
 #include "base/data_type.h"
 #include "base/lists.h"
-#include "isa/lanes.h"
 
 namespace qkiln::kernels::elementwise {
 namespace {
@@ -145,18 +144,27 @@ class Driver final : public ElementwiseKernel {
     return isa::ByteTable(target_, by_bits);
   }
 
+  [[nodiscard]] std::int32_t may_overflow(const ElementwiseCall& call) const {
+    // A byte less its zero point is at most this.
+    constexpr double span = UINT8_MAX;
+    if (problem_.kind == ElementwiseKind::multiply) return may_overflow_at(span * span * std::abs(call.product.ratio));
+    if (problem_.kind != ElementwiseKind::scale_shift) return call.sum.may_overflow;
+    if (problem_.pixels < target_.tuning.elementwise.least_pixels_to_scan) return 1;
+    const auto most = [](std::span<const float> list) { return std::max<double>(largest_magnitude(list), 1); };
+    const ElementwiseValues& values = call.values;
+    return may_overflow_at((span * most(values.multipliers) + most(values.addends)) * most(values.slopes));
+  }
+
   [[nodiscard]] Arguments common_arguments(const ElementwiseCall& call) const {
     const ElementwiseValues& values = call.values;
     const bool per_channel = values.clip_min.size() > 1 || values.clip_max.size() > 1;
     const auto bound = [&](std::span<const float> list, float none) {
       return stored_bound(per_channel || list.empty() ? none : list[0], problem_.dst_type);
     };
-    // A product is a whole number, so at this ratio any but 0 saturates already.
-    ProductFactors product = call.product;
-    product.ratio = std::clamp(product.ratio, -isa::byte_limit, isa::byte_limit);
     return {.sum = call.sum,
-            .product = product,
+            .product = call.product,
             .bounds = ByteBounds::of(bound(values.clip_min, -HUGE_VALF), bound(values.clip_max, HUGE_VALF)),
+            .may_overflow = may_overflow(call),
             .a_zero_point = values.a.zero_point,
             .dst_zero_point = in_both_words(values.dst.zero_point),
             .has_slopes = values.slopes.empty() ? 0 : 1,

@@ -1,9 +1,6 @@
 #include "kernels/elementwise/generator.h"
 
-#include <optional>
-
 #include "base/names.h"
-#include "isa/lanes.h"
 #include "kernels/output/access.h"
 #include "kernels/output/activate.h"
 #include "kernels/output/combine.h"
@@ -102,9 +99,7 @@ class Generator {
                                               : combine(emit_, tile(0, v), b, sum_);
     }
     if (spec_.kind == ElementwiseKind::scale_shift) scale_and_shift(tile);
-    const bool may_overflow = spec_.kind != ElementwiseKind::multiply;
-    isa::round_for_packing(emit_, tile.all(), may_overflow ? std::optional(isa::byte_limit) : std::nullopt);
-    narrow_to_bytes(emit_, tile.all(), spec_.dst_type, narrowing_);
+    round_to_bytes(emit_, tile.all(), spec_.dst_type, narrowing_, emit_.argument(&Arguments::may_overflow));
     store(emit_, {tile}, spec_.dst_type, only_pixel(dst_));
   }
 

@@ -48,8 +48,9 @@ struct Arguments {
   Index dst_gap = 0;
 
   SumFactors sum{};
-  ProductFactors product{};  ///< Its ratio is within `isa::byte_limit`.
+  ProductFactors product{};
   ByteBounds bounds{};
+  std::int32_t may_overflow = 0;
   const isa::ByteTable* table = nullptr;
 
   const RowValues* row_values = nullptr;

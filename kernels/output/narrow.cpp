@@ -14,8 +14,12 @@ void narrow_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, 
   if (narrowing.max) emit.apply(is_unsigned ? Op::min_u8 : Op::min_i8, values[0], *narrowing.max);
 }
 
-void round_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, const ByteNarrowing& narrowing) {
-  isa::round_for_packing(emit, values, isa::byte_limit);
+void round_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, const ByteNarrowing& narrowing,
+                    const std::optional<isa::Address>& may_overflow) {
+  // The conversion turns every overflow into INT32_MIN, which would saturate large values the wrong way.
+  const auto limit = [&] { emit.apply_to_all(Op::min_f32, values, emit.constant(isa::byte_limit)); };
+  may_overflow ? emit.if_set(*may_overflow, limit) : limit();
+  for (const isa::Vector value : values) emit.apply(isa::Unary::round_to_i32, value);
   narrow_to_bytes(emit, values, type, narrowing);
 }
 

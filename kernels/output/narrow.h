@@ -18,8 +18,10 @@ struct ByteNarrowing {
 /// Saturates up to four vectors to u8 or s8, into the first, in the order of `isa::pack`.
 void narrow_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, const ByteNarrowing& narrowing = {});
 
-/// The same from f32, which it first rounds to nearest even.
-void round_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, const ByteNarrowing& narrowing = {});
+/// The same from f32, which it first rounds to nearest even. While the flag `may_overflow` is 0, it skips the
+/// limit that keeps the values within s32.
+void round_to_bytes(isa::Emitter& emit, isa::VectorSpan values, DataType type, const ByteNarrowing& narrowing = {},
+                    const std::optional<isa::Address>& may_overflow = std::nullopt);
 
 /// The bounds of the `ByteBounds` at an address.
 [[nodiscard]] ByteNarrowing within_bounds(const isa::Address& bounds);

@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "isa/lanes.h"
 #include "kernels/output/wide_multiplier.h"
 
 namespace qkiln::kernels {
@@ -21,7 +20,7 @@ void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpe
                 [&] { records.apply(Op::add_f32, sums, ChannelFields::float_bias); });
     multiply();
     if (spec.type == DataType::f32) return;
-    // The bounds are whole numbers, so they may come before the rounding. They also stand in for its limit.
+    // The bounds are whole numbers, so they may come before the rounding. They also keep it within s32.
     emit.if_set(records.shared(SharedFields::has_bounds), [&] {
       if (spec.activation == Activation::clip) records.apply(Op::max_f32, sums, ChannelFields::min);
       records.apply(Op::min_f32, sums, ChannelFields::max);
@@ -30,7 +29,7 @@ void rescale_in_floats(const Records& records, const Tile& sums, const OutputSpe
   // A single pixel would notice a second test.
   sums.pixels() > 1 ? with_extras() : emit.if_set(records.shared(SharedFields::has_extras), with_extras, multiply);
   if (spec.type == DataType::f32) return;
-  isa::round_for_packing(emit, sums.all(), std::nullopt);
+  for (const Vector value : sums.all()) emit.apply(isa::Unary::round_to_i32, value);
 }
 
 void round_high_words(const Records& records, const Tile& sums) {

@@ -118,7 +118,8 @@ void OutputStage::look_up(isa::VectorSpan narrowed) const {
 /// It starts from the bytes that would have been stored, so the bits are those of a convolution and then an add.
 void OutputStage::add_residual(const Bundle& bundle, const PixelAt& residual) const {
   const isa::VectorSpan values = bundle.registers();
-  const SumOperands sum = SumOperands::at(Emitter::member(arguments_, &StageArguments::sum));
+  const isa::Address factors = Emitter::member(arguments_, &StageArguments::sum);
+  const SumOperands sum = SumOperands::at(factors);
   isa::unpack(emit_, values, spec_.type);
   for (int index = 0; index < bundle.count; ++index) {
     const Vector own = values[index];
@@ -132,7 +133,8 @@ void OutputStage::add_residual(const Bundle& bundle, const PixelAt& residual) co
       emit_.move(own, other);
     }
   }
-  round_to_bytes(emit_, values, spec_.type, within_bounds(Emitter::member(arguments_, &StageArguments::sum_bounds)));
+  round_to_bytes(emit_, values, spec_.type, within_bounds(Emitter::member(arguments_, &StageArguments::sum_bounds)),
+                 Emitter::member(factors, &SumFactors::may_overflow));
 }
 
 }  // namespace qkiln::kernels

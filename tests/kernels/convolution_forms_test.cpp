@@ -28,17 +28,17 @@ Bytes run_guarded(const Convolution& convolution, const Bytes& source, const Byt
 }
 
 ::testing::AssertionResult residual_equals_add(const ConvolutionShape& shape, const ConvolutionData& data,
-                                               bool in_place) {
+                                               bool in_place, float gain = 1) {
   const ConvolutionCase problem(shape, data);
   const DataType type = problem.desc.dst_type;
   Random random(data.seed);
   const ResidualDesc desc{
       .pixel_stride = in_place ? problem.desc.dst_pixel_stride : choose_stride(random, shape.out_channels),
       .comes_first = random.one_in(2)};
-  const auto side = [&] {
-    return Affine{0.01F * static_cast<float>(random.between(5, 10)), random_zero_point(type, random)};
+  const auto side = [&](float size) {
+    return Affine{size * 0.01F * static_cast<float>(random.between(5, 10)), random_zero_point(type, random)};
   };
-  const Residual values{.values = {side(), side(), side(), random.one_in(2)},
+  const Residual values{.values = {side(gain), side(gain), side(1), random.one_in(2)},
                         .clip_min = lowest(type) + random.int32(-9, 50),
                         .clip_max = highest(type) - random.int32(-9, 50)};
 
@@ -194,6 +194,13 @@ TEST(ConvolutionForms, QuickResidualInEachFamily) {
   // These two leave a rolling loop the fewest scalar registers.
   EXPECT_TRUE(residual_equals_add(depthwise(101, {5, 6, 31}, {2, 2, 3}, {1, 1, 2}), {}, false));
   EXPECT_TRUE(residual_equals_add(grouped(21, 3, 1, {5, 6, 19}, {2, 2, 2}), {}, true));
+}
+
+TEST(ConvolutionForms, ResidualSumsBeyondS32Saturate) {
+  for (const ConvolutionShape& shape : shape_of_each_family()) {
+    for (const float gain : {0x1p20F, 0x1p25F, 0x1p60F})
+      EXPECT_TRUE(residual_equals_add(shape, {}, false, gain)) << gain;
+  }
 }
 
 TEST(ConvolutionForms, QuickTransposed) {

@@ -170,6 +170,30 @@ TEST(Elementwise, ProductsWithHugeRatiosSaturateUnlessTheyAreZero) {
   }
 }
 
+TEST(Elementwise, EachKindSaturatesOnBothSidesOfTheEndOfS32) {
+  constexpr std::int64_t pixels = 40;
+  // In each pixel the first channel has the largest result that the values allow, and the second has the zero point.
+  Bytes a(2 * pixels);
+  for (std::size_t i = 0; i < a.size(); i += 2) a[i] = 255;
+  for (int exponent = 28; exponent <= 33; ++exponent) {
+    const float result = std::ldexp(1.01F, exponent);
+    const auto expect_saturation = [&](ElementwiseKind kind, const ElementwiseValues& values) {
+      const std::string what = qkiln::join({"kind ", static_cast<int>(kind), " at 2^", exponent});
+      EXPECT_TRUE(check_each_isa(portable_and_tested_isas(), what, [&](const Engine& engine) {
+        Bytes found(a.size());
+        Elementwise({.kind = kind, .pixels = pixels, .channels = 2}, engine)
+            .run({a, kind == scale_shift ? ConstBuffer() : ConstBuffer(a), found}, values);
+        return same_elements(found, a, DataType::u8);
+      }));
+    };
+    expect_saturation(add, {.a = {result / 510, 0}, .b = {result / 510, 0}});
+    expect_saturation(multiply, {.a = {result / 255 / 255, 0}});
+    expect_saturation(scale_shift, {.multipliers = std::array{result / 255, 1.0F}});
+    expect_saturation(scale_shift, {.addends = std::array{result, 0.0F}});
+    expect_saturation(scale_shift, {.multipliers = std::array{-1.0F}, .slopes = std::array{-result / 255}});
+  }
+}
+
 TEST(Elementwise, QuickKindsAndOperands) {
   std::uint64_t seed = 0;
   for (const ElementwiseKind kind : all_kinds) {
