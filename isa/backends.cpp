@@ -78,7 +78,7 @@ constexpr auto all_backends = std::to_array<Backend>({
                                          .least_inside_for_bytes = 0.3,
                                          .crowded_channel_cycles = 0.2,
                                          .near_bytes = 8 << 20},
-                           .winograd = {.least_group_steps = 20, .products_per_added_byte = 7.5}}}},
+                           .winograd = {.products_per_added_byte = 7.5}}}},
     {.isa = Isa::avx512_vnni,
      .needs = avx512_features | feature::avx512_vnni,
      .target = {.name = "avx512_vnni",
@@ -99,7 +99,7 @@ constexpr auto all_backends = std::to_array<Backend>({
                                          .entry_moves = 0.5,
                                          .single_row_saving = 1,
                                          .near_bytes = 8 << 20},
-                           .winograd = {.least_group_steps = 26, .products_per_added_byte = 7.5}}},
+                           .winograd = {.least_group_steps = 16, .products_per_added_byte = 7.5}}},
      .may_use = feature::avx512_vbmi},
 });
 

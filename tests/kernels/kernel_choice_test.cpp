@@ -349,6 +349,16 @@ TEST(KernelChoice, FusedProductsPayForLargeWinogradWeightsFromSome25Patches) {
   }
 }
 
+TEST(KernelChoice, FusedProductsTakeWinogradFromSome32Channels) {
+  for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+    for (const auto& [channels, kernel] : {std::pair(16, "dense_bytes"), {32, "winograd_4x4"}}) {
+      const ConvolutionCase problem(dense(channels, channels, {80, 80}, {3, 3}), usual);
+      const NamedTarget& target = target_of(isa);
+      EXPECT_EQ(kernel_of(problem, target), kernel) << target.name << ": " << problem.description;
+    }
+  }
+}
+
 TEST(KernelChoice, FusedProductsReadCrowdedPixelsInPlace) {
   for (const int outputs : {3, 21, 45, 83}) {
     const ConvolutionCase problem(dense(1024, outputs, {5, 7}, {1, 1}), usual);
