@@ -290,6 +290,10 @@ struct ReorderTuning {
   /// For the side of a box whose lines are used in parts. It shares L2 with a source that may be four times as large.
   double l1_share = 0.5;
   double l2_share = 0.25;
+  double tall_l1_share = 0.75;  ///< With tiles of several segments, which use those lines up sooner.
+  /// For transposes of floats. From L2, short loops run at half a copy's speed on a Zen 5, and unrolling alone helps.
+  /// The likely cause is a prefetcher that follows each instruction's stride.
+  Index tile_rows_in_l2 = 64;
 };
 
 struct Tuning {

@@ -8,6 +8,7 @@
 
 #include "base/aligned.h"
 #include "base/pages.h"
+#include "isa/emitter.h"
 #include "reorder/crowding.h"
 #include "reorder/fetching.h"
 
@@ -138,7 +139,9 @@ BoxSize box_that_stays_cached(const NestPlan& planned, const isa::Target& target
   const int bytes = reads ? src_bytes : dst_bytes;
   const Index box_rows = rows_up_to(planned, tuning.transposed_run_bytes / bytes);
   const bool streams = !reads && rows.extent * columns.extent * src_bytes > target.l2_bytes;
-  const Index room = streams ? target.of_l2(tuning.l2_share) : target.of_l1(tuning.l1_share);
+  const bool is_tall = std::max(planned.spec.rows.size, planned.spec.rows.tail) * bytes > isa::segment_bytes;
+  const Index room =
+      streams ? target.of_l2(tuning.l2_share) : target.of_l1(is_tall ? tuning.tall_l1_share : tuning.l1_share);
   // Even so, the other side should use all of the lines that it touches.
   const Index least_columns = reads ? tuning.least_row_bytes / dst_bytes : cache_line / src_bytes;
   const Index run_bytes = box_rows * bytes;

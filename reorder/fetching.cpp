@@ -28,11 +28,11 @@ bool gains_by_fetching_columns(const Spec& spec, const isa::ReorderTuning& tunin
 
 int bytes_of_both(const Conversion& conversion) { return size_of(conversion.src_type) + size_of(conversion.dst_type); }
 
+}  // namespace
+
 bool comes_from_memory(const NestPlan& planned, const isa::Target& target) {
   return count_iterations(planned.nest.loops) > target.tuning.near_bytes / bytes_of_both(planned.spec.conversion);
 }
-
-}  // namespace
 
 void plan_fetching(NestPlan& planned, const isa::Target& target) {
   const isa::ReorderTuning& tuning = target.tuning.reorder;

@@ -4,6 +4,9 @@
 
 namespace qkiln::reorder {
 
+/// Whether the nest is too large for the caches that a core can count on.
+[[nodiscard]] bool comes_from_memory(const NestPlan& planned, const isa::Target& target);
+
 /// For a transpose whose rows, columns and tile are chosen. It decides whether the driver fetches each box first, or
 /// each tile a later one's lines, and from how far ahead.
 void plan_fetching(NestPlan& planned, const isa::Target& target);

@@ -205,16 +205,34 @@ class Generator {
   }
 
   void transpose_then_convert(int rows, int columns) {
+    const int segment_rows = 4 * src().rows_per_quarter();
+    for (int first = 0; first < rows; first += segment_rows) {
+      transpose_segment(first, std::min(first + segment_rows, rows), columns);
+    }
+  }
+
+  /// The rows that one segment of each column holds.
+  void transpose_segment(int first_row, int end_row, int columns) {
     constexpr int group = 4;
     const isa::Vectors registers = emit_.vectors(4);
-    const auto quarters = src().load_quarters(registers, rows, columns);
-    for (int first = 0; first < rows; first += group) {
-      const std::vector<Slot> slots = slots_of(first, std::min(first + group, rows), columns);
+    const auto quarters = src().load_quarters(registers, first_row, end_row, columns);
+    for (int first = first_row; first < end_row; first += group) {
+      const std::vector<Slot> slots = slots_of(first, std::min(first + group, end_row), columns);
+      if (src().rows_per_quarter() == 1) {
+        convert_and_store(std::span(quarters).first(slots.size()), slots);
+        continue;
+      }
       const isa::Vectors values = emit_.vectors(static_cast<int>(slots.size()));
-      for (int index = 0; index < values.size(); ++index) src().take_row(values[index], quarters, first + index);
-      convert(values, slots);
-      dst().store_rows(values, slots);
+      for (int index = 0; index < values.size(); ++index) {
+        src().take_row(values[index], quarters, first - first_row + index);
+      }
+      convert_and_store(values, slots);
     }
+  }
+
+  void convert_and_store(isa::VectorSpan values, Slots slots) {
+    convert(values, slots);
+    dst().store_rows(values, slots);
   }
 
   void convert_then_transpose(int rows, int columns) {

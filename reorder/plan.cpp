@@ -6,9 +6,11 @@
 
 #include "base/aligned.h"
 #include "base/names.h"
+#include "base/pages.h"
 #include "isa/emitter.h"
 #include "reorder/boxes.h"
 #include "reorder/crowding.h"
+#include "reorder/fetching.h"
 #include "reorder/joins.h"
 
 namespace qkiln::reorder {
@@ -100,10 +102,24 @@ class NestPlanner {
     return true;
   }
 
-  /// A tile takes a segment of each column of the source, or half if the rows that it stores would evict each other.
+  /// A tile takes segments of each column of the source: half of one if the rows that it stores would evict each other,
+  /// and several only if no set gets more rows than a segment has.
   [[nodiscard]] Index rows_to_store(const Loop& rows) const {
-    const Index whole = isa::segment_bytes / src_bytes_;
-    return overfill_one_set(std::min(whole, rows.extent), rows.pitches[Stream::dst], target_) ? whole / 2 : whole;
+    const Index segment = isa::segment_bytes / src_bytes_;
+    const Index pitch = rows.pitches[Stream::dst];
+    if (overfill_one_set(std::min(segment, rows.extent), pitch, target_)) return segment / 2;
+    Index tile_rows = best_rows_to_store();
+    while (tile_rows > segment && runs_in_one_set(tile_rows, pitch) > segment) tile_rows /= 2;
+    return tile_rows;
+  }
+
+  /// Floats move so fast that the caches set the pace. From memory, a tall tile stores to too many streams.
+  [[nodiscard]] Index best_rows_to_store() const {
+    if (src_bytes_ != 4 || dst_bytes_ != 4 || comes_from_memory(planned_, target_))
+      return isa::segment_bytes / src_bytes_;
+    const Index bytes = count_iterations(planned_.nest.loops) * (src_bytes_ + dst_bytes_);
+    const bool lives_in_l2 = target_.l1_bytes < bytes && bytes <= target_.l2_bytes;
+    return lives_in_l2 ? target_.tuning.reorder.tile_rows_in_l2 : cache_line / src_bytes_;
   }
 
   /// Whether several rows fill a vector, and each stream has a row's elements side by side, or one for them all.

@@ -235,10 +235,11 @@ void TileAccess::store_interleaved(VectorSpan channels, int columns) const {
   }
 }
 
-std::array<Vector, 4> TileAccess::load_quarters(const isa::Vectors& registers, int rows, int columns) const {
+std::array<Vector, 4> TileAccess::load_quarters(const isa::Vectors& registers, int first_row, int end_row,
+                                                int columns) const {
   for (int column = 0; column < std::min(columns, segment_lanes); ++column) {
-    emit_.load_segments(registers[column], address_of(0, column), segment_lanes * column_pitch_,
-                        ceil_div(columns - column, segment_lanes), rows * bytes_);
+    emit_.load_segments(registers[column], address_of(first_row, column), segment_lanes * column_pitch_,
+                        ceil_div(columns - column, segment_lanes), (end_row - first_row) * bytes_);
   }
   // Stale bits could be denormals, which are slow.
   for (int column = columns; column < segment_lanes; ++column) emit_.zero(registers[column]);
@@ -247,11 +248,7 @@ std::array<Vector, 4> TileAccess::load_quarters(const isa::Vectors& registers, i
 
 void TileAccess::take_row(Vector value, const std::array<Vector, 4>& quarters, int row) const {
   const Vector& quarter = quarters[row / rows_per_quarter()];
-  if (bytes_ == 4) {
-    emit_.move(value, quarter);
-  } else {
-    pick(value, {&quarter, 1}, [&](int lane) { return lane * 4 + row % rows_per_quarter() * bytes_; });
-  }
+  pick(value, {&quarter, 1}, [&](int lane) { return lane * 4 + row % rows_per_quarter() * bytes_; });
 }
 
 void TileAccess::make_quarter(Vector quarter, VectorSpan rows) const {

@@ -42,7 +42,9 @@ class TileAccess {
 
   /// A transposed tile passes through four "quarters": vectors in which each lane has four bytes of its column, so one
   /// to four rows. The result lists the quarters in order.
-  [[nodiscard]] std::array<isa::Vector, 4> load_quarters(const isa::Vectors& registers, int rows, int columns) const;
+  [[nodiscard]] std::array<isa::Vector, 4> load_quarters(const isa::Vectors& registers, int first_row, int end_row,
+                                                         int columns) const;
+  /// For quarters of several rows, which it counts from their first.
   void take_row(isa::Vector value, const std::array<isa::Vector, 4>& quarters, int row) const;
   void make_quarter(isa::Vector quarter, isa::VectorSpan rows) const;
   /// Each segment has four columns. They start at `first_column`, and `segment_columns` later in the next segment.

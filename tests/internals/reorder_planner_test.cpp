@@ -213,6 +213,23 @@ TEST(ReorderPlan, TransposesOfFewChannelsReadLongRunsOfOneImage) {
   }
 }
 
+TEST(ReorderPlan, TilesOfFloatsAreTallestInL2AndNeverCrowdASet) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto tile_rows = [&](Index pixels, DataType src_type = DataType::f32) {
+      const Dims dims{1, 64, 1, pixels};
+      const reorder::Problem problem{{dims, src_type, "nhwc"}, {dims, DataType::f32, "nchw"}, {}};
+      return reorder::make_plan(problem, target).nests.at(0).spec.rows.size;
+    };
+    EXPECT_EQ(tile_rows(30), 16) << name << ", in L1";
+    EXPECT_EQ(tile_rows(300), 64) << name << ", in L2";
+    EXPECT_EQ(tile_rows(9'001), 16) << name << ", beyond it";
+    EXPECT_EQ(tile_rows(90'001), 4) << name << ", from memory";
+    EXPECT_EQ(tile_rows(256), 16) << name << ", in four sets";
+    EXPECT_EQ(tile_rows(1024), 4) << name << ", in one set";
+    EXPECT_EQ(tile_rows(300, DataType::f16), 8) << name << ", widened";
+  }
+}
+
 TEST(ReorderPlan, BlockedWeightsTakeFewCalls) {
   const Dims dims{256, 256, 3, 3};
   for (const auto& [name, isa, target] : all_instruction_sets()) {

@@ -64,6 +64,19 @@ TEST(ReorderTranspose, EveryTail) {
   }
 }
 
+/// These sizes lie between L1 and L2, where tiles are tallest.
+TEST(ReorderTranspose, EveryTailOfTallTiles) {
+  constexpr std::array<Types, 3> word_pairs{{{f32, f32}, {s32, f32}, {f32, s32}}};
+  const auto placements = std::span(all_placements).first(2);
+  for (int rows = 60; rows <= 130; ++rows) {
+    const Dims dims{rows, 140 + rows % 17};
+    ReorderProblem problem = between(dims, word_pairs[rows % 3], "ba", "ab", Axes::from_mask(rows % 4));
+    problem.options.sum = rows % 5 == 0;
+    expect_right(problem, placements);
+    expect_right(copying(dims, f32, "ba", "ab"), placements);
+  }
+}
+
 TEST(ReorderTranspose, LongRunsOfFewChannels) {
   for (const char* to : {"nhwc", "nChw8c"}) {
     for (const DataType from : {u8, f32}) expect_right(between({2, 19, 37, 67}, {from, f32}, "nchw", to, per_channel));
