@@ -128,7 +128,9 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   plan.box = {.rows = has_few_long_rows ? 1 : even_block(height.output, most_rows * height.dilation),
               .columns = columns};
 
-  const Index own_pitch = round_up((columns - 1) * pitch + format.row_span(), cache_line) | cache_line;
+  // A step reads beyond a run that is shorter.
+  const Index last_window_bytes = std::max<Index>(format.row_span(), product::step_bytes);
+  const Index own_pitch = round_up((columns - 1) * pitch + last_window_bytes, cache_line) | cache_line;
   plan.strip_pitch = format.has_layout() ? format.layout.row_pitch : own_pitch;
   plan.scratch_bytes =
       planes * ((most_rows - 1) * height.stride + height.kernel) * plan.strip_pitch + plan.mirror_offset;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
 #include "kernels/dense/staging_choice.h"
 #include "kernels/product/paired.h"
@@ -11,19 +12,23 @@ namespace {
 
 using product::Arithmetic;
 
-/// A row of the filter is a run, so that output rows can share staged input rows. Rows too short to fill their steps
-/// are joined into one run instead.
-Format regular_format(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
+/// A row of the filter is a run, so that output rows can share staged input rows.
+Format format_by_rows(Arithmetic arithmetic, const WeightReader& weights, const isa::Target& target) {
   const Filter& filter = weights.filter();
   Format format{{.arithmetic = arithmetic}};
-  const Index row_bytes = filter.window[2].kernel * filter.group_inputs * element_bytes(format.operands());
-  const Index rows = filter.window[0].kernel * filter.window[1].kernel;
-  const bool joined = row_bytes < least_run_bytes;
-  format.runs = joined ? 1 : rows;
-  format.run_bytes = joined ? rows * row_bytes : row_bytes;
+  format.runs = filter.window[0].kernel * filter.window[1].kernel;
+  format.run_bytes = filter.window[2].kernel * filter.group_inputs * element_bytes(format.operands());
   format.panel_vectors = product::best_panel_vectors(target, format.operands(), filter.group_outputs,
                                                      weights.expected_batch() * filter.window.output_pixels());
   format.steps.all = real(format.runs * format.steps_per_run());
+  return format;
+}
+
+/// Short rows leave much of their steps empty. As one run they take fewer, but each pixel must copy them all.
+Format with_short_rows_joined(Format format) {
+  if (format.run_bytes >= 2 * product::step_bytes) return format;
+  format.run_bytes *= std::exchange(format.runs, 1);
+  format.steps.all = real(format.steps_per_run());
   return format;
 }
 
@@ -63,20 +68,22 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
 Offer<Format> choose_format(const WeightReader& weights, const isa::Target& target, double rival_cycles) {
   const Filter& filter = weights.filter();
   const auto work_of = [&](const Format& format) { return estimate(format, filter, weights.expected_batch(), target); };
-  const Format format = regular_format(product::plain_arithmetic(weights, target), weights, target);
+  const Format format = format_by_rows(product::plain_arithmetic(weights, target), weights, target);
   Offer<Format> best;
   best.consider(format, work_of(format));
+  if (const Format joined = with_short_rows_joined(format); joined.runs != format.runs)
+    best.consider(joined, work_of(joined));
   // Any other row is a run in a strip as it is in a sheet.
   if (filter.window[2].dilation > 1) {
     if (const std::optional<Format> by_taps = for_strip(format, filter, target))
       best.consider(*by_taps, work_of(*by_taps));
   }
   if (target.dot == isa::Dot::fused) return best;
-  const Format with_signs = regular_format(Arithmetic::signed_bytes, weights, target);
+  Format by_rows = format_by_rows(Arithmetic::signed_bytes, weights, target);
+  const Format with_signs = with_short_rows_joined(by_rows);
   const auto consider = [&](const product::Format& listed) {
     product::consider_paired_bytes(best, weights, target, listed, with_signs, rival_cycles, work_of);
   };
-  Format by_rows = with_signs;
   by_rows.arithmetic = Arithmetic::mirrored;
   by_rows.panel_vectors = ceil_div(target.tuning.product.listed_channels, target.lanes());
   const std::optional<Format> in_strip = for_strip(by_rows, filter, target);
@@ -90,7 +97,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
 
 Format format_for_any_values(const WeightReader& weights, const isa::Target& target) {
   const Arithmetic on_bytes = weights.is_centred() ? Arithmetic::bytes : Arithmetic::shifted;
-  return regular_format(target.dot == isa::Dot::fused ? on_bytes : Arithmetic::words, weights, target);
+  return format_by_rows(target.dot == isa::Dot::fused ? on_bytes : Arithmetic::words, weights, target);
 }
 
 PackedBlock pack(const Format& format, const WeightReader& weights, const isa::Target& target) {

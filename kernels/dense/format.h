@@ -39,9 +39,6 @@
 
 namespace qkiln::kernels::dense {
 
-/// Shorter rows of a filter fill too little of their steps to be runs of their own.
-inline constexpr Index least_run_bytes = 2 * product::step_bytes;
-
 struct Format : product::Format {
   product::StepCount steps{};
 

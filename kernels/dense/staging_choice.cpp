@@ -33,12 +33,11 @@ bool fits_strip(const Format& format, const Filter& filter, const isa::Target& t
   const auto reads_every_pixel = [](const WindowAxis& axis) {
     return axis.stride <= (axis.dilation > 1 ? 1 : axis.kernel);
   };
-  const bool keeps_rows_apart =
-      format.is_listed() ? format.has_layout() : format.rows() == window[0].kernel * window[1].kernel;
+  const bool keeps_rows_apart = format.is_listed() ? format.has_layout() && format.run_bytes >= product::step_bytes
+                                                   : format.rows() == window[0].kernel * window[1].kernel;
   return keeps_rows_apart && format.has_tap_runs() == (window[2].dilation > 1) &&
          window[1].kernel * window[2].kernel > 1 && reads_every_pixel(window[1]) && reads_every_pixel(window[2]) &&
-         format.row_span() >= least_run_bytes && !is_too_deep_for_strip(format, filter, target) &&
-         !strip_crowds_cache(format, filter, target);
+         !is_too_deep_for_strip(format, filter, target) && !strip_crowds_cache(format, filter, target);
 }
 
 /// The rows of outputs that one strip serves.

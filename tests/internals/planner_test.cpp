@@ -235,6 +235,20 @@ TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
   }
 }
 
+TEST(ConvolutionPlan, FirstLayersOfOneChannelCopyWindowsOnlyToSaveManySteps) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    if (target.dot != isa::Dot::fused) continue;
+    const Index lanes = target.lanes();
+    for (const auto& [layer, copies] : {std::pair(Layer{1, 1, 2 * lanes, {1, 3, 3}}, false),
+                                        {Layer{1, 1, 2 * lanes, {1, 5, 5}}, false},
+                                        {Layer{1, 1, 4 * lanes, {1, 7, 7}, 2}, false},
+                                        {Layer{1, 1, 32 * lanes, {1, 5, 5}}, true}}) {
+      EXPECT_EQ(plans_for(on_image(layer, 224), target).front().copies_windows, copies)
+          << name << ", " << to_string(layer);
+    }
+  }
+}
+
 TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     const auto bytes_ahead = [&](Index batch, Index side) {

@@ -56,6 +56,19 @@ TEST(Strip, RowsOfFewBytesAreOneCopy) {
   }
 }
 
+/// A step reads beyond the shortest rows, even where the last window ends with a line of the strip.
+TEST(Strip, RowsOfUnderTwoSteps) {
+  for (int width = 56; width <= 65; ++width) {
+    for (int taps = 1; taps <= 7; ++taps) {
+      expect_strip_match(dense(1, 35, {5, width}, {3, taps}, {1, 1 + (taps > 1 && width % 3 == 0 ? 1 : 0)}));
+    }
+  }
+  for (const int inputs : {2, 3}) {
+    expect_strip_match(dense(inputs, 35, {3, 5, 31}, {2, 3, 7 / inputs}));
+    expect_strip_match(grouped(2, inputs, 35, {9, 30}, {3, 1}, {}, {2, 1}));
+  }
+}
+
 TEST(Strip, BoxesEndInTheImageAndInThePadding) {
   for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
     const ConvolutionData data{.weights = weights, .with_hint = true};
@@ -95,7 +108,8 @@ TEST(Strip, WeightsServeNarrowImagesAndManyThreads) {
     for (const Dims& input : {Dims{1, 1}, Dims{90, 1}, Dims{40, 5}, Dims{3, 3}, Dims{1, 900}, Dims{45, 61}}) {
       for (const ConvolutionShape& shape :
            {grouped(3, 22, 19, input, {3, 3}, {2, 2}), dense(3, 19, input, {7, 7}, {2, 2}),
-            dense(10, 19, input, {1, 5}), dense(10, 19, input, {5, 1})}) {
+            dense(10, 19, input, {1, 5}), dense(10, 19, input, {5, 1}), dense(1, 35, input, {3, 3}),
+            dense(1, 35, input, {7, 7}, {2, 2})}) {
         ConvolutionCase problem(batched(shape, 9), {.weights = weights});
         problem.hint = {.input = {56, 56}};
         EXPECT_TRUE(problem.matches_portable(all_placements, &executor));
