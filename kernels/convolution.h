@@ -90,6 +90,14 @@ struct ConvolutionProblem {
            real(output_pixels()) * real(filter.outputs() * size_of(output.type));
   }
   [[nodiscard]] bool outputs_are_adjacent() const { return dst_spacing == filter.window.adjacent_outputs(); }
+  [[nodiscard]] bool can_be_one_row() const { return filter.window.is_pointwise() && outputs_are_adjacent(); }
+  [[nodiscard]] ConvolutionProblem as_one_row() const {
+    ConvolutionProblem row = *this;
+    row.batch = 1;
+    row.filter.window = Window::pointwise(output_pixels());
+    row.dst_spacing = row.filter.window.adjacent_outputs();
+    return row;
+  }
   /// A slice is one plane of one image.
   [[nodiscard]] Index dst_pixel(Index slice, Index row, Index column) const {
     const Index depth = filter.window[0].output;

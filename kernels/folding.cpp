@@ -5,6 +5,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "base/aligned.h"
 #include "isa/emitter.h"
 
 namespace qkiln::kernels {
@@ -25,6 +26,7 @@ bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && p
 /// The outputs of a row that the folded filter computes.
 Range folded_columns(const Filter& plain, Fold fold) {
   const WindowAxis& width = plain.window[2];
+  if (fold.joins_pixels) return {0, plain.window.output_pixels() / fold.times * fold.times};
   const Range possible = fold.is_abreast ? width.whole_windows() : Range{0, width.output};
   if ((width.pad - fold.first_input) % fold.spread != 0) return {};
   if (possible.size() < fold.times || (possible.begin > 0 && !has_left_edge(plain, fold))) return {};
@@ -42,6 +44,11 @@ Filter folded_filter(const Filter& plain, Fold fold) {
     filter.groups = 1;
     filter.group_inputs = plain.inputs();
     filter.group_outputs = fold.times * plain.outputs();
+    if (fold.joins_pixels) {
+      filter.group_inputs *= fold.times;
+      filter.window = Window::pointwise(std::max<Index>(columns.size() / fold.times, 1));
+      return filter;
+    }
     width.kernel = ceil_div(width.span_of(fold.times) - fold.first_input, fold.spread);
     width.dilation = 1;
     width.pad = (width.pad - fold.first_input) / fold.spread;
@@ -57,8 +64,6 @@ bool may_pay(const Filter& plain, Fold fold) {
   const Index least_columns = fold.is_abreast ? 2 * fold.times : fold.times;
   if (fold.times < 2 || folded_columns(plain, fold).size() < least_columns) return false;
   const Filter filter = folded_filter(plain, fold);
-  // Only windows that overlap share anything.
-  if (!fold.is_abreast && filter.window[2].kernel >= fold.times * plain.window[2].kernel) return false;
   return filter.depth() <= most_weights / filter.outputs();
 }
 
@@ -113,6 +118,32 @@ Component plain_component(const ConvolutionProblem& problem, Range columns) {
   return component;
 }
 
+/// In any tensor whose neighbouring pixels the folded filter would take as one.
+bool has_gaps(const ConvolutionProblem& problem, Fold fold) {
+  const Index channels = problem.filter.outputs();
+  return problem.dst_pitch != channels * size_of(problem.output.type) ||
+         (problem.output.has_residual() && problem.residual_pitch != channels) ||
+         ((fold.is_abreast || fold.joins_pixels) && problem.src_pitch != problem.filter.inputs());
+}
+
+void make_outputs_adjacent(ConvolutionProblem& folded, Fold fold) {
+  folded.dst_pitch *= fold.times;
+  folded.residual_pitch *= fold.times;
+  folded.dst_spacing = folded.filter.window.adjacent_outputs();
+}
+
+std::vector<Component> joined_components(const ConvolutionProblem& problem, Fold fold) {
+  const ConvolutionProblem row = problem.as_one_row();
+  const Range columns =
+      problem.can_be_one_row() && !has_gaps(problem, fold) ? folded_columns(row.filter, fold) : Range{};
+  Component folded{.problem = row, .is_empty = columns.size() == 0};
+  folded.problem.filter = folded_filter(row.filter, fold);
+  if (folded.is_empty) return {folded, {.problem = problem}};
+  folded.problem.src_pitch *= fold.times;
+  make_outputs_adjacent(folded.problem, fold);
+  return {folded, plain_component(row, {columns.end, problem.output_pixels()})};
+}
+
 std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, Index times) {
   std::vector<std::int32_t> all(zero_points.size() > 1 ? zero_points.size() * times : zero_points.size());
   for (std::size_t output = 0; output < all.size(); ++output) all[output] = zero_points[output % zero_points.size()];
@@ -123,11 +154,22 @@ std::vector<std::int32_t> repeated(std::span<const std::int32_t> zero_points, In
 
 std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target) {
   const Filter& plain = weights.filter;
-  std::vector<Fold> folds{{.times = times_in_lanes(weights, target)}};
+  const WindowAxis& width = plain.window[2];
+  // The pixels between the windows would be multiplied with zeros.
+  if (width.stride > width.kernel) return {};
+  const bool joins_pixels = plain.window.is_pointwise();
+  std::vector<Fold> folds;
+  // Windows that do not overlap share only the output stage, which deep ones hardly notice.
+  if (width.kernel > width.stride || plain.depth() <= cache_line) {
+    const Index times = joins_pixels ? target.lanes() / plain.outputs() : times_in_lanes(weights, target);
+    folds.push_back({.times = times, .joins_pixels = joins_pixels});
+  }
   // Deep taps may take long steps, which fill a vector with one channel for each segment.
-  if (plain.inputs() >= isa::segment_bytes)
-    folds.push_back({.times = target.vector_bytes / isa::segment_bytes / plain.outputs()});
-  if (is_depthwise(plain) && plain.window[2].stride == 1) {
+  if (plain.inputs() >= isa::segment_bytes) {
+    const Index times = target.vector_bytes / isa::segment_bytes / plain.outputs();
+    folds.push_back({.times = times, .joins_pixels = joins_pixels});
+  }
+  if (is_depthwise(plain) && width.stride == 1) {
     folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
@@ -148,6 +190,9 @@ std::vector<Fold> folds_of(const Filter& plain, Index spread, const isa::Target&
 
 double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, double folded_cycles,
                     const isa::Target& target) {
+  // The pixels that are left at the end take a table or sheets, however few they are.
+  constexpr double calls_after_joined_pixels = 8;
+  if (fold.joins_pixels) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
   // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
   constexpr double depthwise_excess = 1.4;
   const Filter& filter = plain.filter();
@@ -177,9 +222,12 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
   std::fill_n(to, inputs.size(), static_cast<std::uint8_t>(for_channel(plain_.view().zero_points, channel)));
   const WindowAxis& width = plain.window[2];
   const Index folded_width = reader_.filter().window[2].kernel;
-  const Index offset = tap % folded_width * fold_.spread + fold_.first_input - output / plain.outputs() * width.stride;
+  const Index pixel = output / plain.outputs();
+  const Index offset =
+      fold_.joins_pixels ? 0 : tap % folded_width * fold_.spread + fold_.first_input - pixel * width.stride;
   if (offset < 0 || offset % width.dilation != 0 || offset / width.dilation >= width.kernel) return;
-  const Index group_start = channel / plain.group_outputs * plain.group_inputs;
+  const Index pixel_start = fold_.joins_pixels ? pixel * plain.inputs() : 0;
+  const Index group_start = pixel_start + channel / plain.group_outputs * plain.group_inputs;
   const Range own{std::max(inputs.begin, group_start), std::min(inputs.end, group_start + plain.group_inputs)};
   if (own.size() <= 0) return;
   plain_.copy_tap(channel, tap / folded_width * width.kernel + offset / width.dilation,
@@ -187,22 +235,16 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
 }
 
 std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fold) {
+  if (fold.joins_pixels) return joined_components(problem, fold);
   const Filter& plain = problem.filter;
-  const Index channels = plain.outputs();
-  const bool has_gaps = problem.dst_pitch != channels * size_of(problem.output.type) ||
-                        (problem.output.has_residual() && problem.residual_pitch != channels) ||
-                        (fold.is_abreast && problem.src_pitch != channels);
-  const Range columns = has_gaps ? Range{} : folded_columns(plain, fold);
+  const Range columns = has_gaps(problem, fold) ? Range{} : folded_columns(plain, fold);
 
   Component folded{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
   folded.problem.filter = folded_filter(plain, fold);
   folded.problem.dst_spacing[3] = fold.times;
-  if (columns.size() == plain.window[2].output && problem.outputs_are_adjacent()) {
-    // Nothing is left between the rows, so one call may take several.
-    folded.problem.dst_pitch *= fold.times;
-    folded.problem.residual_pitch *= fold.times;
-    folded.problem.dst_spacing = folded.problem.filter.window.adjacent_outputs();
-  }
+  // If nothing is left between the rows, one call may take several.
+  if (columns.size() == plain.window[2].output && problem.outputs_are_adjacent())
+    make_outputs_adjacent(folded.problem, fold);
   std::vector components{folded, plain_component(problem, {columns.end, plain.window[2].output})};
   if (has_left_edge(plain, fold)) components.push_back(plain_component(problem, {0, columns.begin}));
   return components;

@@ -14,6 +14,10 @@
 //
 //     tap 0 reads    x0 x1 x2 x3        tap 1 reads    x1 x2 x3 x4        for outputs    y0 y1 y2 y3
 //
+// Under a pointwise filter, the whole tensor is one row. Neighbouring pixels are *joined* into one with more inputs, so
+// the folded filter is pointwise too, and reads them in place. It saves on the output stage, and on steps that few
+// inputs would not fill.
+//
 // A row of a transposed convolution is a filter with stride 1 over *spread* inputs, with zeros between them. The folded
 // filter leaves out the taps that meet those, so its channels are the row's phases. Three taps and a stride of 2:
 //
@@ -34,6 +38,7 @@ namespace qkiln::kernels {
 struct Fold {
   Index times = 1;
   bool is_abreast = false;
+  bool joins_pixels = false;
   Index spread = 1;       ///< From one input to the next. It divides `times`.
   Index first_input = 0;  ///< Its place in the first window. Only a padding that puts it there can be folded.
 };

@@ -53,6 +53,12 @@ struct Window : std::array<WindowAxis, 3> {
       return axis.kernel == 1 && axis.pad == 0 && axis.input == axis.output && (axis.stride == 1 || axis.input == 1);
     });
   }
+  /// Over one row.
+  [[nodiscard]] static Window pointwise(Index pixels) {
+    Window window{};
+    window[2].input = window[2].output = pixels;
+    return window;
+  }
   /// Pixels from one output to the next in a dense tensor: along the batch, and then each axis.
   [[nodiscard]] std::array<Index, 4> adjacent_outputs() const {
     return {output_pixels(), (*this)[1].output * (*this)[2].output, (*this)[2].output, 1};

@@ -9,15 +9,6 @@
 namespace qkiln::kernels::dense {
 namespace {
 
-ConvolutionProblem as_one_row(ConvolutionProblem problem) {
-  const Index pixels = problem.output_pixels();
-  problem.batch = 1;
-  problem.filter.window = {};
-  problem.filter.window[2].input = problem.filter.window[2].output = pixels;
-  problem.dst_spacing = problem.filter.window.adjacent_outputs();
-  return problem;
-}
-
 ConvolutionProblem lying_down(ConvolutionProblem problem, const Format& format) {
   if (!can_lie_down(format, problem.filter.window)) return problem;
   const bool are_adjacent = problem.outputs_are_adjacent();
@@ -78,10 +69,9 @@ std::uint32_t choose_extra_heights(const Plan& plan, const isa::Target& target) 
 Plan make_plan(const ConvolutionProblem& problem, const Format& format, const isa::Target& target, Packing packing) {
   const Filter& filter = problem.filter;
   const int panel_channels = format.panel_channels(target);
-  const bool is_one_row = filter.window.is_pointwise() && problem.outputs_are_adjacent();
   Plan plan{.spec = {.panels = {.format = format, .channels = panel_channels, .output = problem.output},
                      .tail_channels = static_cast<int>(filter.group_outputs % panel_channels)},
-            .problem = is_one_row ? as_one_row(problem) : lying_down(problem, format),
+            .problem = problem.can_be_one_row() ? problem.as_one_row() : lying_down(problem, format),
             .work = estimate(format, filter, problem.batch, target),
             .group_panels = ceil_div(filter.group_outputs, panel_channels),
             .panel_bytes = format.is_listed()

@@ -35,8 +35,11 @@ bool fits_strip(const Format& format, const Filter& filter, const isa::Target& t
   };
   const bool keeps_rows_apart = format.is_listed() ? format.has_layout() && format.run_bytes >= product::step_bytes
                                                    : format.rows() == window[0].kernel * window[1].kernel;
-  return keeps_rows_apart && format.has_tap_runs() == (window[2].dilation > 1) &&
-         window[1].kernel * window[2].kernel > 1 && reads_every_pixel(window[1]) && reads_every_pixel(window[2]) &&
+  // Under a single tap, a strip saves only on pixels so narrow that many make one copy.
+  const bool saves_copies =
+      window[1].kernel * window[2].kernel > 1 || (filter.groups == 1 && filter.group_inputs < product::step_bytes);
+  return keeps_rows_apart && format.has_tap_runs() == (window[2].dilation > 1) && saves_copies &&
+         reads_every_pixel(window[1]) && reads_every_pixel(window[2]) &&
          !is_too_deep_for_strip(format, filter, target) && !strip_crowds_cache(format, filter, target);
 }
 

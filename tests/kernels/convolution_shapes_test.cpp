@@ -211,6 +211,32 @@ TEST(Folded, EveryHeightOfARowsLastTile) {
   for (int width = 32; width <= 300; width += 7) expect_match_once(dense(5, 1, {2, width}, {3, 3}));
 }
 
+TEST(Folded, PointwiseFiltersJoinAnyNumberOfPixels) {
+  for (int width = 70; width <= 86; ++width) {
+    for (const int inputs : {1, 3, 10, 64, 100}) {
+      expect_match_with_hint(batched(dense(inputs, 1 + (width % 5), {3, width}, {1, 1}), 1 + (width % 2)));
+    }
+    expect_match_once(grouped(2, 3, 1 + (width % 2), {2, 2, width}, {1, 1, 1}));
+  }
+}
+
+TEST(Folded, JoinedWeightsServeGapsPaddingAndFewPixels) {
+  const ConvolutionShape shape = dense(6, 2, {9, 23}, {1, 1});
+  expect_match(shape, {.src_gap = 1, .with_hint = true});
+  for (const ConvolutionShape& other : {padded(shape, {{1, 0}, {0, 2}}), dense(6, 2, {1, 1}, {1, 1})}) {
+    ConvolutionCase problem(other, {});
+    problem.hint = {.input = {56, 56}};
+    EXPECT_TRUE(problem.matches_portable());
+  }
+}
+
+TEST(Folded, WindowsThatDoNotOverlap) {
+  for (int width = 120; width <= 137; ++width) {
+    expect_match_with_hint(dense(3, 1 + (width % 4), {4, width}, {2, 2}, {2, 2}));
+    expect_match_with_hint(dense(1 + (width % 20), 2, {4, width}, {3, 1}));
+  }
+}
+
 TEST(Folded, DepthwiseFiltersOfWidthOne) {
   for (const int channels : {1, 24, 64, 100}) {
     const ConvolutionShape shape = depthwise(channels, {4, 2, 3 + (1200 / channels)}, {3, 1, 1});

@@ -43,7 +43,8 @@ const std::vector<Row>& rows() {
       {dense(267, 15, {5, 7}, {1, 1}), usual,
        {"dense_listed", "dense_listed", "dense_listed", "dense_bytes", "dense_bytes"}},
       {dense(267, 1, {5, 7}, {1, 1}), usual,
-       {"direct_long_words", "direct_long_words", "direct_long_words", "direct_long_bytes", "direct_long_bytes"}},
+       {"direct_long_words", "direct_long_words", "direct_long_words", "direct_long_bytes",
+        "folded_direct_long_bytes"}},
       {dense(267, 4, {9, 9}, {3, 3}, {2, 2}), off_centre,
        {"direct_long_words", "direct_long_words", "direct_long_words", "direct_long_shifted", "direct_long_shifted"}},
       {dense(67, 83, {5, 7}, {1, 1}), one_sign,
@@ -236,6 +237,20 @@ TEST(KernelChoice, OneOutputFoldsOnNarrowImagesAtEveryVectorWidth) {
       // In long steps, one output already fills a vector of one segment.
       const std::string kernel = kernel_of(problem, target.isa == Isa::sse41 ? avoiding_long_steps(target) : target);
       EXPECT_TRUE(kernel.starts_with("folded_")) << target.name << " takes " << kernel << ": " << problem.description;
+    }
+  }
+}
+
+TEST(KernelChoice, WindowsThatDoNotOverlapFoldUnlessTheySkipPixels) {
+  for (const auto& [shape, folds] : {std::pair(dense(3, 1, {40, 40}, {1, 1}), true),
+                                     {dense(3, 1, {8, 640}, {2, 2}, {2, 2}), true},
+                                     {dense(3, 1, {8, 640}, {1, 1}, {2, 2}), false},
+                                     {dense(3, 1, {2, 2}, {1, 1}), false}}) {
+    const ConvolutionCase problem(shape, usual);
+    for (const NamedTarget& target : all_instruction_sets()) {
+      const std::string kernel = kernel_of(problem, target);
+      EXPECT_EQ(kernel.starts_with("folded_"), folds)
+          << target.name << " takes " << kernel << ": " << problem.description;
     }
   }
 }

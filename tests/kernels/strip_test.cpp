@@ -64,6 +64,7 @@ TEST(Strip, RowsOfUnderTwoSteps) {
     }
   }
   for (const int inputs : {2, 3}) {
+    expect_strip_match(batched(dense(inputs, 35, {7, 997}, {1, 1}), 2));
     expect_strip_match(dense(inputs, 35, {3, 5, 31}, {2, 3, 7 / inputs}));
     expect_strip_match(grouped(2, inputs, 35, {9, 30}, {3, 1}, {}, {2, 1}));
   }
