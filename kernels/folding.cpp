@@ -23,7 +23,7 @@ Index times_abreast(const Filter& plain, const isa::Target& target) {
 
 bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && plain.window[2].kernel > 1; }
 
-/// The outputs of a row that the folded filter computes.
+/// The outputs of a row that the folded filter computes. Joined pixels are all one row.
 Range folded_columns(const Filter& plain, Fold fold) {
   const WindowAxis& width = plain.window[2];
   if (fold.joins_pixels) return {0, plain.window.output_pixels() / fold.times * fold.times};
@@ -35,7 +35,15 @@ Range folded_columns(const Filter& plain, Fold fold) {
 
 Filter folded_filter(const Filter& plain, Fold fold) {
   const Range columns = folded_columns(plain, fold);
+  const Index folded_outputs = std::max<Index>(columns.size() / fold.times, 1);
   Filter filter = plain;
+  if (fold.joins_pixels) {
+    filter.groups = 1;
+    filter.group_inputs = fold.times * plain.inputs();
+    filter.group_outputs = fold.times * plain.outputs();
+    filter.window = Window::pointwise(folded_outputs);
+    return filter;
+  }
   WindowAxis& width = filter.window[2];
   if (fold.is_abreast) {
     filter.groups *= fold.times;
@@ -44,17 +52,12 @@ Filter folded_filter(const Filter& plain, Fold fold) {
     filter.groups = 1;
     filter.group_inputs = plain.inputs();
     filter.group_outputs = fold.times * plain.outputs();
-    if (fold.joins_pixels) {
-      filter.group_inputs *= fold.times;
-      filter.window = Window::pointwise(std::max<Index>(columns.size() / fold.times, 1));
-      return filter;
-    }
     width.kernel = ceil_div(width.span_of(fold.times) - fold.first_input, fold.spread);
     width.dilation = 1;
     width.pad = (width.pad - fold.first_input) / fold.spread;
   }
   width.stride *= fold.times / fold.spread;
-  width.output = std::max<Index>(columns.size() / fold.times, 1);
+  width.output = folded_outputs;
   return filter;
 }
 

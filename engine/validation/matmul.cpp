@@ -66,8 +66,8 @@ kernels::WeightsView validate(const MatrixDesc& desc) {
   constexpr Index typical_rows = 256;
   // The estimates see no difference beyond this.
   constexpr Index most_rows = Index{1} << 14;
-  kernels::WindowAxis& rows = view.filter.window[2];
-  rows.input = rows.output = desc.expected_rows > 0 ? std::min(desc.expected_rows, most_rows) : typical_rows;
+  const Index rows = desc.expected_rows > 0 ? std::min(desc.expected_rows, most_rows) : typical_rows;
+  view.filter.window = kernels::Window::pointwise(rows);
   return view;
 }
 
@@ -102,7 +102,7 @@ ValidMatMul validate(const MatMulDesc& desc, const MatrixDesc& weights, bool is_
   const bool are_joined = valid.products > 1 && valid.weights.pitch == 0 && valid.src.pitch == src.count * src.pitch &&
                           valid.dst.pitch == dst.count * dst.pitch;
   kernels::Window& window = valid.problem.filter.window;
-  window[2].input = window[2].output = std::max<Index>(desc.rows, 1) * (are_joined ? desc.batch : 1);
+  window = kernels::Window::pointwise(std::max<Index>(desc.rows, 1) * (are_joined ? desc.batch : 1));
   valid.problem.dst_spacing = window.adjacent_outputs();
   if (are_joined) valid.products = 1;
   return valid;

@@ -33,8 +33,10 @@ bool fits_strip(const Format& format, const Filter& filter, const isa::Target& t
   const auto reads_every_pixel = [](const WindowAxis& axis) {
     return axis.stride <= (axis.dilation > 1 ? 1 : axis.kernel);
   };
-  const bool keeps_rows_apart = format.is_listed() ? format.has_layout() && format.run_bytes >= product::step_bytes
-                                                   : format.rows() == window[0].kernel * window[1].kernel;
+  // A listed step lies within one run.
+  if (format.is_listed() && format.run_bytes < product::step_bytes) return false;
+  const bool keeps_rows_apart =
+      format.is_listed() ? format.has_layout() : format.rows() == window[0].kernel * window[1].kernel;
   // Under a single tap, a strip saves only on pixels so narrow that many make one copy.
   const bool saves_copies =
       window[1].kernel * window[2].kernel > 1 || (filter.groups == 1 && filter.group_inputs < product::step_bytes);
