@@ -17,7 +17,9 @@ bool is_too_deep_for_strip(const Format& format, const Filter& filter, const isa
   const Window& window = filter.window;
   const double overlap = real(window[1].kernel * window[2].kernel) / real(window[1].stride * window[2].stride);
   const bool has_small_groups = filter.groups > 1 && filter.group_inputs <= cache_line;
-  const bool sheets_are_dear = has_small_groups || (format.is_listed() && overlap >= tuning.least_deep_overlap);
+  // With a fast L2, deep windows take high tiles, whose pixels share lines in a strip.
+  const bool overlaps_enough = target.has_fast_l2() || overlap >= tuning.least_deep_overlap;
+  const bool sheets_are_dear = has_small_groups || (format.is_listed() && overlaps_enough);
   return !sheets_are_dear || format.row_span() > tuning.most_deep_run_bytes;
 }
 

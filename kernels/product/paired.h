@@ -47,10 +47,11 @@ void consider_paired_bytes(Offer<FamilyFormat>& best, const WeightReader& weight
     const bool may_widen = wide != narrow && growth <= tuning.most_steps_to_widen;
     const bool doubles_wide = may_widen && growth <= tuning.most_steps_to_double_wide;
     // A narrow tile is higher, and reads out of order what no longer stays in L1.
-    const bool is_deep = 2 * depth * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0) > target.l1_bytes;
+    const Index tile_bytes = 2 * depth * tile_pixels(target, isa::Operands::doubled_bytes, narrow, 0);
+    const bool waits_for_l2 = tile_bytes > target.l1_bytes && !target.has_fast_l2();
     consider_if(doubles_wide, Arithmetic::listed, wide);
     consider_if(may_widen, Arithmetic::mirrored, wide);
-    consider_if(!may_widen || !(doubles_wide || is_deep), Arithmetic::mirrored, narrow);
+    consider_if(!may_widen || !(doubles_wide || waits_for_l2), Arithmetic::mirrored, narrow);
   }
   if (could_win(with_signs) && weights.fits_in_bytes_with_either_sign())
     best.consider(with_signs, estimate(with_signs));

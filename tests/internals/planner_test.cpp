@@ -224,6 +224,15 @@ TEST(ConvolutionPlan, ListedStepsCopyDeepWindowsOnlyIfThoseOverlapLittleOrAreVer
   }
 }
 
+TEST(ConvolutionPlan, DeepWindowsTakeHighTilesInAStripWhereL2IsFast) {
+  const Layer layer = on_image({1, 256, 256, {1, 3, 3}, 2, 1, Spread::bell}, 40);
+  for (const auto& [l1_bytes, is_fast] : {std::pair(32 << 10, false), {48 << 10, true}}) {
+    const LayerPlan dense = plans_for(layer, isa::backend_for(Isa::avx2).target_on({.l1_bytes = l1_bytes})).front();
+    EXPECT_EQ(dense.copies_windows, !is_fast) << l1_bytes;
+    EXPECT_EQ(std::get<kernels::dense::Spec>(dense.spec).panels.format.panel_vectors, is_fast ? 1 : 2) << l1_bytes;
+  }
+}
+
 TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index dilation : {1, 2}) {

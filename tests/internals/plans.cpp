@@ -1,5 +1,7 @@
 #include "plans.h"
 
+#include <algorithm>
+
 #include "kernels/cropped/driver.h"
 #include "kernels/dense/driver.h"
 #include "kernels/depthwise/driver.h"
@@ -28,11 +30,13 @@ kernels::Filter filter_of(const Layer& layer) {
 std::vector<std::uint8_t> draw_weights(const Layer& layer) {
   const kernels::Filter filter = filter_of(layer);
   std::vector<std::uint8_t> weights(filter.outputs() * filter.depth());
-  Random(1).fill(weights);
+  Random random(1);
+  random.fill(weights);
   for (std::uint8_t& weight : weights) {
     if (layer.spread == Spread::small) weight = weight % 64 - 32;
     if (layer.spread == Spread::medium) weight = weight % 128 - 64;
     if (layer.spread == Spread::one_sign) weight = weight % 32 + 96;
+    if (layer.spread == Spread::bell) weight = std::clamp(static_cast<int>(random.bell(40)), -127, 127);
   }
   return weights;
 }

@@ -20,10 +20,11 @@ enum class Spread {
   one_sign,    ///< Every pair can, unless the source is mirrored.
   full,        ///< All of s8.
   off_centre,  ///< With a zero point that takes them beyond s8.
+  bell,        ///< As in a trained layer with a scale for each channel: a few pairs can saturate.
 };
 
-inline constexpr std::array all_spreads{Spread::small, Spread::medium, Spread::one_sign, Spread::full,
-                                        Spread::off_centre};
+inline constexpr std::array all_spreads{Spread::small, Spread::medium,     Spread::one_sign,
+                                        Spread::full,  Spread::off_centre, Spread::bell};
 
 /// A convolution, padded so that it has outputs at any size.
 struct Layer {
