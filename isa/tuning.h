@@ -184,8 +184,9 @@ struct DepthwiseTuning {
   double least_inside_for_bytes = 0;
   /// The share of the dot steps that must be saved for lines to follow each other through the depth.
   double least_saved_by_swapping = 0.01;
-  /// Such lines lie far apart, and a larger source would come from memory in too many streams.
-  Index most_swapped_bytes = 8 << 20;
+  /// Such lines lie far apart, as do an upright one's pixels. A larger source would come from memory in too many
+  /// streams.
+  Index most_crossed_bytes = 8 << 20;
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
   /// Each further load that a pixel of a narrow band needs, where there are no masks.
@@ -213,6 +214,8 @@ struct DepthwiseTuning {
   int most_box_lines = 8;
   /// A filter of width 1 takes neighbouring pixels as one, up to about so many channels.
   Index abreast_channels = 256;
+  /// Shorter upright lines lose more at their ends than they gain by sharing cells.
+  Index least_upright_rows = 8;
 };
 
 struct WinogradTuning {

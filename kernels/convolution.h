@@ -49,6 +49,7 @@ struct WeightsView {
   std::array<Index, 3> tap_strides{};
   std::span<const std::int32_t> zero_points{};
   bool is_matrix = false;        ///< Whether they are for matrix products, whose rows may each have a scale.
+  bool is_upright = false;       ///< Whether the depthwise family's lines must follow the height; see folding.h.
   Executor* executor = nullptr;  ///< Threads to pack on.
 
   [[nodiscard]] const std::uint8_t* first_of(Index output) const {

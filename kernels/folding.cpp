@@ -6,7 +6,9 @@
 #include <ranges>
 
 #include "base/aligned.h"
+#include "base/pages.h"
 #include "isa/emitter.h"
+#include "kernels/depthwise/format.h"
 
 namespace qkiln::kernels {
 namespace {
@@ -19,6 +21,16 @@ Index times_abreast(const Filter& plain, const isa::Target& target) {
   const Index for_whole_vectors = target.vector_bytes / std::gcd<Index>(channels, target.vector_bytes);
   if (plain.window[2].kernel > 1) return channels < target.vector_bytes ? for_whole_vectors : 1;
   return round_up(ceil_div(target.tuning.depthwise.abreast_channels, channels), for_whole_vectors);
+}
+
+bool can_stand_upright(const Filter& plain, Index batch, const isa::Target& target) {
+  const WindowAxis& height = plain.window[1];
+  const WindowAxis& width = plain.window[2];
+  const bool shares_cells = width.kernel > 1 && height.kernel > height.stride;
+  const bool is_tall = height.output >= std::max(height.span_of(1), target.tuning.depthwise.least_upright_rows);
+  // Rows that lie whole pages apart would put a line into one set of L1.
+  const bool is_crowded = crowding_of(width.input * plain.inputs()) == Index{page_bytes};
+  return shares_cells && is_tall && !is_crowded && depthwise::may_cross_rows(plain, batch, target);
 }
 
 bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && plain.window[2].kernel > 1; }
@@ -102,6 +114,11 @@ double cycles_beside(const Filter& plain, Fold fold, double plain_cycles, const 
     const int wasted_columns = fold.is_abreast ? 0 : 2 * edges;
     return column_cycles * (left + wasted_columns) + edges * calls_per_edge * cost.call;
   }
+  if (fold.is_upright) {
+    // Each is a few long lines. In a network, most of what it costs is to fetch a kernel of its own.
+    constexpr double calls_per_edge = 20;
+    return left * column_cycles + edges * calls_per_edge * cost.call / real(window[1].output);
+  }
   // These edges are too short to roll, so each fills a table and finds its taps there.
   constexpr double calls_per_edge = 5;
   constexpr double cycles_per_tap = 2;
@@ -173,7 +190,9 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
     folds.push_back({.times = times, .joins_pixels = joins_pixels});
   }
   if (is_depthwise(plain) && width.stride == 1) {
-    folds.push_back({.times = times_abreast(plain, target), .is_abreast = true});
+    folds.push_back({.times = times_abreast(plain, target),
+                     .is_abreast = true,
+                     .is_upright = can_stand_upright(plain, weights.batch, target)});
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
   return folds;
@@ -196,13 +215,23 @@ double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, d
   // The pixels that are left at the end take a table or sheets, however few they are.
   constexpr double calls_after_joined_pixels = 8;
   if (fold.joins_pixels) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
+  const Filter& filter = plain.filter();
+  // Threads share upright lines whole, so one may get a line more than the others, and the edges too.
+  constexpr Index uneven_lines = 2;
+  if (fold.is_upright) folded_cycles *= 1 + real(uneven_lines * fold.times) / real(folded_columns(filter, fold).size());
   // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
   constexpr double depthwise_excess = 1.4;
-  const Filter& filter = plain.filter();
   const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
   const double cycles = folded_cycles + rows * cycles_beside(filter, fold, plain_cycles / rows, target);
   const bool rivals_depthwise = filter.groups > 1 && is_depthwise(filter) && !fold.is_abreast && fold.spread == 1;
   return rivals_depthwise ? cycles * depthwise_excess : cycles;
+}
+
+WeightsView for_upright_edges(WeightsView plain) {
+  plain.filter.window[2].output = 1;
+  plain.filter.window[2].pad = 0;
+  plain.is_upright = true;
+  return plain;
 }
 
 FoldedWeights::FoldedWeights(const WeightReader& plain, Fold fold)
@@ -212,7 +241,8 @@ FoldedWeights::FoldedWeights(const WeightReader& plain, Fold fold)
       reader_({.filter = folded_filter(plain.filter(), fold),
                .batch = plain.expected_batch(),
                .type = plain.view().type,
-               .zero_points = zero_points_},
+               .zero_points = zero_points_,
+               .is_upright = fold.is_upright},
               std::bind_front(&FoldedWeights::copy_tap, this)) {}
 
 void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const {
@@ -250,6 +280,15 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fol
     make_outputs_adjacent(folded.problem, fold);
   std::vector components{folded, plain_component(problem, {columns.end, plain.window[2].output})};
   if (has_left_edge(plain, fold)) components.push_back(plain_component(problem, {0, columns.begin}));
+  return components;
+}
+
+std::vector<Component> upright_components(const ConvolutionProblem& problem, Fold fold, const isa::Target& target) {
+  std::vector<Component> components = components_of(problem, fold);
+  const bool is_folded = !components.front().is_empty && can_stand_upright(problem.filter, problem.batch, target);
+  components.push_back({.problem = problem});
+  const std::span all(components);
+  for (Component& unused : is_folded ? all.last(1) : all.first(all.size() - 1)) unused.make_empty();
   return components;
 }
 

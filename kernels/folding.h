@@ -14,6 +14,9 @@
 //
 //     tap 0 reads    x0 x1 x2 x3        tap 1 reads    x1 x2 x3 x4        for outputs    y0 y1 y2 y3
 //
+// Those windows hardly overlap along a row, but still do down a column. So lines stand *upright* where they can: the
+// three taps above then make a cell, which serves an output in each of three rows. The edges are then lines too.
+//
 // Under a pointwise filter, the whole tensor is one row. Neighbouring pixels are *joined* into one with more inputs, so
 // the folded filter is pointwise too, and reads them in place. It saves on the output stage, and on steps that few
 // inputs would not fill.
@@ -25,8 +28,8 @@
 //     channel 0   w0    w2
 //     channel 1    0    w1
 //
-// The plain filter computes what is left of each row, and all of it if pixels have gaps. Abreast, that includes the
-// outputs whose windows reach into the padding at either end.
+// The plain filter computes what is left of each row, and all of it if pixels have gaps or an upright fold does not
+// suit the image. Abreast, what is left includes the outputs whose windows reach into the padding at either end.
 
 #include <vector>
 
@@ -38,6 +41,7 @@ namespace qkiln::kernels {
 struct Fold {
   Index times = 1;
   bool is_abreast = false;
+  bool is_upright = false;
   bool joins_pixels = false;
   Index spread = 1;       ///< From one input to the next. It divides `times`.
   Index first_input = 0;  ///< Its place in the first window. Only a padding that puts it there can be folded.
@@ -51,6 +55,9 @@ struct Fold {
 /// For the whole layer, from the estimates of the plain filter alone and of the folded one.
 [[nodiscard]] double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, double folded_cycles,
                                   const isa::Target& target);
+
+/// The same weights, to be packed for the few columns at either end of an upright fold.
+[[nodiscard]] WeightsView for_upright_edges(WeightsView plain);
 
 /// It refers to the plain weights, and holds no copy.
 class FoldedWeights {
@@ -72,5 +79,8 @@ class FoldedWeights {
 
 /// The folded component, and then the plain ones.
 [[nodiscard]] std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fold);
+/// Those, and last the whole problem, which runs in their place if it cannot stand upright.
+[[nodiscard]] std::vector<Component> upright_components(const ConvolutionProblem& problem, Fold fold,
+                                                        const isa::Target& target);
 
 }  // namespace qkiln::kernels

@@ -22,12 +22,6 @@ Window trimmed(Window window, const Trim& trim) {
   return window;
 }
 
-void make_empty(Component& component) {
-  component.is_empty = true;
-  component.problem.batch = 1;
-  for (WindowAxis& axis : component.problem.filter.window) axis.output = 1;
-}
-
 }  // namespace
 
 std::optional<Trim> trim_of(const Window& window) {
@@ -54,7 +48,7 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, const Tr
   }
   std::vector<Component> components(2, {.problem = problem});
   components.front().problem.filter.window = trimmed(problem.filter.window, trim);
-  make_empty(suffices ? components.back() : components.front());
+  (suffices ? components.back() : components.front()).make_empty();
   return components;
 }
 

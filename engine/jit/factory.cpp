@@ -144,10 +144,12 @@ class Factory final : public KernelFactory {
   std::unique_ptr<kernels::ConvolutionKernel> make_for_set(const kernels::ConvolutionProblem& problem,
                                                            const FilterSet& set, PlanReport& report) const {
     if (!set.fold) return make_for_filter(problem, set.filters.front(), report);
-    return compose("folded", problem, components_of(problem, *set.fold), report,
-                   [&](const kernels::ConvolutionProblem& own, std::size_t number) {
-                     return make_for_filter(own, number == 0 ? set.filters.front() : set.filters.back(), report);
-                   });
+    const std::vector<kernels::Component> all =
+        set.fold->is_upright ? upright_components(problem, *set.fold, target_) : components_of(problem, *set.fold);
+    return compose("folded", problem, all, report, [&](const kernels::ConvolutionProblem& own, std::size_t number) {
+      const PackedFilter& unfolded = number + 1 == all.size() ? set.filters.back() : set.filters[1];
+      return make_for_filter(own, number == 0 ? set.filters.front() : unfolded, report);
+    });
   }
 
   std::unique_ptr<kernels::ConvolutionKernel> make_for_filter(const kernels::ConvolutionProblem& problem,

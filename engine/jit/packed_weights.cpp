@@ -54,6 +54,10 @@ class Strategy {
     if (folded_) {
       set.fold = folded_->fold;
       set.filters.emplace_back(folded_->choice, FoldedWeights(weights_, folded_->fold).reader(), target_);
+      if (set.fold->is_upright) {
+        const WeightReader edge(kernels::for_upright_edges(weights_.view()));
+        set.filters.emplace_back(choose_family(edge, target_), edge, target_);
+      }
     }
     set.filters.emplace_back(plain_, weights_, target_);
     return set;

@@ -21,7 +21,8 @@ struct PackedFilter {
   kernels::PackedBlock block;
 };
 
-/// Those that together compute a forward convolution: one, or the folded one and then the plain one.
+/// Those that together compute a forward convolution: one, or the folded one first and the plain one last. Between them
+/// may be one for the edges that the folded one leaves.
 struct FilterSet {
   std::vector<PackedFilter> filters{};
   std::optional<kernels::Fold> fold{};

@@ -102,6 +102,13 @@ Format make_format(const Filter& filter, Cells cells, Operands operands, const s
   return format;
 }
 
+/// Lines follow the width, unless the filter does not, or they are asked to stand upright.
+bool suits_lines(int axis, const WeightsView& weights) {
+  const Window& window = weights.filter.window;
+  if (weights.is_upright) return axis == 1;
+  return axis == 2 || (window[2].kernel == 1 && window[axis].kernel > 1);
+}
+
 /// Neighbouring rows share cells, so padding along the second axis empties whole sweeps, and along the first it seldom
 /// does. In a short clip, most of it lies along the depth.
 Format skipping_most(const Format& format, const WeightReader& weights, const isa::Target& target) {
@@ -109,10 +116,7 @@ Format skipping_most(const Format& format, const WeightReader& weights, const is
   const Window& window = weights.filter().window;
   const bool joins_both_axes =
       format.cell_pixels() > 1 && window[format.axes[0]].kernel > 1 && window[format.axes[1]].kernel > 1;
-  if (!joins_both_axes) return format;
-  const double source_bytes =
-      real(weights.expected_batch()) * real(window.input_pixels()) * real(weights.filter().inputs());
-  if (source_bytes > real(tuning.most_swapped_bytes)) return format;
+  if (!joins_both_axes || !may_cross_rows(weights.filter(), weights.expected_batch(), target)) return format;
   Format swapped = format;
   std::swap(swapped.axes[0], swapped.axes[1]);
   const double saved = share_of_steps_taken(format, window) - share_of_steps_taken(swapped, window);
@@ -120,6 +124,11 @@ Format skipping_most(const Format& format, const WeightReader& weights, const is
 }
 
 }  // namespace
+
+bool may_cross_rows(const Filter& filter, Index batch, const isa::Target& target) {
+  const double source_bytes = real(batch) * real(filter.window.input_pixels()) * real(filter.inputs());
+  return source_bytes <= real(target.tuning.depthwise.most_crossed_bytes);
+}
 
 Range inputs_of(const Filter& filter, Index first_output, int count) {
   const Index last_output = std::min(first_output + count, filter.outputs()) - 1;
@@ -170,8 +179,7 @@ Offer<Format> choose_format(const WeightReader& weights, const isa::Target& targ
   // Picking four pixels for each cell can cost more than the steps that it saves.
   const bool may_prefer_words = cells >= Cells::picked && filter.group_inputs == 1;
   for (const auto& axes : {std::array{0, 1, 2}, std::array{0, 2, 1}, std::array{1, 2, 0}}) {
-    // Lines follow the width, unless the filter does not.
-    if (axes[2] != 2 && (filter.window[2].kernel > 1 || filter.window[axes[2]].kernel == 1)) continue;
+    if (!suits_lines(axes[2], weights.view())) continue;
     if (takes_bytes) consider(cells, Operands::bytes, axes);
     if (!takes_bytes || may_prefer_words) consider(cells, Operands::words, axes);
   }

@@ -166,6 +166,9 @@ struct TapPlace {
   int shifts = 1;          ///< That its sweep has.
 };
 
+/// Whether the source is small enough to be read in another order than row by row.
+[[nodiscard]] bool may_cross_rows(const Filter& filter, Index batch, const isa::Target& target);
+
 /// The input channels that some consecutive outputs read.
 [[nodiscard]] Range inputs_of(const Filter& filter, Index first_output, int count);
 

@@ -272,6 +272,22 @@ TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
   }
 }
 
+TEST(Folding, StandsUprightUnlessRowsAreFewOrCrowdedOrComeFromMemory) {
+  const isa::Target& avx2 = target_of(Isa::avx2).target;
+  const kernels::Fold upright{.times = 2, .is_abreast = true, .is_upright = true};
+  for (const auto& [batch, height, width, suits] :
+       {std::tuple(1, 112, 112, true), {1, 2, 112, false}, {1, 112, 256, false}, {64, 112, 112, false}}) {
+    SCOPED_TRACE(join({batch, " images of ", height, "x", width}));
+    const kernels::ConvolutionProblem problem =
+        problem_of({.groups = 16, .kernel = {1, 3, 3}, .batch = batch, .image = {1, height, width}});
+    EXPECT_EQ(kernels::folds_of({.filter = problem.filter, .batch = batch}, avx2).back().is_upright, suits);
+    const std::vector<kernels::Component> components = upright_components(problem, upright, avx2);
+    ASSERT_EQ(components.size(), 4U) << "one Quantization serves all of these";
+    EXPECT_EQ(components.front().is_empty, !suits);
+    EXPECT_EQ(components.back().is_empty, suits);
+  }
+}
+
 TEST(Folding, FitsANarrowImageOnlyIfItsSizeIsKnown) {
   const isa::Target& avx2 = target_of(Isa::avx2).target;
   for (const auto& [width, is_hinted, times] :

@@ -259,6 +259,22 @@ TEST(Folded, FewDepthwiseChannelsLieAbreast) {
   }
 }
 
+TEST(Folded, FewDepthwiseChannelsStandUpright) {
+  for (const int channels : {3, 8, 12, 16, 24, 32}) {
+    for (int width = 140; width < 144; ++width) {
+      const ConvolutionShape shape = depthwise(channels, {37 + (width % 3), width}, {3 + (width % 3), 2 + (width % 4)},
+                                               {1 + (width / 143), 1}, {1 + (width % 2), 1 + (width / 142 % 2)});
+      expect_match_with_hint(shape);
+      // The last window then ends with the buffer.
+      expect_match_with_hint(padded(shape, {{width % 4, width % 5}, {0, 0}}));
+    }
+  }
+  // Lines that are cut, lines in tiles, and sweeps through the depth.
+  expect_match_with_hint(depthwise(8, {530, 27}, {3, 3}));
+  expect_match_with_hint(depthwise(8, {40, 44}, {11, 11}));
+  expect_match_with_hint(depthwise(8, {2, 30, 35}, {3, 3, 3}));
+}
+
 TEST(Dense, Stems) {
   for (int channels = 1; channels <= 4; ++channels) {
     expect_match(dense(channels, 32, {15, 33}, {3, 3}, {2, 2}));

@@ -120,6 +120,16 @@ TEST(ConvolutionUse, WeightsThatLieAbreastServeEveryWidth) {
   }
 }
 
+TEST(ConvolutionUse, UprightWeightsAndTheirQuantizationServeEverySize) {
+  for (const int channels : {1, 3, 8}) {
+    const ConvolutionCase first(depthwise(channels, {64, 200}, {3, 3}), {.with_hint = true});
+    for (const Dims& input : {Dims{1, 70}, Dims{8, 70}, Dims{70, 1}, Dims{9, 10}, Dims{9, 17}, Dims{8, 4096}}) {
+      const ConvolutionCase other = resized(first, input, first.desc.padding);
+      expect_on_all_backends(other, [&](const Engine& engine) { return run_with_values_of(first, other, engine); });
+    }
+  }
+}
+
 TEST(ConvolutionUse, TrimmedWeightsAndTheirQuantizationServeEverySizeAndPadding) {
   for (const ConvolutionShape& shape :
        {dense(5, 19, {1, 2}, {3, 5}), depthwise(35, {2, 1}, {5, 3}), depthwise(4, {1, 99}, {3, 3})}) {

@@ -257,13 +257,22 @@ TEST(KernelChoice, WindowsThatDoNotOverlapFoldUnlessTheySkipPixels) {
 
 TEST(KernelChoice, DepthwiseChannelsLieAbreastOnlyInRowsThatRepayTheirEdges) {
   const ConvolutionCase wide(depthwise(8, {4, 640}, {3, 3}), usual);
-  const ConvolutionCase narrow(depthwise(16, {40, 40}, {7, 7}, {}, {4, 4}), usual);
+  const ConvolutionCase narrow(depthwise(16, {40, 40}, {7, 7}, {8, 1}, {4, 4}), usual);
   const ConvolutionCase in_pieces(depthwise(28, {256, 256}, {3, 3}), usual);
   for (const NamedTarget& target : all_instruction_sets()) {
     EXPECT_TRUE(kernel_of(wide, target).starts_with("folded_depthwise")) << target.name;
     EXPECT_TRUE(kernel_of(narrow, target).starts_with("depthwise")) << target.name;
     if (target.target.vector_bytes != 32) continue;
     EXPECT_TRUE(kernel_of(in_pieces, target).starts_with("folded_depthwise")) << target.name;
+  }
+}
+
+TEST(KernelChoice, FewDepthwiseChannelsLieAbreastInShortRowsIfTheyCanStandUpright) {
+  const ConvolutionCase square(depthwise(8, {56, 56}, {3, 3}), usual);
+  const ConvolutionCase flat(depthwise(8, {2, 56}, {3, 3}), usual);
+  for (const NamedTarget& target : all_instruction_sets()) {
+    EXPECT_TRUE(kernel_of(square, target).starts_with("folded_depthwise")) << target.name;
+    EXPECT_FALSE(kernel_of(flat, target).starts_with("folded_depthwise")) << target.name;
   }
 }
 
