@@ -14,14 +14,8 @@ namespace qkiln::kernels {
 struct Component {
   ConvolutionProblem problem{};
   Index first_pixel = 0;  ///< Of the destination.
-  /// Whether it has no outputs. The problem then has one, since its values must serve any size.
+  /// Whether it has no outputs. The problem still has some, since its values must serve any size.
   bool is_empty = false;
-
-  void make_empty() {
-    is_empty = true;
-    problem.batch = 1;
-    for (WindowAxis& axis : problem.filter.window) axis.output = 1;
-  }
 };
 
 struct PlannedComponent {

@@ -286,9 +286,9 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fol
 std::vector<Component> upright_components(const ConvolutionProblem& problem, Fold fold, const isa::Target& target) {
   std::vector<Component> components = components_of(problem, fold);
   const bool is_folded = !components.front().is_empty && can_stand_upright(problem.filter, problem.batch, target);
-  components.push_back({.problem = problem});
-  const std::span all(components);
-  for (Component& unused : is_folded ? all.last(1) : all.first(all.size() - 1)) unused.make_empty();
+  // Those that do not run keep their sizes, so that the scratch is the same either way.
+  for (Component& each : components) each.is_empty = each.is_empty || !is_folded;
+  components.push_back({.problem = problem, .is_empty = is_folded});
   return components;
 }
 

@@ -22,6 +22,12 @@ Window trimmed(Window window, const Trim& trim) {
   return window;
 }
 
+void make_empty(Component& component) {
+  component.is_empty = true;
+  component.problem.batch = 1;
+  for (WindowAxis& axis : component.problem.filter.window) axis.output = 1;
+}
+
 }  // namespace
 
 std::optional<Trim> trim_of(const Window& window) {
@@ -48,7 +54,7 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, const Tr
   }
   std::vector<Component> components(2, {.problem = problem});
   components.front().problem.filter.window = trimmed(problem.filter.window, trim);
-  (suffices ? components.back() : components.front()).make_empty();
+  make_empty(suffices ? components.back() : components.front());
   return components;
 }
 

@@ -125,7 +125,9 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   Index box_along_strand = 1;
   if (spec.schedule == Schedule::rolling) {
     plan_walk(plan, order.turn_outputs, most_columns);
-    plan.scratch_bytes = ceil_div(along_strand, plan.strand_shares) * order.parked_bytes(format, target);
+    // An upright line follows the height, with which the scratch must not grow.
+    const Index stretch = std::max(ceil_div(along_strand, plan.strand_shares), format.axes[2] != 2 ? most_columns : 0);
+    plan.scratch_bytes = stretch * order.parked_bytes(format, target);
     along_strand = plan.strand_shares;
   } else {
     spec.tile_pixels = choose_tile(tuning, spec.tile_pixels, along_strand);

@@ -139,7 +139,7 @@ const std::vector<ConvolutionShape>& shape_of_each_family() {
       dense(3, 24, {6, 9}, {3, 3}, {2, 2}),  dense(32, 19, {6, 7}, {3, 3}),
       grouped(8, 8, 8, {3, 5}, {3, 3}),      dense(5, 2, {4, 19}, {3, 3}),
       dense(70, 61, {5, 7}, {3, 3}, {2, 2}), dense(150, 2, {5, 7}, {1, 1}),
-      dense(3, 2, {9, 23}, {1, 1})};
+      dense(3, 2, {9, 23}, {1, 1}),          depthwise(8, {16, 43}, {3, 3})};
   return shapes;
 }
 
