@@ -130,6 +130,16 @@ double cycles_beside(const Filter& plain, Fold fold, double plain_cycles, const 
          loads * cost.move;
 }
 
+/// What the folded filter's estimate leaves out of its own lines.
+double upright_slowdown(const Filter& plain, Fold fold, const isa::Target& target) {
+  // Threads share them whole, so one may get a line more than the others, and the edges too.
+  constexpr Index uneven_lines = 2;
+  const double uneven = 1 + real(uneven_lines * fold.times) / real(folded_columns(plain, fold).size());
+  // Pixels that fill no whole vectors are stored across cache lines.
+  constexpr double unaligned = 1.3;
+  return fold.times * plain.outputs() % target.vector_bytes == 0 ? uneven : uneven * unaligned;
+}
+
 Component plain_component(const ConvolutionProblem& problem, Range columns) {
   Component component{.problem = problem, .first_pixel = columns.begin, .is_empty = columns.size() == 0};
   WindowAxis& width = component.problem.filter.window[2];
@@ -190,9 +200,15 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
     folds.push_back({.times = times, .joins_pixels = joins_pixels});
   }
   if (is_depthwise(plain) && width.stride == 1) {
-    folds.push_back({.times = times_abreast(plain, target),
-                     .is_abreast = true,
-                     .is_upright = can_stand_upright(plain, weights.batch, target)});
+    const Index whole = times_abreast(plain, target);
+    const bool is_upright = can_stand_upright(plain, weights.batch, target);
+    folds.push_back({.times = whole, .is_abreast = true, .is_upright = is_upright});
+    // Fewer pixels leave some lanes idle, but less of each row to the edges. A guessed width cannot tell if that pays.
+    for (const Index vectors : {1, 2}) {
+      const Index times = vectors * target.vector_bytes / plain.outputs();
+      if (is_upright && weights.is_hinted && times < whole)
+        folds.push_back({.times = times, .is_abreast = true, .is_upright = true});
+    }
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
   return folds;
@@ -216,9 +232,7 @@ double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, d
   constexpr double calls_after_joined_pixels = 8;
   if (fold.joins_pixels) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
   const Filter& filter = plain.filter();
-  // Threads share upright lines whole, so one may get a line more than the others, and the edges too.
-  constexpr Index uneven_lines = 2;
-  if (fold.is_upright) folded_cycles *= 1 + real(uneven_lines * fold.times) / real(folded_columns(filter, fold).size());
+  if (fold.is_upright) folded_cycles *= upright_slowdown(filter, fold, target);
   // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
   constexpr double depthwise_excess = 1.4;
   const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);

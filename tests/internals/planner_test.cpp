@@ -288,6 +288,16 @@ TEST(Folding, StandsUprightUnlessRowsAreFewOrCrowdedOrComeFromMemory) {
   }
 }
 
+TEST(Folding, FillsPartsOfVectorsWhereARowIsTooShortForWholeOnes) {
+  const kernels::Filter filter = problem_of({.groups = 10, .kernel = {1, 3, 3}, .image = {1, 28, 28}}).filter;
+  std::vector<Index> times;
+  for (const kernels::Fold fold :
+       kernels::folds_of({.filter = filter, .is_hinted = true}, target_of(Isa::avx512_vnni).target)) {
+    if (fold.is_upright) times.push_back(fold.times);
+  }
+  EXPECT_EQ(times, (std::vector<Index>{6, 12}));
+}
+
 TEST(Folding, FitsANarrowImageOnlyIfItsSizeIsKnown) {
   const isa::Target& avx2 = target_of(Isa::avx2).target;
   for (const auto& [width, is_hinted, times] :

@@ -269,6 +269,8 @@ TEST(Folded, FewDepthwiseChannelsStandUpright) {
       expect_match_with_hint(padded(shape, {{width % 4, width % 5}, {0, 0}}));
     }
   }
+  // Rows too short for whole vectors of these.
+  for (const int channels : {3, 10, 18, 30, 40}) expect_match_with_hint(depthwise(channels, {33, 29}, {3, 3}));
   // Lines that are cut, lines in tiles, and sweeps through the depth.
   expect_match_with_hint(depthwise(8, {530, 27}, {3, 3}));
   expect_match_with_hint(depthwise(8, {40, 44}, {11, 11}));
