@@ -33,7 +33,7 @@ struct Target {
   /// 32-bit lanes in a vector.
   [[nodiscard]] constexpr int lanes() const { return vector_bytes / 4; }
   /// Whether L2 keeps up with a high tile of listed steps, as it does on a Zen 5 and does not on a Zen 3. No feature
-  /// tells, but cores with a larger L1 also have a path of a whole line to it.
+  /// tells, but cores with a larger L1 also move a whole line from L2 in a cycle.
   [[nodiscard]] bool has_fast_l2() const { return l1_bytes > 32 << 10; }
   [[nodiscard]] Index of_l1(double share) const { return static_cast<Index>(share * static_cast<double>(l1_bytes)); }
   [[nodiscard]] Index of_l2(double share) const { return static_cast<Index>(share * static_cast<double>(l2_bytes)); }
