@@ -33,13 +33,13 @@ bool can_stand_upright(const Filter& plain, Index batch, const isa::Target& targ
   return shares_cells && is_tall && !is_crowded && depthwise::may_cross_rows(plain, batch, target);
 }
 
-bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast && plain.window[2].kernel > 1; }
+bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast() && plain.window[2].kernel > 1; }
 
 /// The outputs of a row that the folded filter computes. Joined pixels are all one row.
 Range folded_columns(const Filter& plain, Fold fold) {
   const WindowAxis& width = plain.window[2];
-  if (fold.joins_pixels) return {0, plain.window.output_pixels() / fold.times * fold.times};
-  const Range possible = fold.is_abreast ? width.whole_windows() : Range{0, width.output};
+  if (fold.joins_pixels()) return {0, plain.window.output_pixels() / fold.times * fold.times};
+  const Range possible = fold.is_abreast() ? width.whole_windows() : Range{0, width.output};
   if ((width.pad - fold.first_input) % fold.spread != 0) return {};
   if (possible.size() < fold.times || (possible.begin > 0 && !has_left_edge(plain, fold))) return {};
   return {possible.begin, possible.end - possible.size() % fold.times};
@@ -49,7 +49,7 @@ Filter folded_filter(const Filter& plain, Fold fold) {
   const Range columns = folded_columns(plain, fold);
   const Index folded_outputs = std::max<Index>(columns.size() / fold.times, 1);
   Filter filter = plain;
-  if (fold.joins_pixels) {
+  if (fold.joins_pixels()) {
     filter.groups = 1;
     filter.group_inputs = fold.times * plain.inputs();
     filter.group_outputs = fold.times * plain.outputs();
@@ -57,7 +57,7 @@ Filter folded_filter(const Filter& plain, Fold fold) {
     return filter;
   }
   WindowAxis& width = filter.window[2];
-  if (fold.is_abreast) {
+  if (fold.is_abreast()) {
     filter.groups *= fold.times;
     width.pad -= columns.begin;
   } else {
@@ -76,7 +76,7 @@ Filter folded_filter(const Filter& plain, Fold fold) {
 bool may_pay(const Filter& plain, Fold fold) {
   // It bounds what folding adds to the memory, and keeps the folded filter within the library's limit.
   constexpr Index most_weights = Index{1} << 20;
-  const Index least_columns = fold.is_abreast ? 2 * fold.times : fold.times;
+  const Index least_columns = fold.is_abreast() ? 2 * fold.times : fold.times;
   if (fold.times < 2 || folded_columns(plain, fold).size() < least_columns) return false;
   const Filter filter = folded_filter(plain, fold);
   return filter.depth() <= most_weights / filter.outputs();
@@ -111,10 +111,10 @@ double cycles_beside(const Filter& plain, Fold fold, double plain_cycles, const 
     // The table, the call, and a line too short to keep the core busy.
     constexpr double calls_per_edge = 2;
     // A few columns of a dense filter fill neither tiles nor Winograd's patches.
-    const int wasted_columns = fold.is_abreast ? 0 : 2 * edges;
+    const int wasted_columns = fold.is_abreast() ? 0 : 2 * edges;
     return column_cycles * (left + wasted_columns) + edges * calls_per_edge * cost.call;
   }
-  if (fold.is_upright) {
+  if (fold.is_upright()) {
     // Each is a few long lines. In a network, most of what it costs is to fetch a kernel of its own.
     constexpr double calls_per_edge = 20;
     return left * column_cycles + edges * calls_per_edge * cost.call / real(window[1].output);
@@ -153,7 +153,7 @@ bool has_gaps(const ConvolutionProblem& problem, Fold fold) {
   const Index channels = problem.filter.outputs();
   return problem.dst_pitch != channels * size_of(problem.output.type) ||
          (problem.output.has_residual() && problem.residual_pitch != channels) ||
-         ((fold.is_abreast || fold.joins_pixels) && problem.src_pitch != problem.filter.inputs());
+         ((fold.is_abreast() || fold.joins_pixels()) && problem.src_pitch != problem.filter.inputs());
 }
 
 void make_outputs_adjacent(ConvolutionProblem& folded, Fold fold) {
@@ -188,26 +188,26 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
   // The pixels between the windows would be multiplied with zeros.
   if (width.stride > width.kernel) return {};
   const bool joins_pixels = plain.window.is_pointwise();
+  const Fold::Kind in_lanes = joins_pixels ? Fold::Kind::joined : Fold::Kind::wider_filter;
   std::vector<Fold> folds;
   // Windows that do not overlap share only the output stage, which deep ones hardly notice.
   if (width.kernel > width.stride || plain.depth() <= cache_line) {
     const Index times = joins_pixels ? target.lanes() / plain.outputs() : times_in_lanes(weights, target);
-    folds.push_back({.times = times, .joins_pixels = joins_pixels});
+    folds.push_back({times, in_lanes});
   }
   // Deep taps may take long steps, which fill a vector with one channel for each segment.
   if (plain.inputs() >= isa::segment_bytes) {
     const Index times = target.vector_bytes / isa::segment_bytes / plain.outputs();
-    folds.push_back({.times = times, .joins_pixels = joins_pixels});
+    folds.push_back({times, in_lanes});
   }
   if (is_depthwise(plain) && width.stride == 1) {
     const Index whole = times_abreast(plain, target);
     const bool is_upright = can_stand_upright(plain, weights.batch, target);
-    folds.push_back({.times = whole, .is_abreast = true, .is_upright = is_upright});
+    folds.push_back({whole, is_upright ? Fold::Kind::upright : Fold::Kind::abreast});
     // Fewer pixels leave some lanes idle, but less of each row to the edges. A guessed width cannot tell if that pays.
     for (const Index vectors : {1, 2}) {
       const Index times = vectors * target.vector_bytes / plain.outputs();
-      if (is_upright && weights.is_hinted && times < whole)
-        folds.push_back({.times = times, .is_abreast = true, .is_upright = true});
+      if (is_upright && weights.is_hinted && times < whole) folds.push_back({times, Fold::Kind::upright});
     }
   }
   std::erase_if(folds, [&](Fold fold) { return !may_pay(plain, fold); });
@@ -230,14 +230,14 @@ double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, d
                     const isa::Target& target) {
   // The pixels that are left at the end take a table or sheets, however few they are.
   constexpr double calls_after_joined_pixels = 8;
-  if (fold.joins_pixels) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
+  if (fold.joins_pixels()) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
   const Filter& filter = plain.filter();
-  if (fold.is_upright) folded_cycles *= upright_slowdown(filter, fold, target);
+  if (fold.is_upright()) folded_cycles *= upright_slowdown(filter, fold, target);
   // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
   constexpr double depthwise_excess = 1.4;
   const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
   const double cycles = folded_cycles + rows * cycles_beside(filter, fold, plain_cycles / rows, target);
-  const bool rivals_depthwise = filter.groups > 1 && is_depthwise(filter) && !fold.is_abreast && fold.spread == 1;
+  const bool rivals_depthwise = filter.groups > 1 && is_depthwise(filter) && !fold.is_abreast() && fold.spread == 1;
   return rivals_depthwise ? cycles * depthwise_excess : cycles;
 }
 
@@ -256,13 +256,13 @@ FoldedWeights::FoldedWeights(const WeightReader& plain, Fold fold)
                .batch = plain.expected_batch(),
                .type = plain.view().type,
                .zero_points = zero_points_,
-               .is_upright = fold.is_upright},
+               .is_upright = fold.is_upright()},
               std::bind_front(&FoldedWeights::copy_tap, this)) {}
 
 void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t* to) const {
   const Filter& plain = plain_.filter();
   const Index channel = output % plain.outputs();
-  if (fold_.is_abreast) {
+  if (fold_.is_abreast()) {
     plain_.copy_tap(channel, tap, inputs, to);
     return;
   }
@@ -271,9 +271,9 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
   const Index folded_width = reader_.filter().window[2].kernel;
   const Index pixel = output / plain.outputs();
   const Index offset =
-      fold_.joins_pixels ? 0 : tap % folded_width * fold_.spread + fold_.first_input - pixel * width.stride;
+      fold_.joins_pixels() ? 0 : tap % folded_width * fold_.spread + fold_.first_input - pixel * width.stride;
   if (offset < 0 || offset % width.dilation != 0 || offset / width.dilation >= width.kernel) return;
-  const Index pixel_start = fold_.joins_pixels ? pixel * plain.inputs() : 0;
+  const Index pixel_start = fold_.joins_pixels() ? pixel * plain.inputs() : 0;
   const Index group_start = pixel_start + channel / plain.group_outputs * plain.group_inputs;
   const Range own{std::max(inputs.begin, group_start), std::min(inputs.end, group_start + plain.group_inputs)};
   if (own.size() <= 0) return;
@@ -282,7 +282,7 @@ void FoldedWeights::copy_tap(Index output, Index tap, Range inputs, std::uint8_t
 }
 
 std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fold) {
-  if (fold.joins_pixels) return joined_components(problem, fold);
+  if (fold.joins_pixels()) return joined_components(problem, fold);
   const Filter& plain = problem.filter;
   const Range columns = has_gaps(problem, fold) ? Range{} : folded_columns(plain, fold);
 

@@ -39,10 +39,15 @@
 namespace qkiln::kernels {
 
 struct Fold {
+  enum class Kind { wider_filter, joined, abreast, upright };
+
+  [[nodiscard]] bool joins_pixels() const { return kind == Kind::joined; }
+  [[nodiscard]] bool is_upright() const { return kind == Kind::upright; }
+  /// Pixels lie so in upright lines too.
+  [[nodiscard]] bool is_abreast() const { return kind == Kind::abreast || is_upright(); }
+
   Index times = 1;
-  bool is_abreast = false;
-  bool is_upright = false;
-  bool joins_pixels = false;
+  Kind kind = Kind::wider_filter;
   Index spread = 1;       ///< From one input to the next. It divides `times`.
   Index first_input = 0;  ///< Its place in the first window. Only a padding that puts it there can be folded.
 };

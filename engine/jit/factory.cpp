@@ -145,7 +145,7 @@ class Factory final : public KernelFactory {
                                                            const FilterSet& set, PlanReport& report) const {
     if (!set.fold) return make_for_filter(problem, set.filters.front(), report);
     const std::vector<kernels::Component> all =
-        set.fold->is_upright ? upright_components(problem, *set.fold, target_) : components_of(problem, *set.fold);
+        set.fold->is_upright() ? upright_components(problem, *set.fold, target_) : components_of(problem, *set.fold);
     return compose("folded", problem, all, report, [&](const kernels::ConvolutionProblem& own, std::size_t number) {
       const PackedFilter& unfolded = number + 1 == all.size() ? set.filters.back() : set.filters[1];
       return make_for_filter(own, number == 0 ? set.filters.front() : unfolded, report);

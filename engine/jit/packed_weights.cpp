@@ -54,7 +54,7 @@ class Strategy {
     if (folded_) {
       set.fold = folded_->fold;
       set.filters.emplace_back(folded_->choice, FoldedWeights(weights_, folded_->fold).reader(), target_);
-      if (set.fold->is_upright) {
+      if (set.fold->is_upright()) {
         const WeightReader edge(kernels::for_upright_edges(weights_.view()));
         set.filters.emplace_back(choose_family(edge, target_), edge, target_);
       }

@@ -15,8 +15,8 @@ namespace {
 double crowding_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
   const int axis = format.axes[2];
   const Index pitch = filter.outputs() * filter.window.adjacent_outputs()[axis + 1];
-  const bool is_crowded =
-      axis != 2 && crowding_of(pitch) == Index{page_bytes} && filter.window[axis].output > target.tuning.l1_ways;
+  const bool is_crowded = format.crosses_rows() && crowding_of(pitch) == Index{page_bytes} &&
+                          filter.window[axis].output > target.tuning.l1_ways;
   return is_crowded ? format.band_channels * target.tuning.depthwise.crowded_channel_cycles : 0;
 }
 

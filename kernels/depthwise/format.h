@@ -87,6 +87,8 @@ struct Format {
   auto operator<=>(const Format&) const = default;
 
   [[nodiscard]] bool is_picked() const { return cells >= Cells::picked; }
+  /// Whether lines follow another axis than the width.
+  [[nodiscard]] bool crosses_rows() const { return axes[2] != 2; }
   [[nodiscard]] bool interleaves_bytes() const {
     return cells == Cells::interleaved && operands == isa::Operands::bytes;
   }

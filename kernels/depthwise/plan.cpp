@@ -98,7 +98,7 @@ void describe_source(Plan& plan, const isa::Target& target) {
 Index lead_rows(const Plan& plan, bool cuts_lines) {
   const auto& [planes, lines, columns] = plan.axes;
   // Strands, planes and upright lines each cross the whole image.
-  if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.axes[2] != 2)
+  if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.crosses_rows())
     return plan.work.rows / plan.problem.batch;
   // A row of boxes would leave L2 before its turn, and the hardware follows such long lines by itself.
   return cuts_lines && plan.work.tile_rows > 1 ? 0 : 1;
@@ -126,7 +126,8 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   if (spec.schedule == Schedule::rolling) {
     plan_walk(plan, order.turn_outputs, most_columns);
     // An upright line follows the height, with which the scratch must not grow.
-    const Index stretch = std::max(ceil_div(along_strand, plan.strand_shares), format.axes[2] != 2 ? most_columns : 0);
+    const Index stretch =
+        std::max(ceil_div(along_strand, plan.strand_shares), format.crosses_rows() ? most_columns : 0);
     plan.scratch_bytes = stretch * order.parked_bytes(format, target);
     along_strand = plan.strand_shares;
   } else {

@@ -274,13 +274,13 @@ TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
 
 TEST(Folding, StandsUprightUnlessRowsAreFewOrCrowdedOrComeFromMemory) {
   const isa::Target& avx2 = target_of(Isa::avx2).target;
-  const kernels::Fold upright{.times = 2, .is_abreast = true, .is_upright = true};
+  const kernels::Fold upright{.times = 2, .kind = kernels::Fold::Kind::upright};
   for (const auto& [batch, height, width, suits] :
        {std::tuple(1, 112, 112, true), {1, 2, 112, false}, {1, 112, 256, false}, {64, 112, 112, false}}) {
     SCOPED_TRACE(join({batch, " images of ", height, "x", width}));
     const kernels::ConvolutionProblem problem =
         problem_of({.groups = 16, .kernel = {1, 3, 3}, .batch = batch, .image = {1, height, width}});
-    EXPECT_EQ(kernels::folds_of({.filter = problem.filter, .batch = batch}, avx2).back().is_upright, suits);
+    EXPECT_EQ(kernels::folds_of({.filter = problem.filter, .batch = batch}, avx2).back().is_upright(), suits);
     const std::vector<kernels::Component> components = upright_components(problem, upright, avx2);
     ASSERT_EQ(components.size(), 4U) << "one Quantization serves all of these";
     EXPECT_EQ(components.front().is_empty, !suits);
@@ -293,7 +293,7 @@ TEST(Folding, FillsPartsOfVectorsWhereARowIsTooShortForWholeOnes) {
   std::vector<Index> times;
   for (const kernels::Fold fold :
        kernels::folds_of({.filter = filter, .is_hinted = true}, target_of(Isa::avx512_vnni).target)) {
-    if (fold.is_upright) times.push_back(fold.times);
+    if (fold.is_upright()) times.push_back(fold.times);
   }
   EXPECT_EQ(times, (std::vector<Index>{6, 12}));
 }

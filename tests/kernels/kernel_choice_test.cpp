@@ -276,6 +276,12 @@ TEST(KernelChoice, FewDepthwiseChannelsLieAbreastInShortRowsIfTheyCanStandUprigh
   }
 }
 
+TEST(KernelChoice, WideEdgesAreRepaidByUprightLinesOfFourPixels) {
+  const ConvolutionCase dilated(depthwise(16, {40, 40}, {7, 7}, {}, {4, 4}), usual);
+  EXPECT_EQ(kernel_of(dilated, target_of(Isa::avx512_vnni)), "folded_depthwise_bytes");
+  EXPECT_EQ(kernel_of(dilated, target_of(Isa::sse41)), "depthwise_words");
+}
+
 TEST(KernelChoice, FusedProductsSkipTheBordersOfSmallImagesAndCopyNoGroups) {
   for (NamedTarget target : all_instruction_sets()) {
     if (target.target.dot != isa::Dot::fused || target.isa == Isa::sse41) continue;
