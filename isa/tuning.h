@@ -184,9 +184,16 @@ struct DepthwiseTuning {
   double least_inside_for_bytes = 0;
   /// The share of the dot steps that must be saved for lines to follow each other through the depth.
   double least_saved_by_swapping = 0.01;
-  /// Such lines lie far apart, as do an upright one's pixels. A larger source would come from memory in too many
-  /// streams.
+  /// Such lines lie far apart, as do an upright one's pixels. A larger source comes from memory in too many streams.
   Index most_crossed_bytes = 8 << 20;
+  /// The share of L2 for the source of an upright line. Its destination takes as much, and pages fill the sets
+  /// unevenly.
+  double stripe_l2_share = 0.25;
+  /// Where rows lie whole pages apart, a filter of up to so many taps along the line gains by a stripe that fits L1.
+  int most_taps_for_low_stripes = 4;
+  /// In such a source, a larger image is fetched a stripe at a time, which is so many times as high as its halo.
+  Index most_unstriped_bytes = 2 << 20;
+  int stripe_over_halo = 8;
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
   /// Each further load that a pixel of a narrow band needs, where there are no masks.

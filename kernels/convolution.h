@@ -85,9 +85,9 @@ struct ConvolutionProblem {
   std::array<Index, 4> dst_spacing{};
 
   [[nodiscard]] Index output_pixels() const { return batch * filter.window.output_pixels(); }
-  /// Those of the source and the destination, without gaps.
+  /// Those of the source and the destination, without gaps. The inputs of pixels that lie abreast overlap.
   [[nodiscard]] double tensor_bytes() const {
-    return real(batch) * real(filter.window.input_pixels()) * real(filter.inputs()) +
+    return real(batch) * real(filter.window.input_pixels()) * real(std::min(filter.inputs(), src_pitch)) +
            real(output_pixels()) * real(filter.outputs() * size_of(output.type));
   }
   [[nodiscard]] bool outputs_are_adjacent() const { return dst_spacing == filter.window.adjacent_outputs(); }

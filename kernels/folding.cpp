@@ -23,14 +23,18 @@ Index times_abreast(const Filter& plain, const isa::Target& target) {
   return round_up(ceil_div(target.tuning.depthwise.abreast_channels, channels), for_whole_vectors);
 }
 
-bool can_stand_upright(const Filter& plain, Index batch, const isa::Target& target) {
+bool can_stand_upright(const Filter& plain, const isa::Target& target) {
   const WindowAxis& height = plain.window[1];
-  const WindowAxis& width = plain.window[2];
-  const bool shares_cells = width.kernel > 1 && height.kernel > height.stride;
-  const bool is_tall = height.output >= std::max(height.span_of(1), target.tuning.depthwise.least_upright_rows);
-  // Rows that lie whole pages apart would put a line into one set of L1.
-  const bool is_crowded = crowding_of(width.input * plain.inputs()) == Index{page_bytes};
-  return shares_cells && is_tall && !is_crowded && depthwise::may_cross_rows(plain, batch, target);
+  const bool shares_cells = plain.window[2].kernel > 1 && height.kernel > height.stride;
+  return shares_cells && height.output >= std::max(height.span_of(1), target.tuning.depthwise.least_upright_rows);
+}
+
+/// What an upright line waits for each vector of bytes: where rows lie whole pages apart, and so in one set of L1, and
+/// as long again where they come from memory.
+double upright_wait(const Filter& plain, Index batch, const isa::Target& target) {
+  constexpr double cycles = 12;
+  const bool is_crowded = crowding_of(plain.window[2].input * plain.inputs()) == Index{page_bytes};
+  return (is_crowded ? cycles : 0) + (depthwise::may_cross_rows(plain, batch, target) ? 0 : cycles);
 }
 
 bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast() && plain.window[2].kernel > 1; }
@@ -202,8 +206,9 @@ std::vector<Fold> folds_of(const WeightsView& weights, const isa::Target& target
   }
   if (is_depthwise(plain) && width.stride == 1) {
     const Index whole = times_abreast(plain, target);
-    const bool is_upright = can_stand_upright(plain, weights.batch, target);
-    folds.push_back({whole, is_upright ? Fold::Kind::upright : Fold::Kind::abreast});
+    const bool is_upright = can_stand_upright(plain, target);
+    if (!is_upright || upright_wait(plain, weights.batch, target) > 0) folds.push_back({whole, Fold::Kind::abreast});
+    if (is_upright) folds.push_back({whole, Fold::Kind::upright});
     // Fewer pixels leave some lanes idle, but less of each row to the edges. A guessed width cannot tell if that pays.
     for (const Index vectors : {1, 2}) {
       const Index times = vectors * target.vector_bytes / plain.outputs();
@@ -232,10 +237,14 @@ double total_cycles(const WeightReader& plain, Fold fold, double plain_cycles, d
   constexpr double calls_after_joined_pixels = 8;
   if (fold.joins_pixels()) return folded_cycles + calls_after_joined_pixels * target.tuning.cycles.call;
   const Filter& filter = plain.filter();
-  if (fold.is_upright()) folded_cycles *= upright_slowdown(filter, fold, target);
+  const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
+  if (fold.is_upright()) {
+    const double vectors = rows * real(filter.window[2].output * filter.outputs()) / target.vector_bytes;
+    folded_cycles = folded_cycles * upright_slowdown(filter, fold, target) +
+                    vectors * upright_wait(filter, plain.expected_batch(), target);
+  }
   // Beside the dense family's, the estimates of a few depthwise channels are too high by so much.
   constexpr double depthwise_excess = 1.4;
-  const double rows = real(plain.expected_batch() * filter.window[0].output * filter.window[1].output);
   const double cycles = folded_cycles + rows * cycles_beside(filter, fold, plain_cycles / rows, target);
   const bool rivals_depthwise = filter.groups > 1 && is_depthwise(filter) && !fold.is_abreast() && fold.spread == 1;
   return rivals_depthwise ? cycles * depthwise_excess : cycles;
@@ -299,7 +308,7 @@ std::vector<Component> components_of(const ConvolutionProblem& problem, Fold fol
 
 std::vector<Component> upright_components(const ConvolutionProblem& problem, Fold fold, const isa::Target& target) {
   std::vector<Component> components = components_of(problem, fold);
-  const bool is_folded = !components.front().is_empty && can_stand_upright(problem.filter, problem.batch, target);
+  const bool is_folded = !components.front().is_empty && can_stand_upright(problem.filter, target);
   // Those that do not run keep their sizes, so that the scratch is the same either way.
   for (Component& each : components) each.is_empty = each.is_empty || !is_folded;
   components.push_back({.problem = problem, .is_empty = is_folded});

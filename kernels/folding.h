@@ -28,8 +28,8 @@
 //     channel 0   w0    w2
 //     channel 1    0    w1
 //
-// The plain filter computes what is left of each row, and all of it if pixels have gaps or an upright fold does not
-// suit the image. Abreast, what is left includes the outputs whose windows reach into the padding at either end.
+// The plain filter computes what is left of each row, and all of it if pixels have gaps or the image is too low for an
+// upright fold. Abreast, what is left includes the outputs whose windows reach into the padding at either end.
 
 #include <vector>
 

@@ -18,7 +18,7 @@
 // | band  | The output channels that are in registers at once |
 // | tail  | The last band, if the outputs are no whole number of them |
 // | pass  | Some of a band's vectors, which roll along a line by themselves |
-// | box   | A few lines, or a stretch of each. They share a table |
+// | box   | A few lines, or a stretch of each. They share a table. A stripe is a box of all upright lines |
 //
 // On words, a 3x3 filter takes five steps. One sweep pairs two rows, and the last row pairs with itself:
 //

@@ -200,10 +200,11 @@ Index longest_stretch(const Format& format, const Filter& filter, const CompactA
 }
 
 LineCost::LineCost(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target,
-                   const OutputSpec& output)
+                   const OutputSpec& output, bool is_striped)
     : cycles(tile_cycles(format, columns, target, output)) {
   const double plainly_unheld = unheld_weights(format, columns, {.schedule = Schedule::rolling}, target);
-  for (const int turn_outputs : {1, 2}) {
+  // Stripes are of odd and even height, and the code for two outputs serves only one of those.
+  for (int turn_outputs = 1; turn_outputs <= (is_striped ? 1 : 2); ++turn_outputs) {
     const std::optional<Walk> walk = walk_along(format, columns, turn_outputs);
     for (const int pass_vectors : {0, 2, 1}) {
       const LineOrder rolling{Schedule::rolling, pass_vectors, turn_outputs};

@@ -43,7 +43,7 @@ struct LineOrder {
 /// The cheapest order that takes whole lines, and its cycles for each vector of outputs.
 struct LineCost {
   LineCost(const Format& format, const Filter& filter, const CompactAxis& columns, const isa::Target& target,
-           const OutputSpec& output);
+           const OutputSpec& output, bool is_striped = false);
 
   LineOrder order;
   double cycles = 0;

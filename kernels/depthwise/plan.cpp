@@ -95,11 +95,31 @@ void describe_source(Plan& plan, const isa::Target& target) {
   plan.image_pitch = window.input_pixels() * pitch;
 }
 
-Index lead_rows(const Plan& plan, bool cuts_lines) {
+/// A small image is fetched ahead whole, if at all.
+bool fetches_stripes(const Plan& plan, const isa::DepthwiseTuning& tuning) {
+  return plan.image_pitch > std::max(tuning.most_crossed_bytes / plan.problem.batch, tuning.most_unstriped_bytes);
+}
+
+/// An upright line reads a few bytes of each row, and its neighbours need the same cache lines. So all of them pass
+/// through a *stripe* of so many outputs before the next begins.
+Index stripe_height(const Plan& plan, const isa::Target& target) {
+  const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
+  const WindowAxis& axis = plan.axes[2].window;
+  const Index crowding = crowding_of(axis.dilation % Index{page_bytes} * plan.src_pitches[2]);
+  const bool stays_in_l1 = crowding == Index{page_bytes} && axis.kernel <= tuning.most_taps_for_low_stripes;
+  const Index in_cache = (stays_in_l1 ? target.l1_bytes : target.of_l2(tuning.stripe_l2_share)) / crowding;
+  return fetches_stripes(plan, tuning) ? std::min(in_cache, tuning.stripe_over_halo * (axis.kernel - 1)) : in_cache;
+}
+
+Index lead_rows(const Plan& plan, bool cuts_lines, const isa::DepthwiseTuning& tuning) {
   const auto& [planes, lines, columns] = plan.axes;
-  // Strands, planes and upright lines each cross the whole image.
-  if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.crosses_rows())
+  const bool is_upright = plan.spec.bands.format.crosses_rows();
+  // The hardware does not follow upright lines, so they wait for memory sooner.
+  if (!is_upright && plan.problem.tensor_bytes() <= real(tuning.far_bytes)) return 0;
+  // Strands, planes and upright lines without stripes each cross the whole image.
+  if (columns.spacing > 1 || planes.window.output > 1 || (is_upright && plan.strand_shares == 1))
     return plan.work.rows / plan.problem.batch;
+  if (is_upright) return fetches_stripes(plan, tuning) ? plan.work.tile_rows : 0;
   // A row of boxes would leave L2 before its turn, and the hardware follows such long lines by itself.
   return cuts_lines && plan.work.tile_rows > 1 ? 0 : 1;
 }
@@ -113,7 +133,9 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const Format& format = spec.format;
   describe_source(plan, target);
   const auto& [planes, lines, columns] = plan.axes;
-  const LineOrder order = LineCost(format, filter, columns, target, problem.output).order;
+  const Index stripe = format.crosses_rows() ? stripe_height(plan, target) : columns.longest_strand();
+  const LineOrder order =
+      LineCost(format, filter, columns, target, problem.output, stripe < columns.longest_strand()).order;
   spec.schedule = order.schedule;
   spec.pass_vectors = order.pass_vectors;
   spec.stride = columns.stride;
@@ -121,10 +143,12 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   const Index most_columns = std::max<Index>(longest_stretch(format, filter, columns, order, target), spec.tile_pixels);
   const Index most_lines =
       std::clamp<Index>(target.l1_bytes / (filter.window.taps() * entry_bytes), 1, tuning.most_box_lines);
+  Index box_lines = even_block(lines.window.output, most_lines);
   Index along_strand = columns.longest_strand();
   Index box_along_strand = 1;
   if (spec.schedule == Schedule::rolling) {
-    plan_walk(plan, order.turn_outputs, most_columns);
+    plan_walk(plan, order.turn_outputs, std::clamp<Index>(stripe, 1, most_columns));
+    if (format.crosses_rows() && plan.strand_shares > 1) box_lines = lines.window.output;
     // An upright line follows the height, with which the scratch must not grow.
     const Index stretch =
         std::max(ceil_div(along_strand, plan.strand_shares), format.crosses_rows() ? most_columns : 0);
@@ -140,15 +164,14 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
     plan_table(plan, box_columns, most_lines);
   }
   plan.boxes = SlicedBoxes({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
-                           {1, even_block(lines.window.output, most_lines), box_along_strand, 1}, 1);
+                           {1, box_lines, box_along_strand, 1}, 1);
   plan.work = plan.boxes.in_slices(work);
 
   if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines, spec.schedule);
-  const double bytes = problem.tensor_bytes();
   // A dilated filter's new row may be needed only some lines later, so from L3 it would be fetched in vain.
   const Index near_bytes = lines.stride > lines.window.stride ? target.tuning.near_bytes : tuning.near_bytes;
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && bytes > real(near_bytes);
-  if (bytes > real(tuning.far_bytes)) plan.lead_rows = lead_rows(plan, box_along_strand < along_strand);
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && problem.tensor_bytes() > real(near_bytes);
+  plan.lead_rows = lead_rows(plan, box_along_strand < along_strand, tuning);
 }
 
 }  // namespace

@@ -161,6 +161,21 @@ TEST(ConvolutionPlan, ShortUprightFiltersWalkAlongRowsThatLiePagesApart) {
   }
 }
 
+TEST(ConvolutionPlan, UprightLinesOfLargeImagesAreFetchedAStripeAhead) {
+  for (const Isa isa : {Isa::avx512, Isa::avx512_vnni}) {
+    const isa::Target& target = target_of(isa).target;
+    for (const auto& [batch, side, is_striped] : {std::tuple(1, 100, false), {99, 100, false}, {1, 1000, true}}) {
+      SCOPED_TRACE(join({target.name, ", ", batch, " images of side ", side}));
+      const Layer layer{.groups = 72, .kernel = {1, 5, 1}, .batch = batch, .image = {1, side, side}};
+      const kernels::depthwise::Plan plan = make_plan(problem_of(layer), chosen_bands(layer, target).format, target);
+      ASSERT_TRUE(plan.spec.bands.format.crosses_rows());
+      EXPECT_EQ(plan.strand_shares > 8, is_striped);
+      EXPECT_EQ(plan.lead_rows * plan.strand_shares * batch, plan.work.rows);
+      EXPECT_EQ(plan.work.tile_rows == side, is_striped) << "a stripe is one box of all the lines";
+    }
+  }
+}
+
 bool copies_windows(const Layer& layer, const isa::Target& target) {
   const std::vector<LayerPlan> plans = plans_for(layer, target);
   return std::ranges::any_of(plans, [](const LayerPlan& plan) { return plan.is_chosen && plan.copies_windows; });
@@ -272,15 +287,19 @@ TEST(PoolingPlan, OnlyLargeSourcesAreFetchedAheadByWholeRowsOfOutputs) {
   }
 }
 
-TEST(Folding, StandsUprightUnlessRowsAreFewOrCrowdedOrComeFromMemory) {
+TEST(Folding, StandsUprightUnlessRowsAreFew) {
   const isa::Target& avx2 = target_of(Isa::avx2).target;
   const kernels::Fold upright{.times = 2, .kind = kernels::Fold::Kind::upright};
-  for (const auto& [batch, height, width, suits] :
-       {std::tuple(1, 112, 112, true), {1, 2, 112, false}, {1, 112, 256, false}, {64, 112, 112, false}}) {
+  for (const auto& [batch, height, width, suits, has_rival] : {std::tuple(1, 112, 112, true, false),
+                                                               {1, 2, 112, false, true},
+                                                               {1, 112, 256, true, true},
+                                                               {64, 112, 112, true, true}}) {
     SCOPED_TRACE(join({batch, " images of ", height, "x", width}));
     const kernels::ConvolutionProblem problem =
         problem_of({.groups = 16, .kernel = {1, 3, 3}, .batch = batch, .image = {1, height, width}});
-    EXPECT_EQ(kernels::folds_of({.filter = problem.filter, .batch = batch}, avx2).back().is_upright(), suits);
+    const std::vector<kernels::Fold> folds = kernels::folds_of({.filter = problem.filter, .batch = batch}, avx2);
+    EXPECT_EQ(folds.back().is_upright(), suits);
+    EXPECT_EQ(std::ranges::count(folds, kernels::Fold::Kind::abreast, &kernels::Fold::kind), has_rival ? 1 : 0);
     const std::vector<kernels::Component> components = upright_components(problem, upright, avx2);
     ASSERT_EQ(components.size(), 4U) << "one Quantization serves all of these";
     EXPECT_EQ(components.front().is_empty, !suits);

@@ -271,6 +271,8 @@ TEST(Folded, FewDepthwiseChannelsStandUpright) {
   }
   // Rows too short for whole vectors of these.
   for (const int channels : {3, 10, 18, 30, 40}) expect_match_with_hint(depthwise(channels, {33, 29}, {3, 3}));
+  // Rows that lie whole pages apart.
+  for (const int kernel : {3, 4, 5}) expect_match_with_hint(depthwise(4, {33 * kernel, 1024}, {kernel, kernel}));
   // Lines that are cut, lines in tiles, and sweeps through the depth.
   expect_match_with_hint(depthwise(8, {530, 27}, {3, 3}));
   expect_match_with_hint(depthwise(8, {40, 44}, {11, 11}));
