@@ -30,7 +30,8 @@ function(qkiln_add_layer name)
   if(layer_HOT)
     add_library(qkiln_${name}_hot OBJECT ${layer_HOT})
     target_link_libraries(qkiln_${name}_hot PRIVATE qkiln_${name})
-    qkiln_compile_objects(qkiln_${name}_hot -O2 -ftree-vectorize)
+    # GCC would pad the targets of jumps with kilobytes, for no gain in speed.
+    qkiln_compile_objects(qkiln_${name}_hot -O2 -ftree-vectorize $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
   endif()
 endfunction()
 
