@@ -98,8 +98,10 @@ struct CroppedTuning {
   /// In moves: staging a vector of a listed pixel, and adding a vector of sums to those in memory.
   double gather_moves = 2.4;
   double accumulate_moves = 1.4;
+  /// The share of the staging that a tap saves if it reads the sheet of another, which has often left L1 by then.
+  double saved_by_sharing = 0.7;
   /// What starting a tap takes: for each group in calls, and for each panel in cycles.
-  double start_calls = 1.5;
+  double start_calls = 2.5;
   double start_panel_cycles = 9;
   /// The pixels that a tap's low tile of listed steps wastes, if a panel is one vector. Wider ones waste less.
   double listed_waste = 0.9;

@@ -1,6 +1,7 @@
 #include "kernels/cropped/box.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace qkiln::kernels::cropped {
 namespace {
@@ -24,7 +25,27 @@ void for_each_pixel(const Box& box, Placement a, Placement b, const auto& body) 
   along(0, along(1, along(2, along(3, body))))(a.first, b.first);
 }
 
-/// The first from `place` on. That may be one beyond the end of a row.
+/// Of the window.
+std::size_t fastest_axis(const Plan& plan) { return plan.shared_axis.value_or(3) - 1; }
+
+/// `follows` says whether the tap before it differs only along the fastest axis.
+Tap make_tap(const Plan& plan, const std::array<Index, 3>& place, const Box& outputs, bool follows) {
+  const Window& window = plan.problem.filter.window;
+  Tap tap{.place = place,
+          .number = (place[0] * window[1].kernel + place[1]) * window[2].kernel + place[2],
+          .outputs = outputs,
+          .new_pixels = count_pixels(outputs)};
+  if (!plan.shared_axis) return tap;
+  const std::size_t axis = fastest_axis(plan);
+  const Range own = outputs[1 + axis];
+  const Index across = count_pixels(outputs) / own.size();
+  tap.new_pixels = follows ? 0 : across * window[axis].input;
+  tap.first_listed = across * own.begin;
+  tap.first_staged = across * window[axis].position(own.begin, place[axis]);
+  return tap;
+}
+
+/// The first from `place` on. That may be one beyond the end of the fastest axis.
 std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 3> place) {
   const Window& window = plan.problem.filter.window;
   Box outputs = box;
@@ -34,12 +55,16 @@ std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 
     outputs[1 + axis] = {std::max(reach.begin, own.begin), std::min(reach.end, own.end)};
     return outputs[1 + axis].size() > 0;
   };
-  for (auto& [z, y, x] = place; z < window[0].kernel; ++z, y = 0) {
-    if (!meets(0)) continue;
-    for (; y < window[1].kernel; ++y, x = 0) {
-      if (!meets(1)) continue;
-      for (; x < window[2].kernel; ++x) {
-        if (meets(2)) return Tap{place, (z * window[1].kernel + y) * window[2].kernel + x, outputs};
+  const std::size_t inner = fastest_axis(plan);
+  const std::size_t middle = inner == 2 ? 1 : 2;
+  const std::size_t outer = inner == 0 ? 1 : 0;
+  bool follows = place[inner] > 0;
+  for (; place[outer] < window[outer].kernel; ++place[outer], place[middle] = 0) {
+    if (!meets(outer)) continue;
+    for (; place[middle] < window[middle].kernel; ++place[middle], place[inner] = 0, follows = false) {
+      if (!meets(middle)) continue;
+      for (; place[inner] < window[inner].kernel; ++place[inner]) {
+        if (meets(inner)) return make_tap(plan, place, outputs, follows);
       }
     }
   }
@@ -51,18 +76,25 @@ std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 
 std::optional<Tap> first_tap(const Plan& plan, const Box& box) { return find_tap(plan, box, {}); }
 
 std::optional<Tap> next_tap(const Plan& plan, const Box& box, const Tap& tap) {
-  return find_tap(plan, box, {tap.place[0], tap.place[1], tap.place[2] + 1});
+  std::array<Index, 3> place = tap.place;
+  ++place[fastest_axis(plan)];
+  return find_tap(plan, box, place);
 }
 
-void list_tap(const Plan& plan, const Box& box, const Tap& tap, const std::byte* src, std::byte* sums,
-              product::ListedPixel* list) {
+void list_sheet(const Plan& plan, const Box& box, const Tap& tap, const std::byte* src, std::byte* sums,
+                product::ListedPixel* list) {
+  Box listed = tap.outputs;
   Placement in_src;
   Placement in_sums;
   Index src_pitch = plan.problem.src_pitch;
   Index sums_pitch = plan.spec.sums_pitch;
   const auto place_along = [&](std::size_t axis, const WindowAxis& window, Index tap_index) {
-    const Range outputs = tap.outputs[axis];
-    in_src.first += window.position(outputs.begin, tap_index) * src_pitch;
+    Range& outputs = listed[axis];
+    if (axis == plan.shared_axis) {
+      outputs = box[axis];
+    } else {
+      in_src.first += window.position(outputs.begin, tap_index) * src_pitch;
+    }
     // A stride that is never taken may be too long to multiply.
     in_src.pitches[axis] = outputs.size() > 1 ? window.stride * src_pitch : 0;
     src_pitch *= window.input;
@@ -72,7 +104,11 @@ void list_tap(const Plan& plan, const Box& box, const Tap& tap, const std::byte*
   };
   for (const std::size_t axis : {2, 1, 0}) place_along(1 + axis, plan.problem.filter.window[axis], tap.place[axis]);
   place_along(0, WindowAxis{}, 0);
-  for_each_pixel(tap.outputs, in_src, in_sums, [&list, src, sums](Index from, Index to) {
+
+  const std::size_t outermost = plan.shared_axis.value_or(0);
+  std::swap(listed[0], listed[outermost]);
+  for (Placement* const each : {&in_src, &in_sums}) std::swap(each->pitches[0], each->pitches[outermost]);
+  for_each_pixel(listed, in_src, in_sums, [&list, src, sums](Index from, Index to) {
     list->src = src + from;
     list->dst = sums + to;
     ++list;

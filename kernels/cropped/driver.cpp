@@ -43,7 +43,7 @@ class Driver final : public ConvolutionKernel {
     std::memset(sums_of(call), 0, count_pixels(box) * plan_.spec.sums_pitch);
     for (std::optional<Tap> tap = first_tap(plan_, box); tap;) {
       const std::optional<Tap> next = next_tap(plan_, box, *tap);
-      list_tap(plan_, box, *tap, call.src, sums_of(call), list_of(call));
+      if (tap->new_pixels > 0) list_sheet(plan_, box, *tap, call.src, sums_of(call), list_of(call));
       accumulate(call, *tap, next, block);
       tap = next;
     }
@@ -61,7 +61,7 @@ class Driver final : public ConvolutionKernel {
       return next ? std::optional(panel_of(*next, block.begin)) : std::nullopt;
     };
     for_each_stretch(block, plan_.group_panels, [&](Index group, Range panels) {
-      stage(call, pixels, group);
+      if (tap.new_pixels > 0) stage(call, tap.new_pixels, group);
       passes_.for_each(group, panels, [&](const product::Pass& pass) {
         arguments.panels = pass.panels.size();
         arguments.weights = product::panel_in(weights_, panel_of(tap, pass.panels.begin));
@@ -69,8 +69,8 @@ class Driver final : public ConvolutionKernel {
         if (fetches_ahead) arguments.ahead = passes_.aim(pass, panel_after(pass), plan_.panel_bytes, steps_for(pixels));
         for (const Range some : {Range{0, cut}, Range{cut, pixels}}) {
           if (some.size() == 0) continue;
-          arguments.src = call.scratch + some.begin * pitch();
-          arguments.outputs = list_of(call) + some.begin;
+          arguments.src = call.scratch + (tap.first_staged + some.begin) * pitch();
+          arguments.outputs = list_of(call) + tap.first_listed + some.begin;
           arguments.pixels = some.size();
           code_->call(pass.is_tail ? Spec::accumulate_tail : Spec::accumulate_panels, arguments);
           if (fetches_ahead) passes_.move_aim(arguments.ahead, pass, steps_for(some.size()));

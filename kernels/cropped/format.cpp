@@ -65,6 +65,27 @@ Index most_box_pixels(const Format& format, const Filter& filter, const isa::Tar
   return std::clamp<Index>(fitting, target.tuning.product.most_tile_pixels, tuning.most_box_pixels);
 }
 
+BoxShape shape_of_boxes(const Filter& filter, Index batch, Index most_pixels) {
+  BoxShape shape{.extents = {batch, filter.window[0].output, filter.window[1].output, filter.window[2].output}};
+  for (std::size_t axis = shape.sizes.size(); axis-- > 0; most_pixels /= shape.sizes[axis]) {
+    shape.sizes[axis] = even_block(shape.extents[axis], most_pixels);
+  }
+  // Groups take turns in the sheet, and threads need another axis to cut.
+  const bool can_share = filter.groups == 1 && std::ranges::count(shape.sizes, 1) < 3;
+  for (std::size_t axis = 3; can_share && axis > 0; --axis) {
+    Window alone;
+    const WindowAxis& along = alone[2] = filter.window[axis - 1];
+    if (along.stride > 1 || along.input != along.output || shape.sizes[axis] < along.output) continue;
+    const double taps = Census(alone).products / real(along.output);
+    if (taps <= shape.taps_per_sheet) continue;
+    shape.shared_axis = axis;
+    shape.taps_per_sheet = taps;
+  }
+  const auto can_be_cut = [&](std::size_t axis) { return shape.sizes[axis] > 1 && axis != shape.shared_axis; };
+  while (shape.sliced_axis < 3 && !can_be_cut(shape.sliced_axis)) ++shape.sliced_axis;
+  return shape;
+}
+
 Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target) {
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::CroppedTuning& tuning = target.tuning.cropped;
@@ -72,14 +93,17 @@ Work estimate(const Format& format, const Filter& filter, Index batch, const isa
   const Index pixels = batch * filter.window.output_pixels();
   const Index panels = count_panels(format, filter, target);
   const double vectors = real(filter.groups * ceil_div(filter.group_outputs, target.lanes())) / real(panels);
-  const double boxes = real(ceil_div(pixels, most_box_pixels(format, filter, target)));
+  const Index box_pixels = most_box_pixels(format, filter, target);
+  const double boxes = real(ceil_div(pixels, box_pixels));
   // These two are for each pixel. A box starts a product for each tap that it meets, which at most are all.
   const double taps = real(batch) * census.products / real(pixels);
   const double starts = std::min(taps, boxes * census.distinct_taps / real(pixels));
 
   const double staged_vectors = real(ceil_div(staged_pitch(format, target), target.vector_bytes));
+  const double sheets =
+      std::lerp(taps, taps / shape_of_boxes(filter, batch, box_pixels).taps_per_sheet, tuning.saved_by_sharing);
   const double staging =
-      taps * (1 + staged_vectors) * tuning.gather_moves * cycles.move + starts * tuning.start_calls * cycles.call;
+      sheets * (1 + staged_vectors) * tuning.gather_moves * cycles.move + starts * tuning.start_calls * cycles.call;
   const double product = format.steps.all * step_cycles(target, format, format.steps);
   // For each panel. Every share has a box of its own, however few its pixels are.
   const double starting_a_box =

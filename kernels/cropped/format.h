@@ -20,10 +20,14 @@
 // | block | Panels likewise, which may be of several groups |
 // | sheet | The staged source of one tap and one group, for the outputs of a box that the tap reaches |
 //
+// Taps that differ only along the *shared axis* read one sheet. That axis is whole in each box and outermost in the
+// sheet, so each tap takes a stretch of it. Above, all three would read x0 to x4: the start, all of it, and the end.
+//
 // The packed weights start with the offset of each panel, as `Index`. The panels of all groups follow, tap by tap, each
 // with its own share of the compensation; see `Task::accumulate`.
 
 #include <cmath>
+#include <optional>
 
 #include "kernels/product/panels.h"
 
@@ -44,6 +48,20 @@ struct Format : product::Format {
 /// From one pixel's sums to the next one's.
 [[nodiscard]] Index sums_pitch(const Format& format, const Filter& filter, const isa::Target& target);
 [[nodiscard]] Index most_box_pixels(const Format& format, const Filter& filter, const isa::Target& target);
+
+/// Its axes are the images, planes, rows and columns.
+using Boxes = TileGrid<4>;
+
+struct BoxShape {
+  Boxes::Sizes extents{};
+  Boxes::Sizes sizes{};
+  std::optional<std::size_t> shared_axis{};
+  double taps_per_sheet = 1;    ///< That read each of its pixels, in the mean.
+  std::size_t sliced_axis = 0;  ///< Where threads cut a box.
+};
+
+/// Inner axes fill a box first. The one with the most taps is shared, if it has as many outputs as inputs.
+[[nodiscard]] BoxShape shape_of_boxes(const Filter& filter, Index batch, Index most_pixels);
 
 /// The cost of a layer, where a row is one output pixel.
 [[nodiscard]] Work estimate(const Format& format, const Filter& filter, Index batch, const isa::Target& target);

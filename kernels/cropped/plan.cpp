@@ -5,18 +5,6 @@
 namespace qkiln::kernels::cropped {
 namespace {
 
-/// Inner axes fill a box first. Threads cut it along the outermost that has room.
-SlicedBoxes cut_into_boxes(const ConvolutionProblem& problem, Index most_pixels) {
-  const Window& window = problem.filter.window;
-  const Boxes::Sizes extents{problem.batch, window[0].output, window[1].output, window[2].output};
-  Boxes::Sizes sizes{};
-  for (std::size_t axis = sizes.size(); axis-- > 0; most_pixels /= sizes[axis]) {
-    sizes[axis] = even_block(extents[axis], most_pixels);
-  }
-  const auto* const outermost = std::find_if(sizes.begin(), sizes.end() - 1, [](Index size) { return size > 1; });
-  return {extents, sizes, static_cast<std::size_t>(outermost - sizes.begin())};
-}
-
 std::vector<Range> reach_of_taps(const WindowAxis& axis) {
   std::vector<Range> reach(axis.kernel);
   for (Index tap = 0; tap < axis.kernel; ++tap) reach[tap] = axis.outputs_inside(tap);
@@ -41,6 +29,7 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
   const int panel_channels = format.panel_channels(target);
   const Index pitch = staged_pitch(format, target);
   const Index box_pixels = most_box_pixels(format, filter, target);
+  const BoxShape shape = shape_of_boxes(filter, problem.batch, box_pixels);
   Plan plan{.spec = {.panels = {.format = format,
                                 .task = product::Task::accumulate,
                                 .pixel_pitch = pitch,
@@ -51,7 +40,8 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                      .sums_pitch = sums_pitch(format, filter, target),
                      .output = problem.output},
             .problem = problem,
-            .boxes = cut_into_boxes(problem, box_pixels),
+            .boxes = {shape.extents, shape.sizes, shape.sliced_axis},
+            .shared_axis = shape.shared_axis,
             .group_panels = ceil_div(filter.group_outputs, panel_channels),
             .block_panels = block_panels(format, filter, target),
             .panel_bytes = static_cast<Index>(format.steps.all * real(format.panel_vectors * target.vector_bytes))};

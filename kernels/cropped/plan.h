@@ -34,12 +34,11 @@ struct Spec {
 [[nodiscard]] std::string kind_of(const Spec& spec);
 [[nodiscard]] std::string name_of(const Spec& spec);
 
-using Boxes = TileGrid<4>;
-
 struct Plan {
   Spec spec{};
   ConvolutionProblem problem{};
   SlicedBoxes boxes{};
+  std::optional<std::size_t> shared_axis{};  ///< Of the boxes.
   /// For each tap along each axis, the outputs at which it lies inside the image.
   std::array<std::vector<Range>, 3> reach{};
   Work work{};             ///< Its rows are the slices of the boxes.

@@ -68,6 +68,20 @@ TEST(Cropped, BoxesEndAlongEachAxis) {
   expect_cropped_match(batched(dense(67, 19, {3, 3}, {3, 3}, {}, {2, 2}), 70));
 }
 
+TEST(Cropped, TapsShareASheetAlongEachAxis) {
+  for (const Dims& dilation : {Dims{1, 1, 1}, Dims{2, 1, 2}}) {
+    for (const Dims& kernel : {Dims{7, 3, 3}, Dims{3, 7, 3}, Dims{3, 3, 7}}) {
+      expect_cropped_match(dense(131, 19, {4, 5, 4}, kernel, {}, dilation));
+      expect_cropped_match(batched(dense(131, 19, {4, 5, 4}, kernel, {1, 1, 2}, dilation), 2));
+    }
+  }
+  // The first taps of each sheet reach no output, and then the last.
+  expect_cropped_match(padded(dense(131, 19, {3, 4}, {3, 7}), {{1, 6}, {1, 0}}));
+  expect_cropped_match(padded(dense(131, 19, {3, 4}, {3, 7}), {{1, 0}, {1, 6}}));
+  // Only the images are left for threads to cut.
+  expect_cropped_match(batched(dense(131, 19, {5}, {9}), 3));
+}
+
 TEST(Cropped, BlocksEndWithinGroups) {
   expect_cropped_match(dense(67, 1100, {5, 5}, {3, 3}, {}, {4, 4}));
   expect_cropped_match(grouped(5, 67, 235, {5, 5}, {3, 3}, {}, {4, 4}));
