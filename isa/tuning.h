@@ -193,9 +193,6 @@ struct DepthwiseTuning {
   double stripe_l2_share = 0.25;
   /// Where rows lie whole pages apart, a filter of up to so many taps along the line gains by a stripe that fits L1.
   int most_taps_for_low_stripes = 4;
-  /// In such a source, a larger image is fetched a stripe at a time, which is so many times as high as its halo.
-  Index most_unstriped_bytes = 2 << 20;
-  int stripe_over_halo = 8;
   /// What each output pays where the pixels of a line evict each other. Slow products hide it.
   double crowded_channel_cycles = 0;
   /// Each further load that a pixel of a narrow band needs, where there are no masks.

@@ -40,6 +40,10 @@ struct Band {
     return {emit, spec.format, spec.band, {first_vector, vectors()}, weights, first_channel};
   }
 
+  void fetch(const isa::Address& source) const {
+    emit.prefetch(source);
+    if (spec.fetches_band_end) emit.prefetch(source + (spec.band.channels - 1));
+  }
   /// Moves the weights and the output stage to a later band or an earlier one.
   void move_by(int bands) const;
   /// Moves to each of so many bands from this one on, and then back.

@@ -19,6 +19,7 @@ struct MultiplySpec {
   Index stride = 1;  ///< Entries from one output to the next.
   /// Rows that the next line reads for the first time.
   std::array<int, 2> rows_ahead{};
+  bool fetches_band_end = false;  ///< Whether they are fetched at the band's last channel too.
   OutputSpec output{};
   int unstored = 0;  ///< The band's first channels, which another band stores.
 

@@ -30,14 +30,19 @@ std::uint32_t tile_widths(const CompactAxis& columns, int tile) {
 }
 
 /// Those of the last plane, since the planes before it have been read for other outputs.
-std::array<int, 2> rows_ahead(const CompactAxis& planes, const CompactAxis& lines, Schedule schedule) {
+std::array<int, 2> rows_ahead(const CompactAxis& planes, const CompactAxis& lines, const MultiplySpec& spec) {
   constexpr Index most_rows = 64;
   const Index taps = lines.window.kernel;
+  if (spec.format.crosses_rows() && spec.schedule == Schedule::rolling && lines.window.stride > 1) {
+    // The next line's pixels lie abreast of these, and start in the same cache line. So the one after it is fetched.
+    const Index further_taps = std::min(2 * lines.window.stride / lines.window.dilation, 8 * most_rows);
+    return {static_cast<int>((taps + further_taps) * planes.window.kernel - 1), 0};
+  }
   const Index count = std::min(lines.window.stride, lines.stride);
   std::array<int, 2> rows{};
   if (planes.window.kernel * taps > most_rows || count > std::ssize(rows)) return rows;
   // With a dilation, a table has rows of its own for each line, of which the last are new. A walk takes a further tap.
-  const Index first = schedule == Schedule::tiles ? taps + lines.stride - count : taps;
+  const Index first = spec.schedule == Schedule::tiles ? taps + lines.stride - count : taps;
   for (Index row = 0; row < count; ++row) rows[row] = static_cast<int>((first + row + 1) * planes.window.kernel - 1);
   return rows;
 }
@@ -95,11 +100,6 @@ void describe_source(Plan& plan, const isa::Target& target) {
   plan.image_pitch = window.input_pixels() * pitch;
 }
 
-/// A small image is fetched ahead whole, if at all.
-bool fetches_stripes(const Plan& plan, const isa::DepthwiseTuning& tuning) {
-  return plan.image_pitch > std::max(tuning.most_crossed_bytes / plan.problem.batch, tuning.most_unstriped_bytes);
-}
-
 /// An upright line reads a few bytes of each row, and its neighbours need the same cache lines. So all of them pass
 /// through a *stripe* of so many outputs before the next begins.
 Index stripe_height(const Plan& plan, const isa::Target& target) {
@@ -107,21 +107,29 @@ Index stripe_height(const Plan& plan, const isa::Target& target) {
   const WindowAxis& axis = plan.axes[2].window;
   const Index crowding = crowding_of(axis.dilation % Index{page_bytes} * plan.src_pitches[2]);
   const bool stays_in_l1 = crowding == Index{page_bytes} && axis.kernel <= tuning.most_taps_for_low_stripes;
-  const Index in_cache = (stays_in_l1 ? target.l1_bytes : target.of_l2(tuning.stripe_l2_share)) / crowding;
-  return fetches_stripes(plan, tuning) ? std::min(in_cache, tuning.stripe_over_halo * (axis.kernel - 1)) : in_cache;
+  return (stays_in_l1 ? target.l1_bytes : target.of_l2(tuning.stripe_l2_share)) / crowding;
 }
 
-Index lead_rows(const Plan& plan, bool cuts_lines, const isa::DepthwiseTuning& tuning) {
+Index lead_rows(const Plan& plan, bool cuts_lines) {
   const auto& [planes, lines, columns] = plan.axes;
-  const bool is_upright = plan.spec.bands.format.crosses_rows();
-  // The hardware does not follow upright lines, so they wait for memory sooner.
-  if (!is_upright && plan.problem.tensor_bytes() <= real(tuning.far_bytes)) return 0;
-  // Strands, planes and upright lines without stripes each cross the whole image.
-  if (columns.spacing > 1 || planes.window.output > 1 || (is_upright && plan.strand_shares == 1))
+  // Strands, planes and upright lines each cross the whole image.
+  if (columns.spacing > 1 || planes.window.output > 1 || plan.spec.bands.format.crosses_rows())
     return plan.work.rows / plan.problem.batch;
-  if (is_upright) return fetches_stripes(plan, tuning) ? plan.work.tile_rows : 0;
   // A row of boxes would leave L2 before its turn, and the hardware follows such long lines by itself.
   return cuts_lines && plan.work.tile_rows > 1 ? 0 : 1;
+}
+
+void plan_fetching(Plan& plan, const isa::Target& target) {
+  MultiplySpec& spec = plan.spec.bands;
+  const auto& [planes, lines, columns] = plan.axes;
+  spec.rows_ahead = rows_ahead(planes, lines, spec);
+  // Otherwise the next pixel, or most often the next band, starts in the cache line where this one ends.
+  const Index inputs = plan.problem.filter.inputs();
+  spec.fetches_band_end = columns.spacing > 1 && inputs < 2 * Index{cache_line} && cache_line % inputs != 0;
+  // A dilated filter's new row may be needed only some lines later, so from L3 it would be fetched in vain.
+  const Index near_bytes =
+      lines.stride > lines.window.stride ? target.tuning.near_bytes : target.tuning.depthwise.near_bytes;
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && plan.problem.tensor_bytes() > real(near_bytes);
 }
 
 /// Takes the spec's tile as the widest that fits.
@@ -166,12 +174,9 @@ void plan_lines(Plan& plan, const Work& work, const isa::Target& target) {
   plan.boxes = SlicedBoxes({problem.batch * columns.spacing, lines.window.output, along_strand, planes.window.output},
                            {1, box_lines, box_along_strand, 1}, 1);
   plan.work = plan.boxes.in_slices(work);
-
-  if (!format.lists_sources()) spec.rows_ahead = rows_ahead(planes, lines, spec.schedule);
-  // A dilated filter's new row may be needed only some lines later, so from L3 it would be fetched in vain.
-  const Index near_bytes = lines.stride > lines.window.stride ? target.tuning.near_bytes : tuning.near_bytes;
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && problem.tensor_bytes() > real(near_bytes);
-  plan.lead_rows = lead_rows(plan, box_along_strand < along_strand, tuning);
+  if (problem.tensor_bytes() > real(tuning.far_bytes))
+    plan.lead_rows = lead_rows(plan, box_along_strand < along_strand);
+  if (!format.lists_sources()) plan_fetching(plan, target);
 }
 
 }  // namespace

@@ -130,7 +130,7 @@ class RollingGenerator {
       const auto pointer = emit_.scalar();
       for (const int row : spec_.rows_ahead) {
         for (Index column = 0; row > 0 && column < columns; ++column) {
-          emit_.prefetch(at(walker_.point(pointer, row, halo_ + columns + column)));
+          band_.fetch(at(walker_.point(pointer, row, halo_ + columns + column)));
         }
       }
     });

@@ -57,7 +57,9 @@ class TileGenerator {
   };
 
   void if_unpadded(FunctionRef<void()> body) const {
-    if (spec_.ends.outputs() > 0) emit_.if_set(emit_.argument(&Arguments::src_zero_point), [] {}, body);
+    if (spec_.ends.outputs() > 0)
+      emit_.if_set(
+          emit_.argument(&Arguments::src_zero_point), [] {}, body);
   }
 
   void emit_unpadded(Range outputs) {
@@ -87,7 +89,7 @@ class TileGenerator {
       for (const int row : spec_.rows_ahead) {
         for (Index column = 0; row > 0 && column < columns; ++column) {
           const auto pixel = emit_.scalar(at(first_entry_, row * spec_.table_pitch + column * entry_bytes));
-          emit_.prefetch({.base = pixel, .index = channel});
+          band_.fetch({.base = pixel, .index = channel});
         }
       }
     });
@@ -103,7 +105,9 @@ class TileGenerator {
       const auto emit_one = [&] {
         emit_.if_set(
             at(skip), [&] { band_.add_skipped(sums, at(weights)); },
-            [&] { emit_sweep(sums, dot, {sweep, entries, weights}, inside); });
+            [&] {
+              emit_sweep(sums, dot, {sweep, entries, weights}, inside);
+            });
         if (&sweep == &format_.sweeps.back()) return;
         emit_.add(skip, Index{sizeof(std::int32_t)});
         emit_.add(entries, sweep.rows * spec_.table_pitch);

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/folding.h"
 #include "kernels/pooling/driver.h"
@@ -161,17 +162,26 @@ TEST(ConvolutionPlan, ShortUprightFiltersWalkAlongRowsThatLiePagesApart) {
   }
 }
 
-TEST(ConvolutionPlan, UprightLinesOfLargeImagesAreFetchedAStripeAhead) {
+TEST(ConvolutionPlan, UprightLinesTakeLowerStripesTheMoreTheirRowsCrowd) {
   for (const Isa isa : {Isa::avx512, Isa::avx512_vnni}) {
     const isa::Target& target = target_of(isa).target;
-    for (const auto& [batch, side, is_striped] : {std::tuple(1, 100, false), {99, 100, false}, {1, 1000, true}}) {
-      SCOPED_TRACE(join({target.name, ", ", batch, " images of side ", side}));
-      const Layer layer{.groups = 72, .kernel = {1, 5, 1}, .batch = batch, .image = {1, side, side}};
-      const kernels::depthwise::Plan plan = make_plan(problem_of(layer), chosen_bands(layer, target).format, target);
-      ASSERT_TRUE(plan.spec.bands.format.crosses_rows());
-      EXPECT_EQ(plan.strand_shares > 8, is_striped);
-      EXPECT_EQ(plan.lead_rows * plan.strand_shares * batch, plan.work.rows);
-      EXPECT_EQ(plan.work.tile_rows == side, is_striped) << "a stripe is one box of all the lines";
+    const kernels::depthwise::Format format = chosen_bands(on_image({64, 1, 1, {1, 3, 1}}, 99), target).format;
+    ASSERT_TRUE(format.crosses_rows());
+    int fewer_stripes = 0;
+    for (const Index width : {99, 104, 96}) {
+      const Layer layer{.groups = 64, .kernel = {1, 3, 1}, .image = {1, 1000, width}};
+      const kernels::depthwise::Plan plan = make_plan(problem_of(layer), format, target);
+      EXPECT_GT(plan.strand_shares, std::exchange(fewer_stripes, plan.strand_shares)) << target.name << ", " << width;
+      EXPECT_EQ(plan.work.tile_rows, width) << "a stripe is one box of all the lines";
+    }
+  }
+}
+
+TEST(ConvolutionPlan, StrandsFetchBothEndsOfPixelsThatCrossCacheLines) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const auto& [channels, dilation, fetches] : {std::tuple(48, 6, true), {48, 1, false}, {64, 6, false}}) {
+      const Layer layer = on_image({channels, 1, 1, {1, 3, 3}, 1, dilation}, 600);
+      EXPECT_EQ(chosen_bands(layer, target).fetches_band_end, fetches) << name << ", " << to_string(layer);
     }
   }
 }

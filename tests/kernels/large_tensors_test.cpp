@@ -37,22 +37,13 @@ TEST(LargeTensors, DepthwiseLinesOfEveryOrder) {
 }
 
 TEST(LargeTensors, UprightLinesPassThroughStripes) {
-  const auto retune = [](NamedTarget& named) {
-    named.name += " with low stripes";
-    isa::Tuning& tuning = named.target.tuning;
-    tuning.near_bytes = tuning.depthwise.most_crossed_bytes = tuning.depthwise.most_unstriped_bytes = 8 << 10;
-    tuning.depthwise.stripe_over_halo = 3;
-  };
-  BackwardExecutor executor(3);
   for (const int kernel : {2, 3, 5, 7}) {
     for (const int height : {44, 47}) {
-      for (const ConvolutionShape& shape :
-           {depthwise(4, {height, 200}, {kernel, kernel}), depthwise(70, {height, 9}, {kernel, 1}),
-            batched(depthwise(4, {height, 150}, {kernel, 3}, {1 + (height % 2), 1}, {2 - (height % 2), 1}), 2),
-            depthwise(70, {height, 2, 3}, {kernel, 1, 1})}) {
-        expect_retuned_match(shape, {}, nullptr, retune);
-        expect_retuned_match(shape, usual_data_for(shape), &executor, retune);
-      }
+      expect_match_beyond_caches(depthwise(4, {height, 192}, {kernel, kernel}));
+      expect_match_beyond_caches(depthwise(64, {height, 12}, {kernel, 1}));
+      expect_match_beyond_caches(depthwise(64, {height, 2, 6}, {kernel, 1, 1}));
+      const Dims stride{1 + (height % 2), 1};
+      expect_match_beyond_caches(batched(depthwise(4, {height, 192}, {kernel, 3}, stride, {2 - (height % 2), 1}), 2));
     }
   }
 }
