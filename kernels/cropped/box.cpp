@@ -28,32 +28,29 @@ void for_each_pixel(const Box& box, Placement a, Placement b, const auto& body) 
 /// Of the window.
 std::size_t fastest_axis(const Plan& plan) { return plan.shared_axis.value_or(3) - 1; }
 
-/// `follows` says whether the tap before it differs only along the fastest axis.
-Tap make_tap(const Plan& plan, const std::array<Index, 3>& place, const Box& outputs, bool follows) {
+/// From the tap's place and outputs. `follows` says whether the one before differs only along the fastest axis.
+void describe(const Plan& plan, bool follows, Tap& tap) {
   const Window& window = plan.problem.filter.window;
-  Tap tap{.place = place,
-          .number = (place[0] * window[1].kernel + place[1]) * window[2].kernel + place[2],
-          .outputs = outputs,
-          .new_pixels = count_pixels(outputs)};
-  if (!plan.shared_axis) return tap;
+  tap.number = (tap.place[0] * window[1].kernel + tap.place[1]) * window[2].kernel + tap.place[2];
+  tap.new_pixels = count_pixels(tap.outputs);
+  if (!plan.shared_axis) return;
   const std::size_t axis = fastest_axis(plan);
-  const Range own = outputs[1 + axis];
-  const Index across = count_pixels(outputs) / own.size();
+  const Range own = tap.outputs[1 + axis];
+  const Index across = tap.new_pixels / own.size();
   tap.new_pixels = follows ? 0 : across * window[axis].input;
   tap.first_listed = across * own.begin;
-  tap.first_staged = across * window[axis].position(own.begin, place[axis]);
-  return tap;
+  tap.first_staged = across * window[axis].position(own.begin, tap.place[axis]);
 }
 
-/// The first from `place` on. That may be one beyond the end of the fastest axis.
-std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 3> place) {
+/// Moves a tap on until it has outputs, if any does. It may start one beyond the end of the fastest axis.
+bool find_outputs(const Plan& plan, const Box& box, Tap& tap) {
   const Window& window = plan.problem.filter.window;
-  Box outputs = box;
+  std::array<Index, 3>& place = tap.place;
   const auto meets = [&](std::size_t axis) {
     const Range reach = plan.reach[axis][place[axis]];
     const Range own = box[1 + axis];
-    outputs[1 + axis] = {std::max(reach.begin, own.begin), std::min(reach.end, own.end)};
-    return outputs[1 + axis].size() > 0;
+    tap.outputs[1 + axis] = {std::max(reach.begin, own.begin), std::min(reach.end, own.end)};
+    return tap.outputs[1 + axis].size() > 0;
   };
   const std::size_t inner = fastest_axis(plan);
   const std::size_t middle = inner == 2 ? 1 : 2;
@@ -64,21 +61,28 @@ std::optional<Tap> find_tap(const Plan& plan, const Box& box, std::array<Index, 
     for (; place[middle] < window[middle].kernel; ++place[middle], place[inner] = 0, follows = false) {
       if (!meets(middle)) continue;
       for (; place[inner] < window[inner].kernel; ++place[inner]) {
-        if (meets(inner)) return make_tap(plan, place, outputs, follows);
+        if (!meets(inner)) continue;
+        describe(plan, follows, tap);
+        return true;
       }
     }
   }
-  return std::nullopt;
+  return false;
 }
 
 }  // namespace
 
-std::optional<Tap> first_tap(const Plan& plan, const Box& box) { return find_tap(plan, box, {}); }
+std::optional<Tap> first_tap(const Plan& plan, const Box& box) {
+  std::optional<Tap> first = Tap{.outputs = box};
+  if (!find_outputs(plan, box, *first)) first.reset();
+  return first;
+}
 
 std::optional<Tap> next_tap(const Plan& plan, const Box& box, const Tap& tap) {
-  std::array<Index, 3> place = tap.place;
-  ++place[fastest_axis(plan)];
-  return find_tap(plan, box, place);
+  std::optional<Tap> next = tap;
+  ++next->place[fastest_axis(plan)];
+  if (!find_outputs(plan, box, *next)) next.reset();
+  return next;
 }
 
 void list_sheet(const Plan& plan, const Box& box, const Tap& tap, const std::byte* src, std::byte* sums,
@@ -105,9 +109,10 @@ void list_sheet(const Plan& plan, const Box& box, const Tap& tap, const std::byt
   for (const std::size_t axis : {2, 1, 0}) place_along(1 + axis, plan.problem.filter.window[axis], tap.place[axis]);
   place_along(0, WindowAxis{}, 0);
 
-  const std::size_t outermost = plan.shared_axis.value_or(0);
-  std::swap(listed[0], listed[outermost]);
-  for (Placement* const each : {&in_src, &in_sums}) std::swap(each->pitches[0], each->pitches[outermost]);
+  if (plan.shared_axis) {
+    std::swap(listed[0], listed[*plan.shared_axis]);
+    for (Placement* const each : {&in_src, &in_sums}) std::swap(each->pitches[0], each->pitches[*plan.shared_axis]);
+  }
   for_each_pixel(listed, in_src, in_sums, [&list, src, sums](Index from, Index to) {
     list->src = src + from;
     list->dst = sums + to;
