@@ -57,9 +57,7 @@ class TileGenerator {
   };
 
   void if_unpadded(FunctionRef<void()> body) const {
-    if (spec_.ends.outputs() > 0)
-      emit_.if_set(
-          emit_.argument(&Arguments::src_zero_point), [] {}, body);
+    if (spec_.ends.outputs() > 0) emit_.if_set(emit_.argument(&Arguments::src_zero_point), [] {}, body);
   }
 
   void emit_unpadded(Range outputs) {
@@ -105,9 +103,7 @@ class TileGenerator {
       const auto emit_one = [&] {
         emit_.if_set(
             at(skip), [&] { band_.add_skipped(sums, at(weights)); },
-            [&] {
-              emit_sweep(sums, dot, {sweep, entries, weights}, inside);
-            });
+            [&] { emit_sweep(sums, dot, {sweep, entries, weights}, inside); });
         if (&sweep == &format_.sweeps.back()) return;
         emit_.add(skip, Index{sizeof(std::int32_t)});
         emit_.add(entries, sweep.rows * spec_.table_pitch);
