@@ -60,8 +60,7 @@ TEST(Allocation, PackingSmallLayersTakesTwoPagesMoreAtMost) {
 
 TEST(Allocation, NoneToUpdateOrRunAConvolution) {
   ThreadPool pool(2);
-  // A starting thread may allocate for itself.
-  pool.parallel_for(2, [](int) {});
+  await_start(pool);
   std::size_t turn = 0;
   for (ConvolutionShape shape : shape_of_each_family()) {
     for (const Dims& input : {Dims{3, 5}, Dims{4, 4}, Dims{5, 3}, Dims{40, 40}}) {

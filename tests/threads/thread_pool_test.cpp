@@ -82,6 +82,7 @@ TEST(ThreadPool, UsesNoProcessorWhenIdle) {
 
 TEST(ThreadPool, AllocatesNothingToRun) {
   ThreadPool pool(3);
+  await_start(pool);
   std::atomic<int> sum = 0;
   EXPECT_EQ(count_allocations([&] { pool.parallel_for(100, [&](int index) { sum += index; }); }), 0);
   EXPECT_EQ(sum, 4950);
