@@ -30,9 +30,16 @@ void Outlet::put(const Tile& sums, int band) const {
     return;
   }
   const Index channel = band * band_.spec.band.channels;
-  band_.stage.finish(
-      sums, [&](int /*pixel*/) { return at(next_, channel * size_of(band_.spec.output.type)); },
-      [&](int /*pixel*/) { return at(*residual_, channel); });
+  const isa::Address dst = at(next_, channel * size_of(band_.spec.output.type));
+  if (band_.spec.format.crosses_rows()) fetch_beside(dst);
+  band_.stage.finish(sums, [&](int /*pixel*/) { return dst; }, [&](int /*pixel*/) { return at(*residual_, channel); });
+}
+
+/// Each store lies in another row, and would wait for its cache line. The next band or line starts in the one where
+/// this ends, so the one after it is fetched.
+void Outlet::fetch_beside(const isa::Address& dst) const {
+  const Index bytes = round_up(band_.spec.band.channels * size_of(band_.spec.output.type), cache_line);
+  for (Index offset = 2 * bytes; offset < 3 * bytes; offset += cache_line) emit_.prefetch(dst + offset);
 }
 
 void Outlet::advance() const {

@@ -29,6 +29,8 @@ class Outlet {
   void advance() const;
 
  private:
+  void fetch_beside(const isa::Address& dst) const;
+
   const Band& band_;
   isa::Emitter& emit_;
   std::optional<Index> first_parked_;

@@ -129,7 +129,9 @@ void plan_fetching(Plan& plan, const isa::Target& target) {
   // A dilated filter's new row may be needed only some lines later, so from L3 it would be fetched in vain.
   const Index near_bytes =
       lines.stride > lines.window.stride ? target.tuning.near_bytes : target.tuning.depthwise.near_bytes;
-  plan.fetches_ahead = spec.rows_ahead[0] > 0 && plan.problem.tensor_bytes() > real(near_bytes);
+  // The hardware follows no line across the rows, not even from L3.
+  const bool is_followed = !spec.format.crosses_rows() && plan.problem.tensor_bytes() <= real(near_bytes);
+  plan.fetches_ahead = spec.rows_ahead[0] > 0 && !is_followed;
 }
 
 /// Takes the spec's tile as the widest that fits.

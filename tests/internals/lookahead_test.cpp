@@ -126,6 +126,18 @@ TEST(Lookahead, DilatedDepthwiseFiltersFetchRowsBeyondTheCaches) {
   }
 }
 
+TEST(Lookahead, LinesAlongTheColumnsFetchHoweverSmallTheImage) {
+  const Layer layer{.groups = 64, .kernel = {1, 3, 3}, .image = {1, 32, 32}};
+  for (const NamedTarget& named : all_instruction_sets()) {
+    const LayerWeights weights(layer);
+    kernels::WeightsView upright = weights.reader.view();
+    upright.is_upright = true;
+    const auto offer = kernels::depthwise::choose_format(kernels::WeightReader(upright), named.target);
+    ASSERT_TRUE(offer.format.value().crosses_rows()) << named.name;
+    EXPECT_TRUE(make_plan(problem_of(layer), offer.format.value(), named.target).fetches_ahead) << named.name;
+  }
+}
+
 struct Pace {
   std::string kind;
   std::array<Index, 3> bytes;  ///< That each stream has moved by.
