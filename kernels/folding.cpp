@@ -29,12 +29,12 @@ bool can_stand_upright(const Filter& plain, const isa::Target& target) {
   return shares_cells && height.output >= std::max(height.span_of(1), target.tuning.depthwise.least_upright_rows);
 }
 
-/// What an upright line waits for each vector of bytes: where rows lie whole pages apart, and so in one set of L1, and
-/// as long again where they come from memory.
+/// What an upright line waits for each vector of bytes: where rows lie whole pages apart, and so in one set of L1, or
+/// where they come from memory. One wait hides the other.
 double upright_wait(const Filter& plain, Index batch, const isa::Target& target) {
   constexpr double cycles = 12;
   const bool is_crowded = crowding_of(plain.window[2].input * plain.inputs()) == Index{page_bytes};
-  return (is_crowded ? cycles : 0) + (depthwise::may_cross_rows(plain, batch, target) ? 0 : cycles);
+  return is_crowded || !depthwise::may_cross_rows(plain, batch, target) ? cycles : 0;
 }
 
 bool has_left_edge(const Filter& plain, Fold fold) { return fold.is_abreast() && plain.window[2].kernel > 1; }
