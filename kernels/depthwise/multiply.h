@@ -12,13 +12,17 @@
 
 namespace qkiln::kernels::depthwise {
 
+/// The longest stride whose new rows are fetched, along each of the two outer axes.
+inline constexpr Index most_fetched_stride = 2;
+/// Rows that the next line reads for the first time, and then zeros.
+using RowsAhead = std::array<int, most_fetched_stride * most_fetched_stride>;
+
 struct MultiplySpec {
   Format format{};
   BandSource band{};
   Schedule schedule = Schedule::tiles;
   Index stride = 1;  ///< Entries from one output to the next.
-  /// Rows that the next line reads for the first time.
-  std::array<int, 2> rows_ahead{};
+  RowsAhead rows_ahead{};
   bool fetches_band_end = false;  ///< Whether they are fetched at the band's last channel too.
   OutputSpec output{};
   int unstored = 0;  ///< The band's first channels, which another band stores.

@@ -29,21 +29,24 @@ std::uint32_t tile_widths(const CompactAxis& columns, int tile) {
   return widths & ~1U;
 }
 
-/// Those of the last plane, since the planes before it have been read for other outputs.
-std::array<int, 2> rows_ahead(const CompactAxis& planes, const CompactAxis& lines, const MultiplySpec& spec) {
+/// Those of the last plane, or with a stride the last two. The planes before have been read for other outputs.
+RowsAhead rows_ahead(const CompactAxis& planes, const CompactAxis& lines, const MultiplySpec& spec) {
   constexpr Index most_rows = 64;
   const Index taps = lines.window.kernel;
   if (spec.format.crosses_rows() && spec.schedule == Schedule::rolling && lines.window.stride > 1) {
     // The next line's pixels lie abreast of these, and start in the same cache line. So the one after it is fetched.
     const Index further_taps = std::min(2 * lines.window.stride / lines.window.dilation, 8 * most_rows);
-    return {static_cast<int>((taps + further_taps) * planes.window.kernel - 1), 0};
+    return {static_cast<int>((taps + further_taps) * planes.window.kernel - 1)};
   }
-  const Index count = std::min(lines.window.stride, lines.stride);
-  std::array<int, 2> rows{};
-  if (planes.window.kernel * taps > most_rows || count > std::ssize(rows)) return rows;
+  const Index new_rows = std::min(lines.window.stride, lines.stride);
+  const Index new_planes = std::min({planes.window.stride, planes.window.kernel, most_fetched_stride});
+  RowsAhead rows{};
+  if (planes.window.kernel * taps > most_rows || new_rows > most_fetched_stride) return rows;
   // With a dilation, a table has rows of its own for each line, of which the last are new. A walk takes a further tap.
-  const Index first = spec.schedule == Schedule::tiles ? taps + lines.stride - count : taps;
-  for (Index row = 0; row < count; ++row) rows[row] = static_cast<int>((first + row + 1) * planes.window.kernel - 1);
+  const Index first = spec.schedule == Schedule::tiles ? taps + lines.stride - new_rows : taps;
+  for (Index index = 0; index < new_rows * new_planes; ++index) {
+    rows[index] = static_cast<int>((first + index % new_rows + 1) * planes.window.kernel - 1 - index / new_rows);
+  }
   return rows;
 }
 

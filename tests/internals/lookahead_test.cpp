@@ -126,6 +126,19 @@ TEST(Lookahead, DilatedDepthwiseFiltersFetchRowsBeyondTheCaches) {
   }
 }
 
+TEST(Lookahead, DepthwiseFiltersFetchEveryPlaneThatAStrideMakesNew) {
+  using kernels::depthwise::RowsAhead;
+  // The next line starts with row 9, and the plane changes fastest.
+  for (const auto& [stride, rows] : {std::pair(1, RowsAhead{11}), {2, RowsAhead{11, 14, 10, 13}}}) {
+    const Layer layer{.groups = 64, .kernel = {3, 3, 3}, .stride = stride, .image = {32, 56, 56}};
+    for (const NamedTarget& named : all_instruction_sets()) {
+      const auto offer = kernels::depthwise::choose_format(LayerWeights(layer).reader, named.target);
+      EXPECT_EQ(make_plan(problem_of(layer), offer.format.value(), named.target).spec.bands.rows_ahead, rows)
+          << named.name << ", stride " << stride;
+    }
+  }
+}
+
 TEST(Lookahead, LinesAlongTheColumnsFetchHoweverSmallTheImage) {
   const Layer layer{.groups = 64, .kernel = {1, 3, 3}, .image = {1, 32, 32}};
   for (const NamedTarget& named : all_instruction_sets()) {
