@@ -48,8 +48,10 @@ add_library(qkiln_onnxruntime MODULE
   plan/lower_sizes.cpp
   plan/partition.cpp
   plan/plan.cpp
+  plan/plan_room.cpp
   plan/planner.cpp
   plan/profile.cpp
+  plan/reorder_store.cpp
   plan/shapes.cpp
   plan/view.cpp
   provider/factory.cpp

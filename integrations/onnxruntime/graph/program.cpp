@@ -1,5 +1,6 @@
 #include "graph/program.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/fold.h"
@@ -33,12 +34,31 @@ void keep_if_constant(const Graph& graph, TensorId id, Program& program) {
       id, Constant{.type = *value.type, .dims = *value.shape, .bytes = {bytes, bytes + value.constant->bytes}});
 }
 
+std::vector<Program::Output> in_order_of_readiness(const std::vector<TensorId>& ids,
+                                                   const std::vector<Operation>& operations) {
+  std::vector<Program::Output> outputs(ids.size());
+  for (std::size_t index = 0; index < ids.size(); ++index) {
+    Program::Output& output = outputs[index] = {.id = ids[index], .index = index};
+    for (std::size_t number = 0; number < operations.size(); ++number) {
+      const bool makes_it = std::ranges::count(operations[number].outputs, output.id) > 0;
+      if (makes_it) output.producer = number;
+      if (makes_it || std::ranges::count(operations[number].inputs, output.id) > 0)
+        output.operations_before = number + 1;
+    }
+  }
+  std::ranges::sort(outputs, {},
+                    [](const Program::Output& each) { return std::pair(each.operations_before, each.index); });
+  return outputs;
+}
+
 }  // namespace
 
 Program make_program(const Graph& graph, std::vector<Operation> operations, const std::vector<TensorId>& inputs,
                      std::vector<TensorId> outputs, WeightStore& store, Executor* executor) {
   fold(graph, operations, outputs, store.engine());
-  Program program{.engine = store.engine(), .outputs = std::move(outputs), .operations = std::move(operations)};
+  Program program{.engine = store.engine(),
+                  .outputs = in_order_of_readiness(outputs, operations),
+                  .operations = std::move(operations)};
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Value& value = graph.values[inputs[index]];
     if (value.constant || value.indices) continue;
@@ -56,7 +76,7 @@ Program make_program(const Graph& graph, std::vector<Operation> operations, cons
     if (graph.relies_on_ranks && declared) program.assumed_ranks[operation.outputs[0]] = declared->size();
   }
   for (const auto& [id, bytes] : packed_sizes) program.packed_bytes += bytes;
-  for (const TensorId id : program.outputs) keep_if_constant(graph, id, program);
+  for (const TensorId id : outputs) keep_if_constant(graph, id, program);
   return program;
 }
 

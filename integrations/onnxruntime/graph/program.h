@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "graph/graph.h"
@@ -25,11 +26,18 @@ struct Program {
     std::size_t index;  ///< Among the inputs of a call, where constants may lie between them.
   };
 
+  struct Output {
+    TensorId id;
+    std::size_t index;                      ///< Among the outputs of a call.
+    std::optional<std::size_t> producer{};  ///< Among the operations.
+    std::size_t operations_before = 0;      ///< Up to the last that makes or reads it.
+  };
+
   Engine engine;
   std::vector<Input> inputs{};
   std::map<TensorId, std::size_t> size_inputs{};  ///< The index of each, likewise.
-  std::vector<TensorId> outputs{};
-  std::vector<Operation> operations{};  ///< In the order in which they run.
+  std::vector<Output> outputs{};                  ///< In the order in which they are ready.
+  std::vector<Operation> operations{};            ///< In the order in which they run.
   std::map<TensorId, Constant> constants{};
   std::map<TensorId, Dims> constant_sizes{};
   std::size_t packed_bytes = 0;                     ///< Of the weights.

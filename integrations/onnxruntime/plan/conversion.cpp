@@ -23,11 +23,11 @@ ReorderOptions options_for(const Conversion& conversion) {
 
 class ConversionStep final : public Step {
  public:
-  ConversionStep(View src, View dst, const Conversion& conversion, bool values_vary, const Engine& engine)
+  ConversionStep(View src, View dst, const Conversion& conversion, bool values_vary, ReorderStore& reorders)
       : src_(std::move(src)),
         dst_(std::move(dst)),
         axis_(conversion.axis),
-        reorder_(src_.memory_desc(), dst_.memory_desc(), options_for(conversion), engine),
+        reorder_(reorders.planned(src_, dst_, options_for(conversion))),
         values_vary_(values_vary) {}
 
   void run(const StepContext& context) override {
@@ -101,8 +101,8 @@ class ConversionStep final : public Step {
 }  // namespace
 
 std::unique_ptr<Step> make_conversion_step(const View& src, const View& dst, const Conversion& conversion,
-                                           bool values_vary, const Engine& engine) {
-  return std::make_unique<ConversionStep>(src, dst, conversion, values_vary, engine);
+                                           bool values_vary, ReorderStore& reorders) {
+  return std::make_unique<ConversionStep>(src, dst, conversion, values_vary, reorders);
 }
 
 }  // namespace qkiln::ort

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "plan/reorder_store.h"
 #include "plan/step.h"
 #include "plan/view.h"
 #include "qkiln/reorder.h"
@@ -20,6 +21,6 @@ struct Conversion {
 
 /// A step whose operands are the source, the destination and the conversion's four values.
 [[nodiscard]] std::unique_ptr<Step> make_conversion_step(const View& src, const View& dst, const Conversion& conversion,
-                                                         bool values_vary, const Engine& engine);
+                                                         bool values_vary, ReorderStore& reorders);
 
 }  // namespace qkiln::ort

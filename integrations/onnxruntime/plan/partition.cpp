@@ -1,6 +1,8 @@
 #include "plan/partition.h"
 
 #include <algorithm>
+#include <functional>
+#include <string_view>
 
 #include "plan/lower.h"
 #include "plan/planner.h"
@@ -8,23 +10,20 @@
 namespace qkiln::ort {
 namespace {
 
-/// Plans may take a fixed amount of memory, or half as much as the weights do.
-std::size_t plans_to_keep(const Program& program, const Plan& plan) {
-  constexpr std::size_t step_bytes = 2 << 10;
-  constexpr std::size_t least_room = 8 << 20;
-  constexpr std::size_t least_plans = 16;
-  constexpr std::size_t most_plans = 128;
-  const std::size_t room = std::max(least_room, program.packed_bytes / 2);
-  return std::clamp(room / step_bytes / std::max<std::size_t>(plan.entries.size(), 1), least_plans, most_plans);
+std::size_t hash_of(const Dims& shapes) {
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(shapes.data()), std::span(shapes).size_bytes()});
 }
 
-Plan make_plan(const Program& program, const Call& call, Memos& memos) {
-  Planner planner(program, call, memos);
-  for (const Operation& operation : program.operations) {
+Plan make_plan(const Program& program, const Call& call, Memos& memos, ReorderStore& reorders) {
+  Planner planner(program, call, memos, reorders);
+  auto output = program.outputs.begin();
+  for (std::size_t done = 0;; ++done) {
+    for (; output != program.outputs.end() && output->operations_before == done; ++output) planner.deliver(*output);
+    if (done == program.operations.size()) return std::move(planner).finish();
+    const Operation& operation = program.operations[done];
     planner.begin(operation);
     std::visit([&](const auto& kind) { lower(planner, kind, operation); }, operation.kind);
   }
-  return std::move(planner).finish();
 }
 
 }  // namespace
@@ -38,8 +37,8 @@ void Partition::run(Call& call, Profile* profile) {
   idle_.splice(idle_.begin(), borrowed);
 }
 
-Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
-  auto& plans = workspace.plans;
+Plan& Partition::plan_for(const Call& call, Workspace& workspace) {
+  std::vector<KeptPlan>& plans = workspace.plans;
   Dims& shapes = workspace.shapes;
   shapes.clear();
   const auto append = [&](std::span<const std::int64_t> list) {
@@ -48,13 +47,18 @@ Plan& Partition::plan_for(const Call& call, Workspace& workspace) const {
   };
   for (const Program::Input& input : program_.inputs) append(call.input_dims(input.index));
   for (const auto& [id, index] : program_.size_inputs) append(call.input_sizes(index));
-  if (const auto found = std::ranges::find(plans, shapes, &std::pair<Dims, Plan>::first); found != plans.end()) {
-    plans.splice(plans.begin(), plans, found);
-  } else {
-    plans.emplace_front(shapes, make_plan(program_, call, workspace.memos));
-    if (plans.size() > plans_to_keep(program_, plans.front().second)) plans.pop_back();
+  const std::size_t hash = hash_of(shapes);
+  const auto found =
+      std::ranges::find_if(plans, [&](const KeptPlan& kept) { return kept.hash == hash && kept.shapes == shapes; });
+  if (found != plans.end()) {
+    std::rotate(plans.begin(), found, found + 1);
+    return *plans.front().plan;
   }
-  return plans.front().second;
+  auto plan = std::make_unique<Plan>(make_plan(program_, call, workspace.memos, reorders_));
+  const PlanRoom::Need need{.steps = plan->entries.size(), .packed_bytes = program_.packed_bytes};
+  if (!has_room_.exchange(true)) room_.add(need);
+  plans.resize(std::min(plans.size(), room_.plans_to_keep(need) - 1));
+  return *plans.insert(plans.begin(), {.hash = hash, .shapes = shapes, .plan = std::move(plan)})->plan;
 }
 
 }  // namespace qkiln::ort

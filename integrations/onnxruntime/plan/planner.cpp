@@ -24,7 +24,9 @@ std::size_t shortest_axis(const Dims& dims, std::optional<int> kept) {
 
 }  // namespace
 
-Planner::Planner(const Program& program, const Call& call, Memos& memos) : program_(program), memos_(memos) {
+Planner::Planner(const Program& program, const Call& call, Memos& memos, ReorderStore& reorders)
+    : program_(program), memos_(memos), reorders_(reorders) {
+  plan_.outputs.resize(program.outputs.size());
   for (const Program::Input& input : program.inputs) {
     const std::span<const std::int64_t> dims = call.input_dims(input.index);
     plan_.inputs.push_back(input.index);
@@ -169,7 +171,7 @@ void Planner::add_reorder(const View& src, const View& dst, const ReorderOptions
     for (std::int64_t i = 0; i < src.dims[axis]; ++i) add_reorder(src.at(axis, i), dst.at(axis, i), options, values);
     return;
   }
-  const Reorder reorder(src.memory_desc(), dst.memory_desc(), options, engine());
+  const Reorder reorder = reorders_.planned(src, dst, options);
   add_step({src, dst}, make_step(reorder, [scales = ReorderScales(reorder, values)](const Reorder& own,
                                                                                     const StepContext& context) {
              own.run({.src = context.operands[0].buffer, .dst = context.operands[1].buffer}, scales, context.executor);
@@ -192,7 +194,7 @@ void Planner::copy(const Tensor& src, const View& dst) {
   }
   const auto& values = conversion.values;
   add_step({src.view, dst, values[0], values[1], values[2], values[3]},
-           make_conversion_step(src.view, dst, conversion, any_varies(values), engine()));
+           make_conversion_step(src.view, dst, conversion, any_varies(values), reorders_));
 }
 
 void Planner::fill(const View& dst, const std::optional<View>& byte, std::int32_t otherwise) {
@@ -222,28 +224,24 @@ bool Planner::can_be_output(const View& view) const {
   return storage.arena_offset && rows && rows->stride == rows->channels && view.extent_bytes() == storage.bytes;
 }
 
-Plan Planner::finish() && {
+void Planner::deliver(const Program::Output& output) {
   static const Origin of_constant{.name = "", .op = "Identity"};
-  std::map<TensorId, const Origin*> origins;
-  for (const Operation& operation : program_.operations) {
-    for (const TensorId id : operation.outputs) origins[id] = &operation.origin;
+  std::variant<View, Sizes>& delivered = plan_.outputs[output.index];
+  if (const auto found = sizes_.find(output.id); found != sizes_.end()) {
+    delivered = found->second;
+    return;
   }
-  for (const TensorId id : program_.outputs) {
-    if (const auto found = sizes_.find(id); found != sizes_.end()) {
-      plan_.outputs.emplace_back(found->second);
-      continue;
-    }
-    const Tensor& result = tensor(id);
-    if (!result.pending && can_be_output(result.view)) {
-      plan_.storages[result.view.storage].arena_offset.reset();
-      plan_.outputs.emplace_back(result.view);
-      continue;
-    }
-    origin_ = origins.try_emplace(id, &of_constant).first->second;
-    const View output = add_storage(result.type(), result.view.dims, Layout::row_major);
-    plan_.outputs.emplace_back(output);
-    copy(result, output);
+  const Tensor& result = tensor(output.id);
+  if (!result.pending && can_be_output(result.view)) {
+    plan_.storages[result.view.storage].arena_offset.reset();
+    delivered = result.view;
+    return;
   }
+  origin_ = output.producer ? &program_.operations[*output.producer].origin : &of_constant;
+  copy(result, delivered.emplace<View>(add_storage(result.type(), result.view.dims, Layout::row_major)));
+}
+
+Plan Planner::finish() && {
   plan_.place_intermediates();
   return std::move(plan_);
 }

@@ -37,7 +37,7 @@ using Memos = std::map<std::pair<const void*, std::type_index>, std::shared_ptr<
 /// Tracks where every tensor lies while operations are turned into steps.
 class Planner {
  public:
-  Planner(const Program& program, const Call& call, Memos& memos);
+  Planner(const Program& program, const Call& call, Memos& memos, ReorderStore& reorders);
 
   /// The steps that follow are this operation's.
   void begin(const Operation& operation) { origin_ = &operation.origin; }
@@ -100,7 +100,8 @@ class Planner {
   /// The view as [batch, pixels, channels], or else such a copy.
   [[nodiscard]] View merged(const View& view, const AxisGroups& groups);
 
-  /// Puts the program's results in the outputs.
+  /// Puts a result in its output. The sooner that is, the fewer intermediate tensors wait for it in the arena.
+  void deliver(const Program::Output& output);
   [[nodiscard]] Plan finish() &&;
 
  private:
@@ -119,6 +120,7 @@ class Planner {
 
   const Program& program_;
   Memos& memos_;
+  ReorderStore& reorders_;
   const Origin* origin_ = nullptr;
   Plan plan_;
   std::map<TensorId, Tensor> tensors_;

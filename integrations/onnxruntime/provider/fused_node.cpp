@@ -61,7 +61,7 @@ void FusedNode::compile(Executor* executor) {
   Program program = make_program(graph_, std::move(operations), inputs_, outputs_, session_->weights, executor);
   session_->log("compiled " + std::to_string(graph_.nodes.size()) +
                 " nodes; operations: " + std::to_string(program.operations.size()));
-  partition_.emplace(std::move(program));
+  partition_.emplace(std::move(program), session_->reorders, session_->plan_room);
   graph_ = {};
 }
 

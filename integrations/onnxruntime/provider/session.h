@@ -5,7 +5,9 @@
 #include <utility>
 
 #include "graph/weight_store.h"
+#include "plan/plan_room.h"
 #include "plan/profile.h"
+#include "plan/reorder_store.h"
 #include "provider/options.h"
 #include "provider/ort_api.h"
 
@@ -17,6 +19,7 @@ struct Session {
       : options(std::move(given)),
         logger(session_logger),
         weights(Engine(options.engine)),
+        reorders(weights.engine()),
         profile(options.profile.empty() ? nullptr : std::make_unique<Profile>(options.profile)) {}
 
   void log(const std::string& line, OrtLoggingLevel level = ORT_LOGGING_LEVEL_INFO) const {
@@ -26,6 +29,8 @@ struct Session {
   const Options options;
   const Ort::Logger logger;
   WeightStore weights;
+  ReorderStore reorders;
+  PlanRoom plan_room;
   const std::unique_ptr<Profile> profile;  ///< Null unless the options ask for one.
 };
 

@@ -1,6 +1,5 @@
 """Conversions, sums, pooling and the operators that move elements."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -260,13 +259,13 @@ def test_channel_shuffle(harness, groups):
     harness.check(model.output(model.conv(replace(x, name=model.node("Reshape", y, [2, 12, 5, 7])), (8, 12, 1, 1))))
 
 
-def test_shuffle_units_need_few_reorders(harness, monkeypatch):
-    monkeypatch.setenv("QKILN_VERBOSE", "1")
+def test_shuffle_units_need_few_reorders(harness):
     model = Model(opset=13)
     x = model.input(["n", 20, 6, 6], zero_point=90)
     x = model.conv(x, (20, 20, 1, 1))
     for branch_scale in (0.08, 0.05):
         x = shuffle_unit(model, x, 20, 6, branch_scale)
-    outcome = harness.check(model.output(x), n=2)
+    harness.check(model.output(x), n=2)
+    reorders = {"stream", "transpose", "image", "general"}
     # The input and the output; the kept half and the shuffle of each unit; and the one branch that is rescaled.
-    assert len(re.findall(r"reorder.* \| .* us", outcome.log)) == 2 + 2 * 2 + 1
+    assert sum(kernel in reorders for _, kernel in harness.steps(model, n=2)) == 2 + 2 * 2 + 1

@@ -139,3 +139,15 @@ def test_partitions_share_their_memory_and_their_weights():
     before = resident_mib()
     session.run(None, feeds)
     assert resident_mib() - before < 48, "twelve packings take 48 MiB at least, and twelve arenas 130"
+
+
+def test_a_result_leaves_the_arena_as_soon_as_it_is_ready():
+    model = Model()
+    x = model.input([1, 4, 500, 500])
+    model.output(*(model.conv(x, (64, 4, 1, 1)) for _ in range(8)))
+    feeds = model.feeds()
+    session = sessions.qkiln_session(model.proto().SerializeToString(), sessions.session_options())
+    before = resident_mib()
+    outputs = session.run(None, feeds)
+    working = resident_mib() - before - sum(output.nbytes for output in outputs) / 2**20
+    assert working < 60, "each result takes 15 MiB until it is copied out of channels last"

@@ -1,11 +1,13 @@
 """One session over many runs: sizes and values that change, callers, threads, backends and errors."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
+import sessions
 from conftest import assert_same
 from models import F32, S8, U8, Model, residual_network
 
@@ -54,6 +56,48 @@ def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, col
     capfd.readouterr()
     session.run(None, model.feeds(w=2))
     assert (capfd.readouterr().err == "") == keeps_all
+
+
+def in_partitions(partitions, convolutions):
+    """A model, and a session of it."""
+    model = Model()
+    x = model.input([1, 4, "w"])
+    for _ in range(partitions):
+        for _ in range(convolutions):
+            x = model.conv(x, (4, 4, 1))
+        x = replace(x, name=model.node("BitwiseNot", x.name))
+    return model, sessions.qkiln_session(model.output(x).proto().SerializeToString(), sessions.session_options())
+
+
+@pytest.mark.parametrize(("partitions", "keeps_all"), [(4, True), (40, False)])
+def test_partitions_share_a_limit_on_their_plans(monkeypatch, capfd, partitions, keeps_all):
+    """32 MiB hold 18 plans of 40 partitions with 22 steps, though each alone would keep 128."""
+    monkeypatch.setenv("QKILN_VERBOSE", "1")
+    model, session = in_partitions(partitions, convolutions=20)
+    for width in range(2, 28):
+        session.run(None, model.feeds(w=width))
+    capfd.readouterr()
+    session.run(None, model.feeds(w=2))
+    assert (capfd.readouterr().err == "") == keeps_all
+
+
+def test_partitions_share_equal_reorders(harness, monkeypatch, capfd):
+    monkeypatch.setenv("QKILN_VERBOSE", "1")
+    model, session = in_partitions(6, convolutions=1)
+    feeds = model.feeds(w=9)
+    outputs = session.run(None, feeds)
+    assert capfd.readouterr().err.count("qkiln: reorder") == 2, "one into channels last, and one out of it"
+    harness.assert_exact(model, feeds, outputs)
+
+
+def test_reorders_that_differ_only_in_their_arithmetic_stay_apart(harness):
+    model = Model()
+    x = model.conv(model.input([4, 4, 4]), (4, 4, 1))
+    scales, zero_points = model.constant([0.5, 1, 2, 4], F32), model.constant([1, 2, 3, 4], U8)
+    model.output(model.dequantize(x), model.node("DequantizeLinear", x.name, model.constant(0.25, F32)))
+    model.output(*(model.node("DequantizeLinear", x.name, scales, zero_points, axis=axis) for axis in range(3)))
+    feeds = model.feeds()
+    harness.assert_exact(model, feeds, harness.open(model).run(None, feeds))
 
 
 def test_weights_scales_and_zero_points_change_between_runs(harness):
