@@ -317,6 +317,16 @@ TEST(Folding, StandsUprightUnlessRowsAreFew) {
   }
 }
 
+TEST(Folding, CrowdedRowsWaitNoLongerWhenTheyComeFromMemory) {
+  const auto cycles_for_each_image = [](Index batch, Index width) {
+    const LayerWeights weights({.groups = 16, .kernel = {1, 3, 3}, .batch = batch, .image = {1, 112, width}});
+    const kernels::Fold upright{.times = 2, .kind = kernels::Fold::Kind::upright};
+    return total_cycles(weights.reader, upright, 0, 0, target_of(Isa::avx2).target) / real(batch);
+  };
+  EXPECT_GT(cycles_for_each_image(64, 250), cycles_for_each_image(1, 250));
+  EXPECT_DOUBLE_EQ(cycles_for_each_image(64, 256), cycles_for_each_image(1, 256));
+}
+
 TEST(Folding, FillsPartsOfVectorsWhereARowIsTooShortForWholeOnes) {
   const kernels::Filter filter = problem_of({.groups = 10, .kernel = {1, 3, 3}, .image = {1, 28, 28}}).filter;
   std::vector<Index> times;
