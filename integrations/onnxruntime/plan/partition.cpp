@@ -17,13 +17,16 @@ std::size_t hash_of(const Dims& shapes) {
 Plan make_plan(const Program& program, const Call& call, Memos& memos, ReorderStore& reorders) {
   Planner planner(program, call, memos, reorders);
   auto output = program.outputs.begin();
-  for (std::size_t done = 0;; ++done) {
+  const auto deliver_after = [&](std::size_t done) {
     for (; output != program.outputs.end() && output->operations_before == done; ++output) planner.deliver(*output);
-    if (done == program.operations.size()) return std::move(planner).finish();
-    const Operation& operation = program.operations[done];
+  };
+  deliver_after(0);
+  for (std::size_t done = 0; const Operation& operation : program.operations) {
     planner.begin(operation);
     std::visit([&](const auto& kind) { lower(planner, kind, operation); }, operation.kind);
+    deliver_after(++done);
   }
+  return std::move(planner).finish();
 }
 
 }  // namespace

@@ -38,6 +38,15 @@ def test_each_size_is_planned_once(harness, monkeypatch, capfd):
     assert plans == [True, True, False, False]
 
 
+def keeps_26_plans(model, session, capfd):
+    """Whether a verbose session plans nothing for the first of so many widths, when it comes again."""
+    for width in range(2, 28):
+        session.run(None, model.feeds(w=width))
+    capfd.readouterr()
+    session.run(None, model.feeds(w=2))
+    return capfd.readouterr().err == ""
+
+
 @pytest.mark.parametrize(("columns", "readers", "keeps_all"), [(16, 1, False), (6144, 1, True), (1024, 6, False)])
 def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, columns, readers, keeps_all):
     """8 MiB hold 20 plans of 200 steps. Weights count once, however many nodes read them."""
@@ -51,11 +60,7 @@ def test_large_weights_make_room_for_more_plans(harness, monkeypatch, capfd, col
         model.node("QLinearMatMul", *model.operands(row), *model.operands(weights), *model.affine(row)) for row in rows
     ]
     session = harness.open(model.output(x, *products))
-    for width in range(2, 28):
-        session.run(None, model.feeds(w=width))
-    capfd.readouterr()
-    session.run(None, model.feeds(w=2))
-    assert (capfd.readouterr().err == "") == keeps_all
+    assert keeps_26_plans(model, session, capfd) == keeps_all
 
 
 def in_partitions(partitions, convolutions):
@@ -74,11 +79,7 @@ def test_partitions_share_a_limit_on_their_plans(monkeypatch, capfd, partitions,
     """32 MiB hold 18 plans of 40 partitions with 22 steps, though each alone would keep 128."""
     monkeypatch.setenv("QKILN_VERBOSE", "1")
     model, session = in_partitions(partitions, convolutions=20)
-    for width in range(2, 28):
-        session.run(None, model.feeds(w=width))
-    capfd.readouterr()
-    session.run(None, model.feeds(w=2))
-    assert (capfd.readouterr().err == "") == keeps_all
+    assert keeps_26_plans(model, session, capfd) == keeps_all
 
 
 def test_partitions_share_equal_reorders(harness, monkeypatch, capfd):
