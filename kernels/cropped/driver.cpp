@@ -85,10 +85,6 @@ class Driver final : public ConvolutionKernel {
                                .offset = group * filter_.group_inputs,
                                .dst = call.scratch,
                                .dst_pitch = pitch()});
-    if (format_.arithmetic != product::Arithmetic::mirrored) return;
-    code_->call(Spec::mirror, {.src = call.scratch,
-                               .dst = call.scratch + format_.mirror_offset(target_),
-                               .inner = {pixels, pitch(), pitch()}});
   }
 
   void finish(const ConvolutionCall& call, Index pixels, Range block) const {

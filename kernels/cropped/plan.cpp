@@ -36,7 +36,10 @@ Plan make_plan(const ConvolutionProblem& problem, const Format& format, const is
                                 .channels = panel_channels,
                                 .extra_heights = UINT32_MAX},
                      .tail_channels = static_cast<int>(filter.group_outputs % panel_channels),
-                     .taps = {.bytes = filter.group_inputs, .type = problem.src_type, .operands = format.operands()},
+                     .taps = {.bytes = filter.group_inputs,
+                              .type = problem.src_type,
+                              .operands = format.operands(),
+                              .mirror_offset = format.mirror_offset(target)},
                      .sums_pitch = sums_pitch(format, filter, target),
                      .output = problem.output},
             .problem = problem,
@@ -66,9 +69,6 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   emit_panels_and_tail(emit, Spec::accumulate_panels, Spec::accumulate_tail, spec.panels, spec.tail_channels);
   emit_panels_and_tail(emit, Spec::finish_panels, Spec::finish_tail, finish, spec.tail_channels);
   emit_gather(emit, Spec::gather, spec.taps);
-  if (const Index bytes = spec.panels.format.mirror_offset(target)) {
-    emit_copy(emit, Spec::mirror, {.bytes = bytes, .mirrors = true});
-  }
   return emit.finish();
 }
 

@@ -19,7 +19,6 @@ struct Spec {
   static constexpr isa::Entry<product::MultiplyArguments> finish_panels{2};
   static constexpr isa::Entry<product::MultiplyArguments> finish_tail{3};
   static constexpr isa::Entry<product::GatherArguments> gather{4};
-  static constexpr isa::Entry<product::CopyArguments> mirror{5};
 
   product::MultiplySpec panels{};  ///< With 0 channels if a group has no whole panel.
   int tail_channels = 0;

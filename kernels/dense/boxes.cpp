@@ -149,6 +149,11 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   plan.spec.row_bytes = std::min(2 * target.vector_bytes / inputs, present) * inputs;
 }
 
+/// Short items take fewer stores if their mirror is made afterwards, in whole vectors.
+bool can_mirror_while_copying(const Spec& spec) {
+  return spec.taps.bytes % 2 == 0 && std::max(spec.taps.bytes, spec.row_bytes) >= isa::segment_bytes;
+}
+
 void cut_into_rows(Plan& plan) {
   if (plan.box.is_one_row()) {
     plan.work.tile_rows = plan.tile_pixels;
@@ -167,6 +172,7 @@ void cut_into_boxes(Plan& plan, const Format& format, const isa::Target& target)
         .bytes = plan.problem.filter.group_inputs, .type = plan.problem.src_type, .operands = format.operands()};
     plan.mirror_offset = format.mirror_offset(target);
     plan.staging == Staging::strip ? plan_strip(plan, format, target) : plan_sheets(plan, format, target);
+    if (can_mirror_while_copying(plan.spec)) plan.spec.taps.mirror_offset = plan.mirror_offset;
   }
   cut_into_rows(plan);
 }

@@ -109,7 +109,7 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
   if (rows.bytes > 0) emit_copy(emit, Spec::copy_rows, rows);
   if (spec.taps.bytes > 0) emit_copy(emit, Spec::copy_taps, spec.taps);
-  if (format.arithmetic == product::Arithmetic::mirrored) emit_copy(emit, Spec::mirror, mirror);
+  if (spec.mirrors_afterwards()) emit_copy(emit, Spec::mirror, mirror);
   return emit.finish();
 }
 

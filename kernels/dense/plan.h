@@ -25,6 +25,11 @@ struct Spec {
   Index row_bytes = 0;
 
   auto operator<=>(const Spec&) const = default;
+
+  /// Whether the mirror takes a pass of its own over what is staged.
+  [[nodiscard]] bool mirrors_afterwards() const {
+    return panels.format.arithmetic == product::Arithmetic::mirrored && taps.mirror_offset == 0;
+  }
 };
 
 [[nodiscard]] isa::Assembly generate(const Spec& spec, const isa::Target& target);

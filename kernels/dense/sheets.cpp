@@ -35,7 +35,7 @@ using product::CopyLoop;
                  {present.size(), present.size() > 1 ? height.stride * src_row_bytes : 0, row_bytes}, whole);
     }
   }
-  if (plan.mirror_offset > 0) mirror();
+  if (plan.spec.mirrors_afterwards()) mirror();
 }
 
 void Sheets::stage_rows(const std::byte* src, std::byte* staged, CopyLoop rows, Range whole) const {

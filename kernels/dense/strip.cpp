@@ -27,7 +27,7 @@ Strip::Strip(const BoxStaging& staging)
 
 void Strip::fill(Index group) const {
   for (Index plane = present_planes_.begin; plane < present_planes_.end; ++plane) copy_plane(plane, group);
-  if (plan.mirror_offset > 0) mirror_rows(planes() * rows_.size, columns_.size * tap_bytes());
+  if (plan.spec.mirrors_afterwards()) mirror_rows(planes() * rows_.size, columns_.size * tap_bytes());
 }
 
 std::byte* Strip::place(Index plane, Index row, Index column) const {

@@ -11,12 +11,22 @@ using isa::Op;
 using isa::Scalar;
 
 constexpr int unroll = 4;
+constexpr std::uint16_t odd_byte = 0xFF00;
+constexpr std::uint16_t even_byte = 0x00FF;
 
 /// In each word that is stored.
 std::uint16_t flipped_bits(const CopySpec& spec) {
-  if (spec.mirrors) return 0xFF00;
+  if (spec.mirrors) return odd_byte;
   if (spec.type != DataType::s8) return 0;
   return spec.operands == isa::Operands::words ? 0x0080 : 0x8080;
+}
+
+/// It overwrites the values if they have a mirror.
+void store_staged(Emitter& emit, const CopySpec& spec, Scalar item, Index offset, isa::Vector values, int bytes) {
+  emit.store_partial(at(item, offset), values, bytes);
+  if (spec.mirror_offset == 0) return;
+  emit.apply(Op::bit_xor, values, emit.constant(offset % 2 == 0 ? odd_byte : even_byte));
+  emit.store_partial(at(item, offset + spec.mirror_offset), values, bytes);
 }
 
 /// Covers an item with moves whose sizes are powers of two. The last one overlaps its neighbour, so that nothing beyond
@@ -28,7 +38,7 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
   const auto emit_move = [&](Scalar src, Scalar dst, Index offset, int count) {
     const auto values = emit.vector();
     load_staged(emit, spec, values, at(src, offset), count, flips);
-    emit.store_partial(at(dst, offset * growth), values, count * growth);
+    store_staged(emit, spec, dst, offset * growth, values, count * growth);
   };
   const auto emit_moves = [&](Scalar src, Scalar dst, Index bytes) {
     for (Index offset = 0; offset + size <= bytes; offset += size) emit_move(src, dst, offset, size);

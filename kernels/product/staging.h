@@ -15,6 +15,8 @@ struct CopySpec {
   DataType type = DataType::u8;  ///< s8 has 128 added.
   isa::Operands operands = isa::Operands::bytes;
   bool mirrors = false;  ///< Whether it makes the mirror of whole vectors that are staged; see safe_steps.h.
+  /// If not 0, each item's mirror is stored too, so far after it. Items must then start at even offsets.
+  Index mirror_offset = 0;
 
   auto operator<=>(const CopySpec&) const = default;
 };
