@@ -84,6 +84,8 @@ struct DenseTuning {
   Index most_deep_run_bytes = 4096;
   /// More rows of outputs share few further rows of a strip, and take scratch.
   int most_strip_rows = 16;
+  /// Small groups copy so many bytes of each pixel together. More gain nothing, and push their strips out of L1.
+  Index bundle_bytes = 32;
   /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2.
   double group_fetch_moves = 5;
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.

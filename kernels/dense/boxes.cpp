@@ -110,14 +110,27 @@ void plan_sheets(Plan& plan, const Format& format, const isa::Target& target) {
     plan.spec.row_bytes = width.kernel * inputs;
 }
 
+void choose_strip_items(Plan& plan, const isa::Target& target) {
+  const Index inputs = plan.problem.filter.group_inputs;
+  if (plan.spec.bundle.groups > 1) plan.item_pixels = target.vector_bytes / inputs;
+  if (plan.problem.src_pitch != inputs || inputs > target.vector_bytes) return;
+  // Rows that are shorter than an item would be copied pixel by pixel.
+  const WindowAxis& width = plan.problem.filter.window[2];
+  const Index present = inside(-width.pad, 1, width.span_of(width.output), width.input).size();
+  plan.item_pixels = std::min(2 * target.vector_bytes / inputs, present);
+  plan.spec.row_bytes = plan.item_pixels * inputs;
+}
+
 void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   const Filter& filter = plan.problem.filter;
   const WindowAxis& height = filter.window[1];
   const Index planes = filter.window[0].kernel;
   const Index width = filter.window[2].output;
   const Index pitch = plan.spec.panels.pixel_pitch = window_pitch(format, filter);
-  const Index columns =
-      std::min(width, even_block(width, most_strip_columns(format, filter, target), plan.tile_pixels));
+  const Index groups = plan.problem.src_pitch <= product::longest_pitch ? bundle_groups(format, filter, target) : 1;
+  if (groups > 1) plan.spec.bundle = {groups, plan.problem.src_pitch, group_row_bytes(format, target, groups)};
+  const Index most_columns = most_strip_columns(format, filter, target, groups);
+  const Index columns = width <= most_columns ? width : even_block(width, most_columns, plan.tile_pixels);
   const Index pixels =
       choose_box_pixels(plan, target, planes * height.stride * pitch * (plan.mirror_offset > 0 ? 2 : 1));
   // Boxes above each other both stage the rows in which windows overlap, so more of those call for higher boxes.
@@ -140,18 +153,13 @@ void plan_strip(Plan& plan, const Format& format, const isa::Target& target) {
   plan.run_offsets.resize(format.is_listed() ? 0 : format.runs);
   for (Index run = 0; run < std::ssize(plan.run_offsets); ++run)
     plan.run_offsets[run] = layout.offset_of(run, format.runs);
-
-  const Index inputs = filter.group_inputs;
-  if (plan.problem.src_pitch != inputs || inputs > target.vector_bytes) return;
-  // Rows that are shorter than an item would be copied pixel by pixel.
-  const WindowAxis& axis = filter.window[2];
-  const Index present = inside(-axis.pad, 1, axis.span_of(width), axis.input).size();
-  plan.spec.row_bytes = std::min(2 * target.vector_bytes / inputs, present) * inputs;
+  choose_strip_items(plan, target);
 }
 
 /// Short items take fewer stores if their mirror is made afterwards, in whole vectors.
 bool can_mirror_while_copying(const Spec& spec) {
-  return spec.taps.bytes % 2 == 0 && std::max(spec.taps.bytes, spec.row_bytes) >= isa::segment_bytes;
+  return spec.taps.bytes % 2 == 0 &&
+         std::max(spec.taps.bytes * spec.bundle.groups, spec.row_bytes) >= isa::segment_bytes;
 }
 
 void cut_into_rows(Plan& plan) {

@@ -33,25 +33,29 @@ class Driver final : public ConvolutionKernel {
 
   void run(const ConvolutionCall& call, const Share& share) const override {
     for_each_box(share.rows, [&](const Box& box) {
-      if (plan_.staging == Staging::strip) {
-        run_strands(call, box, share.panels);
-      } else {
-        run_box(call, box, share.panels, Sheets({plan_, *code_, call, box}));
-      }
+      plan_.staging == Staging::strip ? run_strands(call, box, share.panels) : run_box(call, box, share.panels);
     });
   }
 
  private:
-  void run_strands(const ConvolutionCall& call, Box box, Range panels) const {
+  void run_strands(const ConvolutionCall& call, Box box, Range all_panels) const {
     box.row_step = filter_.window[1].dilation;
-    for (Index left = std::min(box.row_step, box.rows.size()); left > 0; --left, ++box.rows.begin)
-      run_box(call, box, panels, Strip({plan_, *code_, call, box}));
+    for (Index left = std::min(box.row_step, box.rows.size()); left > 0; --left, ++box.rows.begin) {
+      Strip strip({plan_, *code_, call, box});
+      for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
+        multiply(call, box, group, panels, strip.stage(group), strip.row_pitch());
+      });
+    }
   }
 
-  void run_box(const ConvolutionCall& call, const Box& box, Range all_panels, const auto& staging) const {
+  void run_box(const ConvolutionCall& call, const Box& box, Range all_panels) const {
+    const Sheets sheets({plan_, *code_, call, box});
+    const bool is_in_place = plan_.staging == Staging::none;
     for_each_stretch(all_panels, plan_.group_panels, [&](Index group, Range panels) {
-      if (plan_.staging != Staging::none) staging.fill(group);
-      multiply(call, box, group, panels, staging.row_pitch());
+      if (!is_in_place) sheets.fill(group);
+      const std::byte* const src =
+          is_in_place ? call.src + first_pixel(box) * pitch_ + group * filter_.group_inputs : call.scratch;
+      multiply(call, box, group, panels, src, sheets.row_pitch());
     });
   }
 
@@ -85,12 +89,9 @@ class Driver final : public ConvolutionKernel {
     }
   }
 
-  void multiply(const ConvolutionCall& call, const Box& box, Index group, Range panels, Index row_pitch) const {
+  void multiply(const ConvolutionCall& call, const Box& box, Index group, Range panels, const std::byte* src,
+                Index row_pitch) const {
     const ConvolutionProblem& problem = plan_.problem;
-    const Index first_pixel =
-        (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output + box.columns.begin;
-    const std::byte* const src =
-        plan_.staging == Staging::none ? call.src + first_pixel * pitch_ + group * filter_.group_inputs : call.scratch;
     product::MultiplyArguments arguments{.run_offsets = plan_.run_offsets.data(),
                                          .pixels = is_one_call_ ? box.pixels() : box.columns.size(),
                                          .dst_pitch = problem.dst_pitch * problem.dst_spacing[3],
@@ -102,16 +103,17 @@ class Driver final : public ConvolutionKernel {
       arguments.stage = OutputValues::of(call).arguments(call, pass.vector);
       const bool fetches_ahead = plan_.spec.panels.fetches_ahead;
       if (fetches_ahead) arguments.ahead = passes_.aim(pass, plan_.panel_bytes, steps_for(box.pixels()));
+      std::byte* const dst = call.dst + pass.channel * size_of(problem.output.type);
       const auto multiply_from = [&](Index staged, Index pixel) {
         arguments.src = src + staged;
-        arguments.dst = call.dst + pixel * problem.dst_pitch + pass.channel * size_of(problem.output.type);
+        arguments.dst = dst + pixel * problem.dst_pitch;
         if (call.residual != nullptr)
           arguments.residual = call.residual + pixel * problem.residual_pitch + pass.channel;
         if (call.row_sources != nullptr) arguments.row_sources = call.row_sources + pixel;
         code_->call(pass.is_tail ? Spec::multiply_tail : Spec::multiply_panels, arguments);
       };
       if (is_one_call_) {
-        multiply_from(0, first_pixel);
+        multiply_from(0, first_pixel(box));
         return;
       }
       Index staged = 0;
@@ -125,6 +127,10 @@ class Driver final : public ConvolutionKernel {
     });
   }
 
+  [[nodiscard]] Index first_pixel(const Box& box) const {
+    return (box.slices.begin * filter_.window[1].output + box.rows.begin) * filter_.window[2].output +
+           box.columns.begin;
+  }
   /// For each panel.
   [[nodiscard]] Index steps_for(Index pixels) const {
     return ceil_div(format_.runs * format_.steps_per_run() * pixels, plan_.tile_pixels);

@@ -4,12 +4,13 @@
 //
 //     dst[pixel][output] = Σ window(pixel)[tap][input] * weight[output][tap][input]
 //
-// | Term  | Meaning |
-// |-------|---------|
-// | box   | Output pixels that are staged together: whole images, whole rows, or some columns of rows |
-// | run   | Source bytes that the product reads in one sweep: a row of the window, all of it, or one dilated tap |
-// | strip | The staged copy, for a box, of one group's source pixels and the padding around them |
-// | sheet | In its place: a staged copy of what one row of the filter reads |
+// | Term   | Meaning |
+// |--------|---------|
+// | box    | Output pixels that are staged together: whole images, whole rows, or some columns of rows |
+// | run    | Source bytes that the product reads in one sweep: a row of the window, all of it, or one dilated tap |
+// | strip  | The staged copy, for a box, of one group's source pixels and the padding around them |
+// | bundle | Neighbouring groups whose strips are copied together, and lie side by side in the same rows |
+// | sheet  | In a strip's place: a staged copy of what one row of the filter reads |
 //
 // The product wants pixels at a constant pitch. A strip holds each source pixel once, and windows overlap in it. The
 // pitch is then constant along a row, so each row of outputs is a product of its own:

@@ -19,10 +19,8 @@ ConvolutionProblem lying_down(ConvolutionProblem problem, const Format& format) 
 }
 
 bool can_read_in_place(const ConvolutionProblem& problem, const Format& format) {
-  // So that a tile's offsets fit in an instruction.
-  constexpr Index longest_pitch = Index{1} << 24;
   return problem.filter.window.is_pointwise() && problem.src_type == DataType::u8 && format.reads_plain_bytes() &&
-         problem.src_pitch <= longest_pitch;
+         problem.src_pitch <= product::longest_pitch;
 }
 
 /// As many panels as fit in L1, or failing that in some of L2. Listed steps use so few bytes of weights in a cycle that
@@ -108,6 +106,7 @@ isa::Assembly generate(const Spec& spec, const isa::Target& target) {
   isa::Emitter emit(target);
   emit_panels_and_tail(emit, Spec::multiply_panels, Spec::multiply_tail, spec.panels, spec.tail_channels);
   if (rows.bytes > 0) emit_copy(emit, Spec::copy_rows, rows);
+  if (spec.bundle.groups > 1) emit_copy(emit, Spec::copy_rows, spec.taps, spec.bundle);
   if (spec.taps.bytes > 0) emit_copy(emit, Spec::copy_taps, spec.taps);
   if (spec.mirrors_afterwards()) emit_copy(emit, Spec::mirror, mirror);
   return emit.finish();

@@ -23,6 +23,7 @@ struct Spec {
   product::CopySpec taps{};  ///< With 0 bytes if the source is read in place.
   /// If the source's pixels are contiguous, those that are copied as one: a row of the window, or some of a strip's.
   Index row_bytes = 0;
+  product::Bundle bundle{};  ///< With several groups, `copy_rows` copies those of a strip.
 
   auto operator<=>(const Spec&) const = default;
 
@@ -78,6 +79,7 @@ struct Plan {
   std::vector<Sheet> sheets{};
   Range whole_windows{};  ///< For sheets: the output columns whose windows lie inside the image.
   Index strip_pitch = 0;  ///< Of its rows.
+  Index item_pixels = 0;  ///< Those of a strip that `copy_rows` takes as one; 0 if it takes none.
   Index mirror_offset = 0;
   Aligned<Index> run_offsets{};
   Index scratch_bytes = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
-// The two ways in which a box's source reaches the scratch, one group at a time. format.h has a diagram of each.
+// The two ways in which a box's source reaches the scratch, one group or one bundle at a time. format.h has a diagram
+// of each.
 
 #include "kernels/dense/plan.h"
 
@@ -34,7 +35,8 @@ class Strip : BoxStaging {
   /// Writes the padding, which is the same for all groups.
   explicit Strip(const BoxStaging& staging);
 
-  void fill(Index group) const;
+  /// Where a group's pixels lie. It copies them with the rest of their bundle, unless it just has.
+  [[nodiscard]] const std::byte* stage(Index group);
   /// From the source of one row of outputs to that of the next.
   [[nodiscard]] Index row_pitch() const { return filter().window[1].stride * image_row_pitch(); }
 
@@ -49,17 +51,19 @@ class Strip : BoxStaging {
     Range present;
   };
 
+  [[nodiscard]] const product::Bundle& bundle() const { return plan.spec.bundle; }
   [[nodiscard]] Index planes() const { return filter().window[0].kernel; }
   [[nodiscard]] Index image_row_pitch() const { return planes() * plan.strip_pitch; }
   [[nodiscard]] std::byte* place(Index plane, Index row, Index column) const;
   void pad(Index plane, Range rows, Range columns) const;
-  void copy_plane(Index plane, Index group) const;
+  void copy_plane(Index plane) const;
 
   Axis rows_;
   Axis columns_;
   Index image_;
   Index output_plane_;
   Range present_planes_;  ///< Those of the filter that meet the image in this box.
+  Range groups_{};        ///< Those that it holds.
 };
 
 class Sheets : BoxStaging {

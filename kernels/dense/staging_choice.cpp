@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/output/stage.h"
+#include "kernels/product/staging.h"
 
 namespace qkiln::kernels::dense {
 namespace {
@@ -58,7 +59,8 @@ double margin_pixels(const Format& format, const Filter& filter, const isa::Targ
   const WindowAxis& width = filter.window[2];
   double growth = height.dilation > 1 ? 1 + real(height.kernel - 1) / strand_rows(height, target) : 1;
   if (width.dilation > 1) {
-    const Index columns = std::min(width.output, most_strip_columns(format, filter, target));
+    const Index groups = bundle_groups(format, filter, target);
+    const Index columns = std::min(width.output, most_strip_columns(format, filter, target, groups));
     growth *= real(width.span_of(columns)) / real(columns);
   }
   return growth - 1;
@@ -125,8 +127,22 @@ bool takes_strip(const Format& format, const Filter& filter, const isa::Target& 
   return format.is_listed() ? fills_tiles(filter, target) : strip_wins(format, filter, target);
 }
 
-Index most_strip_columns(const Format& format, const Filter& filter, const isa::Target& target) {
-  return (strip_row_bytes(format, target) - format.row_span()) / window_pitch(format, filter) + 1;
+Index bundle_groups(const Format& format, const Filter& filter, const isa::Target& target) {
+  // With other arithmetics, the depthwise family is faster on such groups.
+  if (!format.is_listed() || !product::can_bundle(filter.group_inputs)) return 1;
+  const Index least_columns = std::min<Index>(filter.window[2].output, target.tuning.product.most_tile_pixels);
+  const Index least_bytes =
+      round_up((least_columns - 1) * window_pitch(format, filter) + format.row_span(), cache_line);
+  return even_block(filter.groups, std::min(target.tuning.dense.bundle_bytes / filter.group_inputs,
+                                            strip_row_bytes(format, target) / least_bytes));
+}
+
+Index group_row_bytes(const Format& format, const isa::Target& target, Index groups) {
+  return strip_row_bytes(format, target) / cache_line / groups * cache_line;
+}
+
+Index most_strip_columns(const Format& format, const Filter& filter, const isa::Target& target, Index groups) {
+  return (group_row_bytes(format, target, groups) - format.row_span()) / window_pitch(format, filter) + 1;
 }
 
 double sheet_cycles(const Format& format, const Filter& filter, const isa::Target& target) {
@@ -166,7 +182,8 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const double vectors = real(filter.group_inputs * element_bytes(format.operands())) / target.vector_bytes;
   // Narrow pixels share their cache lines.
   const double fetch = tuning.group_fetch_moves * std::min(real(filter.inputs()) / cache_line, 1.0);
-  const double moves = (filter.groups > 1 ? std::ceil(vectors) + fetch : vectors) +
+  const double groups = real(bundle_groups(format, filter, target));
+  const double moves = (filter.groups > 1 ? (std::ceil(groups * vectors) + fetch) / groups : vectors) +
                        (format.arithmetic == Arithmetic::mirrored ? vectors : 0);
   const Index width = filter.window[2].output;
   const Index tile =

@@ -20,8 +20,13 @@ namespace qkiln::kernels::dense {
 [[nodiscard]] inline Index window_pitch(const Format& format, const Filter& filter) {
   return filter.window[2].stride * filter.group_inputs * element_bytes(format.operands());
 }
-/// Of outputs. They are at least a tile.
-[[nodiscard]] Index most_strip_columns(const Format& format, const Filter& filter, const isa::Target& target);
+/// The groups whose strips lie side by side, and are copied together.
+[[nodiscard]] Index bundle_groups(const Format& format, const Filter& filter, const isa::Target& target);
+/// What each of so many groups has of a row.
+[[nodiscard]] Index group_row_bytes(const Format& format, const isa::Target& target, Index groups);
+/// Of outputs, if so many groups share the rows. They are at least a tile, or the image's width.
+[[nodiscard]] Index most_strip_columns(const Format& format, const Filter& filter, const isa::Target& target,
+                                       Index groups);
 
 /// For one pixel of one group.
 [[nodiscard]] double sheet_cycles(const Format& format, const Filter& filter, const isa::Target& target);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "kernels/dense/staging.h"
 #include "kernels/output/values.h"
 
@@ -25,9 +27,15 @@ Strip::Strip(const BoxStaging& staging)
   }
 }
 
-void Strip::fill(Index group) const {
-  for (Index plane = present_planes_.begin; plane < present_planes_.end; ++plane) copy_plane(plane, group);
-  if (plan.spec.mirrors_afterwards()) mirror_rows(planes() * rows_.size, columns_.size * tap_bytes());
+const std::byte* Strip::stage(Index group) {
+  if (!contains(groups_, group)) {
+    // The last bundle overlaps its neighbour.
+    groups_.end = std::min(group + bundle().groups, filter().groups);
+    groups_.begin = groups_.end - bundle().groups;
+    for (Index plane = present_planes_.begin; plane < present_planes_.end; ++plane) copy_plane(plane);
+    if (plan.spec.mirrors_afterwards()) mirror_rows(planes() * rows_.size, columns_.size * tap_bytes());
+  }
+  return call.scratch + (group - groups_.begin) * bundle().group_pitch;
 }
 
 std::byte* Strip::place(Index plane, Index row, Index column) const {
@@ -36,31 +44,35 @@ std::byte* Strip::place(Index plane, Index row, Index column) const {
 
 void Strip::pad(Index plane, Range rows, Range columns) const {
   if (rows.size() == 0) return;
-  copy(Spec::copy_taps, {OutputValues::padding(call),
-                         place(plane, rows.begin, columns.begin),
-                         {rows.size(), 0, image_row_pitch()},
-                         {columns.size(), 0, tap_bytes()}});
+  for (Index member = 0; member < bundle().groups; ++member) {
+    copy(Spec::copy_taps, {OutputValues::padding(call),
+                           place(plane, rows.begin, columns.begin) + member * bundle().group_pitch,
+                           {rows.size(), 0, image_row_pitch()},
+                           {columns.size(), 0, tap_bytes()}});
+  }
 }
 
-void Strip::copy_plane(Index plane, Index group) const {
+void Strip::copy_plane(Index plane) const {
   const WindowAxis& depth = filter().window[0];
   const Index src_pitch = plan.problem.src_pitch;
   const Index src_row_bytes = filter().window[2].input * src_pitch;
   const Index src_slice = image_ * depth.input + depth.position(output_plane_, plane);
   const Index src_row = src_slice * filter().window[1].input + rows_.origin + rows_.present.begin * box.row_step;
-  const std::byte* const src = call.src + src_row * src_row_bytes + group * filter().group_inputs;
+  const std::byte* const src = call.src + src_row * src_row_bytes + groups_.begin * filter().group_inputs;
   const Index row_count = rows_.present.size();
   const product::CopyLoop rows{row_count, row_count > 1 ? box.row_step * src_row_bytes : 0, image_row_pitch()};
-  const auto copy_items = [&](isa::Entry<product::CopyArguments> entry, Index column, Index count, Index pixels_each) {
-    copy(entry, {src + (columns_.origin + column) * src_pitch,
-                 place(plane, rows_.present.begin, column),
+  const auto copy_items = [&](isa::Entry<product::CopyArguments> entry, Index column, Index count, Index pixels_each,
+                              Index member = 0) {
+    copy(entry, {src + (columns_.origin + column) * src_pitch + member * filter().group_inputs,
+                 place(plane, rows_.present.begin, column) + member * bundle().group_pitch,
                  rows,
                  {count, count > 1 ? pixels_each * src_pitch : 0, pixels_each * tap_bytes()}});
   };
   const Range columns = columns_.present;
-  const Index together = plan.spec.row_bytes / filter().group_inputs;
+  const Index together = plan.item_pixels;
   if (together == 0 || together > columns.size()) {
-    copy_items(Spec::copy_taps, columns.begin, columns.size(), 1);
+    for (Index member = 0; member < bundle().groups; ++member)
+      copy_items(Spec::copy_taps, columns.begin, columns.size(), 1, member);
     return;
   }
   copy_items(Spec::copy_rows, columns.begin, columns.size() / together, together);

@@ -42,6 +42,8 @@ enum class Arithmetic {
   signed_bytes,
 };
 
+/// Of pixels whose offsets from each other are to fit in an instruction.
+inline constexpr Index longest_pitch = Index{1} << 24;
 inline constexpr int step_bytes = 4;
 inline constexpr int long_step_lanes = isa::segment_bytes / step_bytes;
 

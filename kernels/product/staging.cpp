@@ -62,6 +62,33 @@ void emit_item(Emitter& emit, const CopySpec& spec, Scalar item_src, Scalar item
   emit_moves(src, dst, spec.bytes % round_bytes);
 }
 
+void emit_bundle_item(Emitter& emit, const CopySpec& spec, const Bundle& bundle, Scalar src, Scalar dst,
+                      isa::Vector flips) {
+  const Index segment_groups = isa::segment_bytes / spec.bytes;
+  const auto load = [&](isa::Vector to, Index first_pixel, Index first_group) {
+    emit.load_segments(to, at(src, first_pixel * bundle.src_pitch + first_group * spec.bytes),
+                       segment_groups * bundle.src_pitch, emit.segments());
+  };
+  const auto even_pixels = emit.vector();
+  const auto odd_pixels = emit.vector();
+  const auto pixels = emit.vector();
+  for (Index group = 0; group < bundle.groups; ++group) {
+    if (segment_groups == 1) {
+      load(pixels, 0, group);
+    } else {
+      // A last group without a partner is loaded with the one before it.
+      const Index first = std::min(group - group % 2, bundle.groups - 2);
+      if (group % 2 == 0) {
+        load(even_pixels, 0, first);
+        load(odd_pixels, 1, first);
+      }
+      emit.apply(group == first ? Op::interleave_low_64 : Op::interleave_high_64, pixels, even_pixels, odd_pixels);
+    }
+    if (flipped_bits(spec) != 0) emit.apply(Op::bit_xor, pixels, flips);
+    store_staged(emit, spec, dst, group * bundle.group_pitch, pixels, emit.vector_bytes());
+  }
+}
+
 void emit_loop(Emitter& emit, CopyLoop CopyArguments::* field, Scalar src, Scalar dst, Emitter::Body body) {
   const isa::Address loop = emit.argument(field);
   const auto src_pitch = emit.scalar(loop + offsetof(CopyLoop, src_pitch));
@@ -92,7 +119,7 @@ void load_staged(Emitter& emit, const CopySpec& spec, isa::Vector to, const isa:
   emit.apply(Op::bit_xor, to, flips ? isa::Operand(*flips) : emit.constant(flipped_bits(spec)));
 }
 
-void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec) {
+void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec, const Bundle& bundle) {
   emit.function(entry, [&] {
     const auto flips = load_flips(emit, spec);
     const auto row_src = emit.scalar(&CopyArguments::src);
@@ -100,7 +127,10 @@ void emit_copy(Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& s
     emit_loop(emit, &CopyArguments::outer, row_src, row_dst, [&] {
       const auto src = emit.copy_of(row_src);
       const auto dst = emit.copy_of(row_dst);
-      emit_loop(emit, &CopyArguments::inner, src, dst, [&] { emit_item(emit, spec, src, dst, flips); });
+      emit_loop(emit, &CopyArguments::inner, src, dst, [&] {
+        bundle.groups > 1 ? emit_bundle_item(emit, spec, bundle, src, dst, flips)
+                          : emit_item(emit, spec, src, dst, flips);
+      });
     });
   });
 }

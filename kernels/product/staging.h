@@ -40,8 +40,26 @@ struct CopyArguments {
   CopyLoop inner{};
 };
 
-/// Emits a function that copies a grid of items, with counts of at least 1.
-void emit_copy(isa::Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec);
+/// Neighbouring groups that are copied together, each to a place of its own. They share the loads of a pixel, and each
+/// stores a whole vector of pixels:
+///
+///     source  | a0 b0 c0 .. | a1 b1 c1 .. | a2 b2 c2 .. |      staged  | a0 a1 a2 .. | b0 b1 b2 .. | c0 c1 c2 .. |
+struct Bundle {
+  Index groups = 1;
+  Index src_pitch = 0;    ///< Of the pixels.
+  Index group_pitch = 0;  ///< Of the copies.
+
+  auto operator<=>(const Bundle&) const = default;
+};
+
+/// One segment holds one such group, or two. They stay bytes.
+[[nodiscard]] inline bool can_bundle(Index inputs) {
+  return inputs == isa::segment_bytes || 2 * inputs == isa::segment_bytes;
+}
+
+/// Emits a function that copies a grid of items, with counts of at least 1. With a bundle, `spec` is for one pixel of
+/// one group, and an item has as many pixels as fill a vector.
+void emit_copy(isa::Emitter& emit, isa::Entry<CopyArguments> entry, const CopySpec& spec, const Bundle& bundle = {});
 
 struct GatherArguments {
   const ListedPixel* pixels = nullptr;

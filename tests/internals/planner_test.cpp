@@ -258,6 +258,31 @@ TEST(ConvolutionPlan, DeepWindowsTakeHighTilesInAStripWhereL2IsFast) {
   }
 }
 
+TEST(ConvolutionPlan, GroupsOfEightAndSixteenAreStagedInEvenBundles) {
+  const isa::Target target = isa::backend_for(Isa::avx2).target_on({});
+  const auto bundle_of = [&](Index groups, Index inputs, Index side) {
+    const Layer layer = on_image({groups, inputs, inputs, {1, 3, 3}, 2, 1, Spread::bell}, side);
+    return std::get<kernels::dense::Spec>(plans_for(layer, target).front().spec).bundle;
+  };
+  EXPECT_EQ(bundle_of(3, 8, 56).groups, 3);
+  EXPECT_EQ(bundle_of(5, 8, 56).groups, 3);
+  EXPECT_EQ(bundle_of(32, 8, 56).groups, 4);
+  EXPECT_EQ(bundle_of(32, 16, 56).groups, 2);
+  EXPECT_EQ(bundle_of(32, 24, 56).groups, 1);
+  EXPECT_EQ(bundle_of(32, 8, 56), bundle_of(32, 8, 500)) << "another width can take the same code";
+}
+
+TEST(ConvolutionPlan, PixelsTooFarApartForAnInstructionTakeNoBundle) {
+  const isa::Target target = isa::backend_for(Isa::avx512).target_on({});
+  const Layer layer = on_image({4, 8, 8, {1, 3, 3}, 2, 1, Spread::bell}, 56);
+  const kernels::dense::Format format = *kernels::dense::choose_format(LayerWeights(layer).reader, target).format;
+  kernels::ConvolutionProblem problem = problem_of(layer);
+  for (const auto& [pitch, groups] : {std::pair(1 << 24, 4), {1 << 29, 1}}) {
+    problem.src_pitch = pitch;
+    EXPECT_EQ(kernels::dense::make_plan(problem, format, target).spec.bundle.groups, groups) << pitch;
+  }
+}
+
 TEST(ConvolutionPlan, FirstLayersCopyWindowsOnlyIfDilated) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index dilation : {1, 2}) {

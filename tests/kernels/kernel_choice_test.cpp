@@ -317,8 +317,10 @@ TEST(KernelChoice, FusedProductsBroadcastToGroupsOfOneVector) {
 }
 
 TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
-  const ConvolutionCase problem(grouped(2, 16, 16, {112, 112}, {3, 3}, {2, 2}), usual);
-  EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "dense_mirrored") << problem.description;
+  for (const auto& [groups, size] : {std::pair(2, 16), {4, 16}, {3, 8}}) {
+    const ConvolutionCase problem(grouped(groups, size, size, {112, 112}, {3, 3}, {2, 2}), usual);
+    EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "dense_mirrored") << problem.description;
+  }
 }
 
 TEST(KernelChoice, FewLargePatchesPayForNoEdges) {

@@ -36,6 +36,51 @@ void expect_strip_match(const ConvolutionShape& shape) {
   }
 }
 
+/// On listed steps, with a mirror and without, in shares that start at any group.
+void expect_bundle_match(const ConvolutionShape& shape) {
+  BackwardExecutor executor(5);
+  for (ConvolutionData data : {ConvolutionData{.weights = Fill::highest},
+                               {.src_type = DataType::s8, .weights = Fill::narrow_bell},
+                               {.src_type = DataType::s8, .weights = Fill::wide_bell, .src_gap = 3}}) {
+    if (::testing::Test::HasFailure()) return;
+    data.seed = seed_for(shape, data);
+    const ConvolutionCase problem(shape, data);
+    const Bytes expected = problem.expected();
+    for (NamedTarget target : tested_instruction_sets()) {
+      if (target.target.dot == isa::Dot::fused) continue;
+      target.name += " without words";
+      target.target.tuning.cycles.word_step = target.target.tuning.cycles.signed_byte_step = 1e12;
+      const Engine& engine = engine_for(preferring_strips(target));
+      const std::string kernel = problem.plan(engine).convolution.kernel_name();
+      EXPECT_TRUE(kernel.ends_with("dense_listed") || kernel.ends_with("dense_mirrored"))
+          << kernel << ": " << problem.description;
+      EXPECT_TRUE(problem.writes(expected, engine, all_placements, data.seed % 2 == 0 ? &executor : nullptr))
+          << target.name << ": " << problem.description;
+    }
+  }
+}
+
+TEST(Strip, BundlesOfEveryNumberOfGroupsAndEveryWidth) {
+  for (const int inputs : {8, 16}) {
+    for (int width = 1; width <= 27; ++width) {
+      expect_bundle_match(grouped(2 + (width % 8), inputs, 8, {5, width}, {3, 3}, {2, 1 + (width % 3 / 2)}));
+    }
+  }
+}
+
+TEST(Strip, BundlesShareTheRowsOfAnyFilter) {
+  for (const int inputs : {8, 16}) {
+    expect_bundle_match(batched(grouped(7, inputs, 9, {37, 301}, {3, 3}, {2, 2}), 2));
+    expect_bundle_match(grouped(5, inputs, 8, {2100}, {5}));
+    expect_bundle_match(grouped(4, inputs, 8, {9, 70}, {7, 7}, {2, 2}));
+    expect_bundle_match(grouped(3, inputs, 17, {3, 5, 50}, {3, 3, 3}, {2, 1, 2}));
+    for (const int dilation : {2, 9, 40, 85}) {
+      expect_bundle_match(grouped(4, inputs, 8, {7, 90}, {3, 3}, {}, {2, dilation}));
+    }
+    expect_bundle_match(padded(grouped(3, inputs, 8, {4, 6}, {3, 3}), {{20, 300}, {20, 300}}));
+  }
+}
+
 TEST(Strip, EveryWidthOfGroupsAndFirstLayers) {
   for (int width = 1; width <= 60; ++width) {
     for (const Fill weights : {Fill::wide_bell, Fill::highest, Fill::ends}) {
