@@ -88,9 +88,10 @@ struct DenseTuning {
   Index bundle_bytes = 32;
   /// What a group pays, beyond its vectors, to fetch its part of a pixel from L2.
   double group_fetch_moves = 5;
+  double fast_fetch_moves = 3;  ///< From a fast L2 into a strip, beside listed steps.
   /// Starting the product and the copies for a row of outputs takes as long as so many calls.
   double strip_row_calls = 2;
-  /// Likewise padding and filling the strip of a strand, which may have very few rows.
+  /// Likewise padding and filling the strip of a strand or a group, which may have very few rows.
   double strand_calls = 5;
 };
 

@@ -180,8 +180,10 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   const isa::Cycles& cycles = target.tuning.cycles;
   const isa::DenseTuning& tuning = target.tuning.dense;
   const double vectors = real(filter.group_inputs * element_bytes(format.operands())) / target.vector_bytes;
+  const double line_fetch =
+      format.is_listed() && target.has_fast_l2() ? tuning.fast_fetch_moves : tuning.group_fetch_moves;
   // Narrow pixels share their cache lines.
-  const double fetch = tuning.group_fetch_moves * std::min(real(filter.inputs()) / cache_line, 1.0);
+  const double fetch = line_fetch * std::min(real(filter.inputs()) / cache_line, 1.0);
   const double groups = real(bundle_groups(format, filter, target));
   const double moves = (filter.groups > 1 ? (std::ceil(groups * vectors) + fetch) / groups : vectors) +
                        (format.arithmetic == Arithmetic::mirrored ? vectors : 0);
@@ -197,8 +199,8 @@ double strip_cycles(const Format& format, const Filter& filter, const isa::Targe
   // The margins are mostly padding, which is written pixel by pixel.
   const double margins = margin_pixels(format, filter, target) * std::max(moves, 1.0);
   const double staged = real(filter.window[0].kernel * height.stride * filter.window[2].stride);
-  const double calls =
-      tuning.strip_row_calls + (height.dilation > 1 ? tuning.strand_calls / strand_rows(height, target) : 0);
+  const bool starts_often = height.dilation > 1 || filter.groups > 1;
+  const double calls = tuning.strip_row_calls + (starts_often ? tuning.strand_calls / strand_rows(height, target) : 0);
   return staged * (moves + margins) * cycles.move + (calls * cycles.call + wasted_pixels * pixel) / real(width);
 }
 

@@ -152,9 +152,9 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
     return format.channel_steps() * (format.operands == Operands::words ? 2.5 : 0.5) / format.band_vectors;
   }
   if (format.cells == Cells::repeated) {
-    // In a tail, no two vectors share a shuffle.
+    // In a tail, no two vectors share a load or a shuffle.
     const bool is_tail = format.order_of(format.band_channels, target) == LaneOrder::natural;
-    return is_tail ? format.channel_steps() : real(1 + isa::segment_bytes / depth) / format.band_vectors;
+    return is_tail ? 1 + format.channel_steps() : real(1 + isa::segment_bytes / depth) / format.band_vectors;
   }
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
 }

@@ -323,6 +323,11 @@ TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
   }
 }
 
+TEST(KernelChoice, GroupsOnATinyImageDoNotRepayAStrip) {
+  const ConvolutionCase problem(batched(grouped(3, 16, 16, {7, 7}, {3, 3}, {2, 2}), 2), usual);
+  EXPECT_EQ(kernel_of(problem, target_of(Isa::avx2)), "grouped_broadcast_words") << problem.description;
+}
+
 TEST(KernelChoice, FewLargePatchesPayForNoEdges) {
   const ConvolutionCase problem(padded(dense(3, 40, {32, 32}, {16, 16}, {16, 16}), {{0, 0}, {0, 0}}), usual);
   for (const NamedTarget& target : all_instruction_sets()) {
