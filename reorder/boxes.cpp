@@ -99,9 +99,13 @@ bool suits_narrow_boxes(const NestPlan& planned, const isa::Target& target) {
   // From memory, lines that come again from L2 cost less than the wait for a buffer's copies, which fetch nothing
   // ahead.
   if (spec.rows_ahead > 0) return crowding_of(rows.pitches[Stream::dst]) <= target.tuning.crowded_pitch;
+  if (has_crowded_rows(planned, target)) return false;
+  // A fast L2 brings evicted lines back sooner than a buffer is filled. Beyond it, boxes must not share those of rows.
+  const bool stays_in_l2 = count_iterations(planned.nest.loops) <= target.l2_bytes / Index{2 * sizeof(float)};
+  const bool shares_lines = columns.extent > narrow_columns && rows.pitches[Stream::dst] % cache_line != 0;
+  if (target.has_fast_l2() && (stays_in_l2 || !shares_lines)) return true;
   // So few columns drift apart in time at a pitch that is only beside a power of two.
-  return narrow_columns * std::gcd(columns.pitches[Stream::src], Index{page_bytes}) < target.l1_bytes &&
-         !has_crowded_rows(planned, target);
+  return narrow_columns * std::gcd(columns.pitches[Stream::src], Index{page_bytes}) < target.l1_bytes;
 }
 
 /// They read long runs, which the hardware fetches by itself.

@@ -161,6 +161,22 @@ TEST(ReorderPlan, CrowdedPixelsOfFloatsNeedNoBufferIfFewFillALine) {
   }
 }
 
+TEST(ReorderPlan, PlanesOfFloatsWholePagesApartNeedNoBufferWhereL2IsFast) {
+  const auto buffers = [](const Dims& dims, const char* layout, Index l1_bytes) {
+    const isa::Target target = isa::backend_for(Isa::avx2).target_on({.l1_bytes = l1_bytes, .l2_bytes = 1 << 20});
+    const reorder::Problem problem{{dims, DataType::f32, "nchw"}, {dims, DataType::f32, layout}, {}};
+    return reorder::make_plan(problem, target).nests.at(0).buffers_boxes;
+  };
+  constexpr Index slow = 32 << 10;
+  constexpr Index fast = 48 << 10;
+  EXPECT_TRUE(buffers({1, 64, 64, 64}, "nChw16c", slow));
+  EXPECT_FALSE(buffers({1, 64, 64, 64}, "nChw16c", fast));
+  EXPECT_FALSE(buffers({1, 64, 64, 64}, "nhwc", fast));
+  EXPECT_TRUE(buffers({1, 256, 32, 32}, "nhwc", fast)) << "the pixels crowd too";
+  EXPECT_FALSE(buffers({1, 24, 64, 64}, "nhwc", fast));
+  EXPECT_TRUE(buffers({1, 24, 128, 128}, "nhwc", fast)) << "boxes would share lines beyond L2";
+}
+
 TEST(ReorderPlan, RunsThatStartInOneSetReachEightOfThem) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index channels : {96, 128}) {
