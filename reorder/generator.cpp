@@ -117,7 +117,8 @@ class Generator {
   }
 
   void zero_blocks(int rows, int columns) {
-    has_contiguous_rows() ? zero_runs(rows, 1, spec_.block_bytes) : zero_runs(1, columns, spec_.block_bytes);
+    const bool has_contiguous_columns = spec_.rows.pitches[Stream::dst] == size_of(spec_.conversion.dst_type);
+    zero_runs(has_contiguous_columns ? 1 : rows, has_contiguous_rows() ? 1 : columns, spec_.block_bytes);
   }
 
   void zero_tile(int rows, int columns) {

@@ -185,10 +185,14 @@ void zero_blocks_in_tiles(Plan& plan, const Problem& problem) {
     const Index elements = count_iterations(planned.nest.loops);
     const bool has_all_blocks =
         elements / std::max<Index>(channels, 1) == problem.elements() / problem.dst.padded_dims()[axis];
-    if (planned.nest.is_padding || planned.buffers_boxes || spec.conversion.sum || !has_all_blocks ||
-        !(holds_them(spec.rows, planned.inner[1]) || holds_them(spec.columns, planned.inner[2]))) {
+    // A single channel has no loop, so its elements have no neighbours.
+    const bool is_single = channels == 1 && std::ranges::none_of(planned.nest.loops, [&](const Loop& loop) {
+                             return loop.pitches[Stream::dst] == size_of(spec.conversion.dst_type);
+                           });
+    const bool is_in_tiles =
+        is_single || holds_them(spec.rows, planned.inner[1]) || holds_them(spec.columns, planned.inner[2]);
+    if (planned.nest.is_padding || planned.buffers_boxes || spec.conversion.sum || !has_all_blocks || !is_in_tiles)
       continue;
-    }
     spec.block_bytes = static_cast<int>(size * bytes);
     std::erase_if(plan.nests, [](const NestPlan& each) { return each.nest.is_padding; });
     return;

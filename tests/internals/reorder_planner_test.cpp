@@ -177,6 +177,17 @@ TEST(ReorderPlan, PlanesOfFloatsWholePagesApartNeedNoBufferWhereL2IsFast) {
   EXPECT_TRUE(buffers({1, 24, 128, 128}, "nhwc", fast)) << "boxes would share lines beyond L2";
 }
 
+TEST(ReorderPlan, FewChannelsZeroTheirBlockInTheSamePass) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index channels : {1, 2, 3}) {
+      const Dims dims{2, channels, 28, 28};
+      const reorder::Plan plan =
+          reorder::make_plan({{dims, DataType::f32, "nchw"}, {dims, DataType::f32, "nChw16c"}, {}}, target);
+      EXPECT_EQ(plan.nests.size(), 1U) << name << ", " << channels;
+    }
+  }
+}
+
 TEST(ReorderPlan, RunsThatStartInOneSetReachEightOfThem) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index channels : {96, 128}) {

@@ -215,6 +215,19 @@ TEST(ReorderBlocks, CopiesOfFewChannelsFillWholeBlocks) {
   }
 }
 
+TEST(ReorderBlocks, ASingleChannelInTheLastBlock) {
+  int turn = 0;
+  for (const char* to : {"nChw4c", "nChw16c"}) {
+    for (const Dims& dims : {Dims{1, 1, 1, 1}, {3, 1, 1, 2}, {2, 1, 9, 31}, {5, 17, 1, 3}, {2, 33, 7, 11}}) {
+      for (const char* from : {"nchw", "nhwc"})
+        expect_right(between(dims, size_pairs[++turn % 9], from, to, per_channel));
+    }
+  }
+  // Pixels that overlap make the whole blocks a nest of as many elements as the last channel's.
+  const Dims dims{1, 5, 6, 7};
+  expect_right({.src = MemoryDesc::strided(dims, u8, {0, 1, 4, 32}), .dst = {dims, u8, "nChw4c"}});
+}
+
 /// Such pitches make boxes of a few blocks or pixels, and these sizes end in a part of one.
 TEST(ReorderBlocks, ToAndFromPixelsAtPitchesThatArePowersOfTwo) {
   const auto placements = std::span(all_placements).first(2);
