@@ -30,11 +30,13 @@ constexpr Index runs_in_one_set(Index runs, Index pitch) {
   return sharing;
 }
 
-/// The room in L1 that each of some lines at this pitch takes up. With a multiple of a large power of two, they use
-/// only some of the cache's sets. So do neighbours at a pitch a few bytes beside a multiple of a page.
+/// The room in L1 that each of some runs at this pitch takes up: a line, unless they share one. It is more with a
+/// multiple of a large power of two, where they use only some of the cache's sets. So do neighbours at a pitch a few
+/// bytes beside a multiple of a page.
 constexpr Index crowding_of(Index pitch) {
   constexpr Index neighbours = 8;
-  return runs_in_one_set(neighbours, pitch) == neighbours ? Index{page_bytes} : std::gcd(pitch, Index{page_bytes});
+  if (runs_in_one_set(neighbours, pitch) == neighbours) return page_bytes;
+  return std::max(std::gcd(pitch, Index{page_bytes}), std::min(std::max(pitch, -pitch), Index{cache_line}));
 }
 
 /// Uninitialized bytes that start at a cache line.

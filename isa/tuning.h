@@ -289,7 +289,7 @@ struct ReorderTuning {
   Index least_box_elements = 1024;
   /// A transpose takes this many bytes of each line of its transposed side in a box: runs that prefetchers notice.
   Index transposed_run_bytes = 512;
-  /// If that is the source, it writes at least this many of each row.
+  /// If that is the source, it writes at least this many of each row. A box of some pixels reads as many of each.
   Index least_row_bytes = 256;
   /// Runs that lie so far apart are each a stream of their own. The hardware cannot keep up with those on both sides.
   Index scattered_pitch = 1024;

@@ -188,12 +188,26 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const bool needs_lines_again =
       planes.extent > 1 && (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
   if (!needs_lines_again || box_rows * crowding <= target.l1_bytes) return box_rows;
-  // Fewer rows cut the destination into short runs, which a wide one in memory cannot afford.
+  // Fewer rows cut the destination into short runs. One in memory cannot afford that if each row stores a whole line.
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
-  if (dst_bytes == 4 && count_iterations(planned.nest.loops) > target.tuning.near_bytes / dst_bytes) return box_rows;
+  const bool is_far = count_iterations(planned.nest.loops) > target.tuning.near_bytes / dst_bytes;
+  if (is_far && box_columns * dst_bytes >= cache_line) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
   const Index one_set = target.tuning.l1_ways;
   return rows_up_to(planned, std::max({rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call, one_set}));
+}
+
+/// A box with only some of the rows must use up the lines that it loads, since the next one with those rows comes late.
+/// It may grow to twice the usual size for that. Larger ones gain nothing, and share out unevenly.
+BoxSize using_up_lines(const BoxSize& box, const NestPlan& planned, const isa::ReorderTuning& tuning) {
+  const auto& [planes, rows, columns] = planned.inner;
+  const Index step = std::abs(planes.pitches[Stream::src]);
+  const bool continues_rows = step > 0 && step == columns.extent * std::abs(columns.pitches[Stream::src]);
+  if (box.rows >= rows.extent || !continues_rows || step > cache_line) return box;
+  const Index enough = even_block(planes.extent, tuning.least_row_bytes / step, cache_line / step);
+  if (enough <= box.planes) return box;
+  const Index most_rows = 2 * tuning.box_elements / (enough * box.columns * elements_per_place(planned.spec));
+  return {enough, std::min(box.rows, rows_up_to(planned, most_rows)), box.columns};
 }
 
 /// Other boxes are small enough to share out.
@@ -203,7 +217,8 @@ BoxSize plan_plain_boxes(NestPlan& planned, const isa::Target& target) {
   plan_fetching_of_blocks(planned, target);
   const Index columns = columns_up_to(planned, tuning.box_elements);
   const Index rows = rows_up_to(planned, tuning.box_elements / columns / planned.spec.inner_rows.extent);
-  return box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);
+  const BoxSize box = box_of(planned, tuning, rows_that_keep_their_lines(planned, rows, columns, target), columns);
+  return using_up_lines(box, planned, tuning);
 }
 
 }  // namespace

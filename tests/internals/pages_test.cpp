@@ -32,9 +32,16 @@ TEST(Crowding, CountsTheRunsThatStartInOneSet) {
 
 TEST(Crowding, APitchJustBesideAPageIsAsBadAsOne) {
   for (const Index pitch : {4095, 4096, 4097, 8192 + 8}) EXPECT_EQ(crowding_of(pitch), page_bytes) << pitch;
-  EXPECT_EQ(crowding_of(4096 + 16), 16);
+  EXPECT_EQ(crowding_of(4096 + 16), cache_line);
   EXPECT_EQ(crowding_of(3 * 512), 512);
-  EXPECT_EQ(crowding_of(1), 1);
+}
+
+TEST(Crowding, ARunTakesALineUnlessItSharesOne) {
+  for (const Index pitch : {64, 65, 72, 144, 672, -80}) EXPECT_EQ(crowding_of(pitch), cache_line) << pitch;
+  for (const Index pitch : {1, 3, 24, 63}) {
+    EXPECT_EQ(crowding_of(pitch), pitch);
+    EXPECT_EQ(crowding_of(-pitch), pitch);
+  }
 }
 
 TEST(BulkMemory, IsAlignedAndPopulatingKeepsItsBytes) {

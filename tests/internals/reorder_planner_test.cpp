@@ -208,6 +208,29 @@ TEST(ReorderPlan, TakesFewBlocksOfAPixelAtOnceOnlyIfTheyCrowdTheCache) {
   }
 }
 
+TEST(ReorderPlan, BoxesOfPixelsFitTheCacheAndUseUpTheirLines) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    for (const Index channels : {72, 144, 240, 672}) {
+      const auto [outer, blocks, columns, pixels] =
+          first_box({1, channels, 56, 56}, DataType::u8, "nhwc", "nChw8c", target);
+      EXPECT_LE(pixels.size() * cache_line, target.l1_bytes) << name << ", " << channels << " channels";
+      EXPECT_GE(blocks.size() * 8, std::min<Index>(channels, 2 * cache_line)) << name << ", " << channels;
+      EXPECT_LE(blocks.size() * 8 * pixels.size(), 2 * target.tuning.reorder.box_elements) << name << ", " << channels;
+    }
+  }
+}
+
+TEST(ReorderPlan, LargeDestinationsTakeFewCrowdedPixelsUnlessEachStoresALine) {
+  for (const auto& [name, isa, target] : all_instruction_sets()) {
+    const auto pixels = [&](const char* to) {
+      return first_box({1, 1024, 64, 64}, DataType::f32, "nhwc", to, target).back().size();
+    };
+    EXPECT_LE(pixels("nChw4c"), 16) << name;
+    EXPECT_LE(pixels("nChw8c"), 16) << name;
+    EXPECT_GE(pixels("nChw16c"), 256) << name;
+  }
+}
+
 TEST(ReorderPlan, TakesFewFiltersAtOnceOnlyIfTheirTapsCrowdTheCache) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
     for (const Index inputs : {500, 512}) {
