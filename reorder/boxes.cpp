@@ -188,10 +188,10 @@ Index rows_that_keep_their_lines(const NestPlan& planned, Index box_rows, Index 
   const bool needs_lines_again =
       planes.extent > 1 && (step < cache_line || (step == cache_line && crowding >= target.tuning.crowded_pitch));
   if (!needs_lines_again || box_rows * crowding <= target.l1_bytes) return box_rows;
-  // Fewer rows cut the destination into short runs. One in memory cannot afford that if each row stores a whole line.
+  // Fewer rows cut the destination into short runs. A wide one in memory cannot afford that if each row fills a line.
   const int dst_bytes = size_of(planned.spec.conversion.dst_type);
   const bool is_far = count_iterations(planned.nest.loops) > target.tuning.near_bytes / dst_bytes;
-  if (is_far && box_columns * dst_bytes >= cache_line) return box_rows;
+  if (dst_bytes == 4 && is_far && box_columns >= narrow_columns) return box_rows;
   const Index for_a_call = tuning.least_box_elements / box_columns / planes.extent;
   const Index one_set = target.tuning.l1_ways;
   return rows_up_to(planned, std::max({rows_in_l1(planned, rows.pitches[Stream::src], target), for_a_call, one_set}));

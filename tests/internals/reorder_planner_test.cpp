@@ -220,14 +220,15 @@ TEST(ReorderPlan, BoxesOfPixelsFitTheCacheAndUseUpTheirLines) {
   }
 }
 
-TEST(ReorderPlan, LargeDestinationsTakeFewCrowdedPixelsUnlessEachStoresALine) {
+TEST(ReorderPlan, LargeDestinationsTakeFewCrowdedPixelsUnlessEachFillsALineWithFloats) {
   for (const auto& [name, isa, target] : all_instruction_sets()) {
-    const auto pixels = [&](const char* to) {
-      return first_box({1, 1024, 64, 64}, DataType::f32, "nhwc", to, target).back().size();
+    const auto pixels = [&](const char* to, DataType type = DataType::f32) {
+      return first_box({1, 1024, 80, 80}, type, "nhwc", to, target).back().size();
     };
     EXPECT_LE(pixels("nChw4c"), 16) << name;
     EXPECT_LE(pixels("nChw8c"), 16) << name;
     EXPECT_GE(pixels("nChw16c"), 256) << name;
+    EXPECT_LE(pixels("nChw32c", DataType::bf16), 32) << name;
   }
 }
 
