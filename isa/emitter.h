@@ -113,7 +113,8 @@ class Emitter : public Assembler {
   void shift_all(Shift op, Vector value, const Address& counts);
 
   /// The same operation on each of the values, with the operand loaded once.
-  void apply_to_all(Op op, VectorSpan values, const Operand& b);
+  void apply_to_all(Op op, VectorSpan results, VectorSpan values, const Operand& b);
+  void apply_to_all(Op op, VectorSpan values, const Operand& b) { apply_to_all(op, values, values, b); }
 
   /// The result takes a vector register on a target without mask registers.
   [[nodiscard]] Scoped<Mask> compare(Comparison comparison, const Operand& a, const Operand& b);
@@ -133,8 +134,9 @@ class Emitter : public Assembler {
 
   void move(Vector to, const Operand& from);
   void zero(Vector value);
-  /// Lane `i` takes lane `source_of(i)`, across segments.
-  void permute(Vector value, FunctionRef<int(int)> source_of);
+  /// Lane `i` takes lane `source_of(i)`, across segments. It loads no pattern if all segments move alike.
+  void permute(Vector result, Vector a, FunctionRef<int(int)> source_of);
+  void permute(Vector value, FunctionRef<int(int)> source_of) { permute(value, value, source_of); }
 
   /// `value = value * factor + addend`, rounded once, for finite results. `value` holds integers of at most 16 bits.
   void fused_multiply_add(Vector value, const Operand& factor, const Operand& addend);

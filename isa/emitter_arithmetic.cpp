@@ -122,13 +122,13 @@ void Emitter::apply_unaligned(Op op, Vector value, const Address& b) {
   x86().legacy ? in_register(b, [&](Vector second) { apply(op, value, second); }) : apply(op, value, b);
 }
 
-void Emitter::apply_to_all(Op op, VectorSpan values, const Operand& b) {
+void Emitter::apply_to_all(Op op, VectorSpan results, VectorSpan values, const Operand& b) {
   if (values.size() == 1) {
-    apply(op, values[0], b);
+    apply(op, results[0], values[0], b);
     return;
   }
   in_register(b, [&](Vector second) {
-    for (const Vector value : values) apply(op, value, second);
+    for (std::size_t each = 0; each < values.size(); ++each) apply(op, results[each], values[each], second);
   });
 }
 
@@ -249,7 +249,7 @@ void Emitter::in_register(const Operand& operand, FunctionRef<void(Vector)> body
 
 void Emitter::zero(Vector value) { apply(Op::bit_xor, value, value); }
 
-void Emitter::permute(Vector value, FunctionRef<int(int)> source_of) {
+void Emitter::permute(Vector result, Vector a, FunctionRef<int(int)> source_of) {
   std::array<std::int32_t, 16> sources{};
   bool moves = false;
   bool segments_move_alike = true;
@@ -258,16 +258,19 @@ void Emitter::permute(Vector value, FunctionRef<int(int)> source_of) {
     moves = moves || sources[lane] != lane;
     segments_move_alike = segments_move_alike && sources[lane] == lane / 4 * 4 + sources[lane % 4] % 4;
   }
-  if (!moves) return;
+  if (!moves) {
+    move(result, a);
+    return;
+  }
   Encoder& x = x86();
   if (segments_move_alike) {
     const auto order = static_cast<std::uint8_t>(sources[0] | sources[1] << 2 | sources[2] << 4 | sources[3] << 6);
-    x.legacy ? x.pshufd(x.of(value), x.of(value), order) : x.vpshufd(x.of(value), x.of(value), order);
+    x.legacy ? x.pshufd(x.of(result), x.of(a), order) : x.vpshufd(x.of(result), x.of(a), order);
     return;
   }
   const auto indices = vector();
   load(indices, constant(sources));
-  x.vpermd(x.wide(value), x.wide(indices), x.wide(value));
+  x.vpermd(x.wide(result), x.wide(indices), x.wide(a));
 }
 
 void Emitter::fused_dot(int element_bytes, Vector sum, Vector source, const Operand& weights) {

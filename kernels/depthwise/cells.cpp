@@ -197,7 +197,13 @@ void CellMaker::repeat(std::span<const Column> columns, Take take) const {
   const isa::Vectors cells = emit_.vectors(sources.size());
   for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int input = 0; input < isa::segment_bytes; input += depth) {
-    for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], repeating(input));
+    if (format_.operands == isa::Operands::words) {
+      emit_.apply_to_all(Op::shuffle_bytes, cells, sources, repeating(input));
+    } else {
+      // Loads bound fused dot steps, and whole lanes move without a pattern in memory.
+      const auto within_segment = [&](int lane) { return lane - lane % 4 + input / depth; };
+      for (int c = 0; c < cells.size(); ++c) emit_.permute(cells[c], sources[c], within_segment);
+    }
     const int end = (input / size + 1) * size / 4;
     for (int v = end - size / 4; v < end; ++v) take(cells, input % size / depth, v, v + 1 == end);
   }
@@ -216,8 +222,7 @@ void CellMaker::repeat_in_tail(std::span<const Column> columns, Take take) const
     }
     const int end = (first + together) / emit_.lanes();
     for (int step = 0; step < format_.channel_steps(); ++step) {
-      const isa::Address pattern = repeating(step * dot_depth(format_.operands), together);
-      for (int c = 0; c < cells.size(); ++c) emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern);
+      emit_.apply_to_all(Op::shuffle_bytes, cells, sources, repeating(step * dot_depth(format_.operands), together));
       for (int v = first / emit_.lanes(); v < end; ++v) take(cells, step, v, v + 1 == end);
     }
   }
@@ -247,8 +252,8 @@ void CellMaker::pick(std::span<const Column> columns, Take take) const {
   };
   for (int c = 0; c < sources.size(); ++c) load(sources[c], columns[c].pixel_at(0));
   for (int step = 0; step < format_.channel_steps(); ++step) {
+    emit_.apply_to_all(Op::shuffle_bytes, cells, sources, pattern(step, 0));
     for (int c = 0; c < cells.size(); ++c) {
-      emit_.apply(Op::shuffle_bytes, cells[c], sources[c], pattern(step, 0));
       for (int pixel = 1; pixel < columns[c].count; ++pixel) {
         load(sources[c], columns[c].pixel_at(pixel));
         emit_.apply(Op::shuffle_bytes, sources[c], pattern(step, pixel));

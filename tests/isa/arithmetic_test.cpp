@@ -211,6 +211,23 @@ TEST_P(EachTarget, AppliesOneOperandToAll) {
   }
 }
 
+TEST_P(EachTarget, AppliesOneOperandToAllAndKeepsThem) {
+  const Model model = model_of(Op::subtract_i32);
+  for (const int count : {1, 2}) {
+    check({.name = qkiln::join({"apply_to_all into ", count}),
+           .emit =
+               [&](Emitter& emit, VectorSpan v, const Address& memory) {
+                 emit.apply_to_all(Op::subtract_i32, v.first(count), v.subspan(2, count), memory);
+               },
+           .model =
+               [&](State& state) {
+                 const Bits second = Sources{0, in_memory}.second(state);
+                 for (int each = 0; each < count; ++each) state.v[each] = model.result(state.v[2 + each], second);
+               },
+           .borrowed = 1});
+  }
+}
+
 TEST_P(EachTarget, AppliesAnOperandThatIsNotAligned) {
   const Model model = model_of(Op::subtract_i32);
   check({.name = "apply_unaligned",
@@ -277,10 +294,22 @@ TEST_P(EachTarget, PermutesAcrossSegments) {
   for (const int step : {0, 1, 3, 6, 15}) {
     for (const int first : {0, 7}) {
       const auto source_of = [&](int lane) { return (first + lane * step) % target_.lanes(); };
-      check({.name = qkiln::join({"from ", first, " in steps of ", step}),
-             .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.permute(v[0], source_of); },
-             .model = [&](State& state) { state.v[0] = moved(u32, state.v[0], most_lanes, source_of); }});
+      for (const int from : {0, 1}) {
+        check({.name = qkiln::join({"v", from, " from ", first, " in steps of ", step}),
+               .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.permute(v[0], v[from], source_of); },
+               .model = [&](State& state) { state.v[0] = moved(u32, state.v[from], most_lanes, source_of); }});
+      }
     }
+  }
+}
+
+TEST_P(EachTarget, PermutesWithinSegmentsWithoutBorrowing) {
+  for (const int within : {0, 1, 2, 3}) {
+    const auto source_of = [&](int lane) { return lane - lane % 4 + within; };
+    check({.name = qkiln::join({"lane ", within}),
+           .emit = [&](Emitter& emit, VectorSpan v, const Address&) { emit.permute(v[0], v[1], source_of); },
+           .model = [&](State& state) { state.v[0] = moved(u32, state.v[1], most_lanes, source_of); },
+           .borrowed = 0});
   }
 }
 
