@@ -9,6 +9,7 @@ add_library(qkiln_onnxruntime MODULE
   graph/concatenations.cpp
   graph/fold.cpp
   graph/program.cpp
+  graph/signs.cpp
   graph/tables.cpp
   graph/weight_store.cpp
   match/chains.cpp

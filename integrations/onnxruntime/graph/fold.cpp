@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "graph/concatenations.h"
+#include "graph/signs.h"
 #include "graph/tables.h"
 
 namespace qkiln::ort {
@@ -196,14 +197,15 @@ class Merger {
 
 }  // namespace
 
-void fold(const Graph& graph, std::vector<Operation>& operations, std::vector<TensorId>& outputs,
-          const Engine& engine) {
+void fold(Graph& graph, std::vector<Operation>& operations, std::vector<TensorId>& outputs, const Engine& engine) {
   drop_identities(graph, operations, outputs);
   tabulate(graph, operations, outputs, engine);
   drop_identities(graph, operations, outputs);
   nest_concatenations(graph, operations);
   drop_unread(operations, outputs);
   Merger(graph, operations, outputs).run();
+  make_unsigned(graph, operations, outputs);
+  drop_identities(graph, operations, outputs);
   for (Operation& operation : operations) avoid_division(graph, operation);
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -56,13 +57,23 @@ struct Node {
 
 /// An ONNX graph as plain data, so that only provider/ has to know ONNX Runtime's headers.
 struct Graph {
-  std::deque<Value> values;                           ///< Matching adds temporaries, which must not move the others.
+  std::deque<Value> values;                           ///< Adding one must not move the others.
   std::vector<Node> nodes;                            ///< In topological order.
-  std::deque<std::vector<std::byte>> made_constants;  ///< The contents of those that matching adds.
+  std::deque<std::vector<std::byte>> made_constants;  ///< The contents of those that are added.
   /// Whether this is one partition, all of whose nodes have been taken before.
   bool is_partition = false;
   /// Whether matching has gone by the declared number of a tensor's axes, which may be wrong.
   bool relies_on_ranks = false;
+
+  TensorId add(Value value) {
+    values.push_back(std::move(value));
+    return values.size() - 1;
+  }
+  /// A copy that lasts as long as the graph.
+  [[nodiscard]] ConstBuffer keep(ConstBuffer contents) {
+    const auto* const bytes = static_cast<const std::byte*>(contents.data);
+    return made_constants.emplace_back(bytes, bytes + contents.bytes);
+  }
 };
 
 }  // namespace qkiln::ort

@@ -325,6 +325,16 @@ struct Operation {
   std::vector<TensorId> inputs{};
   std::vector<TensorId> outputs{};
   Origin origin{};
+
+  template <class... Kinds>
+  [[nodiscard]] bool is_one_of() const {
+    return (std::holds_alternative<Kinds>(kind) || ...);
+  }
+  /// Whether each element of its results is an element of an input, or a constant.
+  [[nodiscard]] bool only_copies() const {
+    return is_one_of<op::Clamp, op::Pad, op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split,
+                     op::Transpose, op::Reshape>();
+  }
 };
 
 }  // namespace qkiln::ort

@@ -53,7 +53,7 @@ std::vector<Program::Output> in_order_of_readiness(const std::vector<TensorId>& 
 
 }  // namespace
 
-Program make_program(const Graph& graph, std::vector<Operation> operations, const std::vector<TensorId>& inputs,
+Program make_program(Graph& graph, std::vector<Operation> operations, const std::vector<TensorId>& inputs,
                      std::vector<TensorId> outputs, WeightStore& store, Executor* executor) {
   fold(graph, operations, outputs, store.engine());
   Program program{.engine = store.engine(),

@@ -45,8 +45,7 @@ struct Program {
 };
 
 /// The executor, which may be null, packs the weights.
-[[nodiscard]] Program make_program(const Graph& graph, std::vector<Operation> operations,
-                                   const std::vector<TensorId>& inputs, std::vector<TensorId> outputs,
-                                   WeightStore& store, Executor* executor);
+[[nodiscard]] Program make_program(Graph& graph, std::vector<Operation> operations, const std::vector<TensorId>& inputs,
+                                   std::vector<TensorId> outputs, WeightStore& store, Executor* executor);
 
 }  // namespace qkiln::ort

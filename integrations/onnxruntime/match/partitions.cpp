@@ -20,16 +20,10 @@ int latest_stage_before(const Graph& graph, const std::vector<NodeId>& nodes, co
   return stage;
 }
 
-template <class... Kinds>
-bool is_one_of(const Operation& operation) {
-  return (std::holds_alternative<Kinds>(operation.kind) || ...);
-}
-
 bool computes(const Group& group) {
-  return !std::ranges::all_of(
-      group.operations,
-      is_one_of<op::Convert, op::Clamp, op::Pad, op::Slice, op::Pick, op::Expand, op::MoveBlocks, op::Concat, op::Split,
-                op::Transpose, op::Reshape, op::Shape, op::Sizes, op::QuantizeDynamically>);
+  return !std::ranges::all_of(group.operations, [](const Operation& operation) {
+    return operation.only_copies() || operation.is_one_of<op::Convert, op::Shape, op::Sizes, op::QuantizeDynamically>();
+  });
 }
 
 }  // namespace

@@ -238,22 +238,15 @@ std::vector<float> Pattern::take_bounds(TensorId bounds, TensorId data) {
 }
 
 TensorId Pattern::temporary(DataType type, std::optional<Dims> shape) {
-  graph_.values.push_back({.type = type, .shape = std::move(shape)});
-  return graph_.values.size() - 1;
+  return graph_.add({.type = type, .shape = std::move(shape)});
 }
 
 TensorId Pattern::constant(DataType type, ConstBuffer numbers) {
-  const auto* const bytes = static_cast<const std::byte*>(numbers.data);
-  const ConstBuffer kept = graph_.made_constants.emplace_back(bytes, bytes + numbers.bytes);
-  graph_.values.push_back(
-      {.type = type, .shape = Dims{static_cast<std::int64_t>(kept.bytes) / size_of(type)}, .constant = kept});
-  return graph_.values.size() - 1;
+  const std::int64_t count = static_cast<std::int64_t>(numbers.bytes) / size_of(type);
+  return graph_.add({.type = type, .shape = Dims{count}, .constant = graph_.keep(numbers)});
 }
 
-TensorId Pattern::constant_sizes(Dims list) {
-  graph_.values.push_back({.indices = std::move(list), .is_int64 = true});
-  return graph_.values.size() - 1;
-}
+TensorId Pattern::constant_sizes(Dims list) { return graph_.add({.indices = std::move(list), .is_int64 = true}); }
 
 void Pattern::emit(Operation::Kind kind, std::vector<TensorId> inputs, std::vector<TensorId> outputs) {
   group_.operations.push_back({.kind = std::move(kind),
