@@ -4,6 +4,7 @@
 // or configuration, so ours gets a namespace of its own.
 #define Xbyak qkiln_xbyak
 #define XBYAK_NO_OP_NAMES
+#define XBYAK_DONT_USE_MMAP_ALLOCATOR
 #include <xbyak/xbyak.h>
 #undef Xbyak
 
