@@ -40,6 +40,10 @@ struct Band {
     return {emit, spec.format, spec.band, {first_vector, vectors()}, weights, first_channel};
   }
 
+  /// From memory, they would double the loads of an s8 source.
+  void hold_sign_bits(isa::Invariants& invariants) const {
+    if (spec.band.type == DataType::s8) invariants.hold_vector(CellMaker::sign_bits(emit));
+  }
   void fetch(const isa::Address& source) const {
     emit.prefetch(source);
     if (spec.fetches_band_end) emit.prefetch(source + (spec.band.channels - 1));

@@ -74,7 +74,7 @@ void CellMaker::load(Vector bytes, const isa::Address& pixel) const {
 }
 
 void CellMaker::make_unsigned(Vector bytes) const {
-  if (source_.type == DataType::s8) emit_.apply(Op::bit_xor, bytes, emit_.constant<std::uint8_t>(0x80));
+  if (source_.type == DataType::s8) emit_.apply(Op::bit_xor, bytes, sign_bits(emit_));
 }
 
 void CellMaker::pair_up(const PixelAt& pixel_at, int first, int count, std::span<const Half> halves,

@@ -37,6 +37,11 @@ class CellMaker {
   /// Receives a register of cells from each column, for one of the band's vectors. The last may overwrite them.
   using Take = FunctionRef<void(isa::VectorSpan cells, int channel_step, int vector, bool is_last)>;
 
+  /// With so many, it makes any column in one go.
+  static constexpr int ample_registers = 6;
+  /// Flipping these makes an s8 source unsigned.
+  [[nodiscard]] static isa::Address sign_bits(isa::Emitter& emit) { return emit.constant<std::uint8_t>(0x80); }
+
   /// It starts with the first of the `wanted` vectors. Only picked cells, or interleaved ones for a column at a time,
   /// can be made for part of a band.
   ///

@@ -69,6 +69,8 @@ class CroppedGenerator {
     }
     {
       const isa::DotProduct dot(emit_, format_.operands);
+      isa::Invariants invariants(emit_, {.vectors = CellMaker::ample_registers});
+      band_.hold_sign_bits(invariants);
       for_each_cell(&MultiplyArguments::image_cells,
                     [&](Address cell, Scalar weights) { emit_cell(sums, dot, cell, weights); });
     }

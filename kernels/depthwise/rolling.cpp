@@ -50,6 +50,7 @@ class RollingGenerator {
 
   void emit_line() {
     isa::Invariants invariants(emit_, spare_registers());
+    band_.hold_sign_bits(invariants);
     if (bands_ == 1) hold_values(invariants);
     band_.for_each_of(bands_, [&](int band) { emit_columns(band, {0, halo_}, {.opens = true}); });
     // After an output for each set, they all have their first names again.

@@ -95,6 +95,8 @@ class TileGenerator {
 
   void emit_sweeps(const Tile& sums, Range inside) {
     const isa::DotProduct dot(emit_, format_.operands);
+    isa::Invariants invariants(emit_, {.vectors = CellMaker::ample_registers});
+    band_.hold_sign_bits(invariants);
     const auto skip = emit_.scalar(&Arguments::skips);
     const auto entries = emit_.copy_of(first_entry_);
     const auto weights = emit_.copy_of(band_.weights);
