@@ -26,6 +26,15 @@ bool shares_weights(const Format& format, const isa::Target& target) {
          (format.channel_steps() > 1 || format.interleaves_bytes());
 }
 
+bool is_tail(const Format& repeated, const isa::Target& target) {
+  return repeated.order_of(repeated.band_channels, target) == LaneOrder::natural;
+}
+
+/// Cells that are whole lanes of the source load no pattern, which leaves a line time to load all its weights.
+bool hides_weights(const Format& format, const isa::Target& target) {
+  return format.cells == Cells::repeated && format.operands == Operands::bytes && !is_tail(format, target);
+}
+
 /// Whose sums leave so many registers, and those of the output stage.
 int pixels_beside(int spare, const Format& format, const isa::Target& target, const OutputSpec& output) {
   const isa::DepthwiseTuning& tuning = target.tuning.depthwise;
@@ -50,7 +59,7 @@ double tile_cycles(const Format& format, const CompactAxis& columns, const isa::
   const double entries = (tile - 1) * real(columns.stride) + real(format.taps);
   const bool shares = shares_weights(format, target) || format.cells == Cells::broadcast;
   double cycles = product_cycles(format, target, tile) + cost.output +
-                  weight_load_cycles(format, target, shares ? 0 : format.steps());
+                  weight_load_cycles(format, target, shares || hides_weights(format, target) ? 0 : format.steps());
   for (const Sweep& sweep : format.sweeps) {
     const double column = real(sweep.count) * operations_per_column(format, sweep, target) * cost.shuffle;
     cycles += column * std::min(real(sweep.steps), entries / sweep.shifts / tile) +
@@ -73,8 +82,8 @@ double rolling_cycles(const Format& format, const CompactAxis& columns, const Wa
   const Index unheld_steps = std::max<Index>(format.steps() - (widest_tile(format, target, output) + 1 - live), 0);
   const Index constant_columns = walk.margins_are_padding ? walk.before + walk.after : 0;
   const double halo = real(format.taps - columns.stride - constant_columns) / real(columns.longest_strand());
-  double cycles =
-      product_cycles(format, target, real(live)) + cost.output + weight_load_cycles(format, target, unheld_steps);
+  double cycles = product_cycles(format, target, real(live)) + cost.output +
+                  weight_load_cycles(format, target, hides_weights(format, target) ? 0 : unheld_steps);
   for (const Sweep& sweep : format.sweeps) {
     const double operations = order.pass_vectors > 0 ? operations_in_pass(format, sweep, order.pass_vectors)
                                                      : operations_per_column(format, sweep, target);
@@ -153,8 +162,8 @@ double operations_per_column(const Format& format, const Sweep& sweep, const isa
   }
   if (format.cells == Cells::repeated) {
     // In a tail, no two vectors share a load or a shuffle.
-    const bool is_tail = format.order_of(format.band_channels, target) == LaneOrder::natural;
-    return is_tail ? 1 + format.channel_steps() : real(1 + isa::segment_bytes / depth) / format.band_vectors;
+    return is_tail(format, target) ? 1 + format.channel_steps()
+                                   : real(1 + isa::segment_bytes / depth) / format.band_vectors;
   }
   return pixels * (2 * format.sources_per_vector(target) + format.channel_steps()) + pixels - 1;
 }

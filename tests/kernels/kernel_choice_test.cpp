@@ -316,6 +316,15 @@ TEST(KernelChoice, FusedProductsBroadcastToGroupsOfOneVector) {
   }
 }
 
+TEST(KernelChoice, WholeBandsOfEvenGroupsRepeatTheirLanes) {
+  for (const int stride : {1, 2}) {
+    const ConvolutionCase problem(grouped(32, 8, 8, {28, 28}, {3, 3}, {stride, stride}), usual);
+    for (const Isa isa : {Isa::avx_vnni, Isa::avx512_vnni}) {
+      EXPECT_EQ(kernel_of(problem, target_of(isa)), "grouped_evenly_bytes") << problem.description;
+    }
+  }
+}
+
 TEST(KernelChoice, GroupsOfNarrowPixelsTakeAStripAlongAStride) {
   for (const auto& [groups, size] : {std::pair(2, 16), {4, 16}, {3, 8}}) {
     const ConvolutionCase problem(grouped(groups, size, size, {112, 112}, {3, 3}, {2, 2}), usual);
