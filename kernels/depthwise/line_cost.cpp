@@ -26,6 +26,7 @@ bool shares_weights(const Format& format, const isa::Target& target) {
          (format.channel_steps() > 1 || format.interleaves_bytes());
 }
 
+/// Whether a band of such cells has under four vectors.
 bool is_tail(const Format& repeated, const isa::Target& target) {
   return repeated.order_of(repeated.band_channels, target) == LaneOrder::natural;
 }

@@ -10,12 +10,12 @@ namespace {
 
 constexpr std::int32_t to_unsigned = 128;
 
-/// Which of an operation's tensors may become unsigned. None may whose stored values, and not only their distance from
-/// the zero point, decide a rounding; see docs/numerics.md.
+/// Which of an operation's tensors may become unsigned. Its formula in docs/numerics.md must round only their distance
+/// from the zero point, and never the stored values.
 struct Freedom {
   bool of_source = false;  ///< The first input, whatever becomes of the results.
   bool of_results = false;
-  std::span<const TensorId> like_results{};  ///< Inputs that must have their type.
+  std::span<const TensorId> like_results{};  ///< The last inputs, which if signed must have their type.
   /// Where the zero points are inputs.
   TensorId* src_zero_point = nullptr;
   TensorId* dst_zero_point = nullptr;
@@ -47,7 +47,7 @@ Freedom freedom_of(const Graph& graph, Operation& operation) {
           .like_results = in};
 }
 
-/// Nothing of such an operation depends on the type.
+/// Most kinds hold no value that depends on the type.
 template <class Kind>
 void shift_source(Kind& /*kind*/) {}
 template <class Kind>
