@@ -31,9 +31,11 @@ bool is_tail(const Format& repeated, const isa::Target& target) {
   return repeated.order_of(repeated.band_channels, target) == LaneOrder::natural;
 }
 
-/// Cells that are whole lanes of the source load no pattern, which leaves a line time to load all its weights.
+/// Cells that are whole lanes of the source load no pattern, which leaves a line time to load all its weights. Not so
+/// where loads are dear enough for tiles to share them.
 bool hides_weights(const Format& format, const isa::Target& target) {
-  return format.cells == Cells::repeated && format.operands == Operands::bytes && !is_tail(format, target);
+  return format.cells == Cells::repeated && format.operands == Operands::bytes && !is_tail(format, target) &&
+         !shares_weights(format, target);
 }
 
 /// Whose sums leave so many registers, and those of the output stage.

@@ -86,6 +86,14 @@ TEST(ConvolutionPlan, SmallDepthwiseFiltersRoll) {
   }
 }
 
+TEST(ConvolutionPlan, GroupsOfSixteenShareTheirWeightsInTilesWithAStride) {
+  for (const Index side : {7, 14, 28}) {
+    const Layer layer = on_image({32, 16, 16, {1, 3, 3}, 2}, side);
+    EXPECT_EQ(chosen_bands(layer, target_of(Isa::avx512_vnni).target).schedule, kernels::depthwise::Schedule::tiles)
+        << to_string(layer);
+  }
+}
+
 TEST(ConvolutionPlan, BandsWhoseSumsDoNotFitRollInPasses) {
   for (const Isa isa : {Isa::sse41, Isa::avx2, Isa::avx_vnni}) {
     const NamedTarget& target = target_of(isa);
