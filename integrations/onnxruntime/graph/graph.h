@@ -69,10 +69,12 @@ struct Graph {
     values.push_back(std::move(value));
     return values.size() - 1;
   }
-  /// A copy that lasts as long as the graph.
-  [[nodiscard]] ConstBuffer keep(ConstBuffer contents) {
-    const auto* const bytes = static_cast<const std::byte*>(contents.data);
-    return made_constants.emplace_back(bytes, bytes + contents.bytes);
+  /// It copies the numbers. Without a shape they are a list.
+  TensorId add_constant(DataType type, ConstBuffer numbers, const std::optional<Dims>& shape = {}) {
+    const auto* const bytes = static_cast<const std::byte*>(numbers.data);
+    const ConstBuffer kept = made_constants.emplace_back(bytes, bytes + numbers.bytes);
+    const Dims list{static_cast<std::int64_t>(kept.bytes) / size_of(type)};
+    return add({.type = type, .shape = shape.value_or(list), .constant = kept});
   }
 };
 

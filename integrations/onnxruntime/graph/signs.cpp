@@ -140,13 +140,11 @@ std::set<TensorId> fixed_tensors(const Graph& graph, std::vector<Operation>& ope
 }
 
 TensorId add_unsigned_copy(Graph& graph, TensorId id) {
-  Value copy{.type = DataType::u8, .shape = graph.values[id].shape};
-  if (graph.values[id].constant) {
-    std::vector<std::uint8_t> bytes = numbers_of<std::uint8_t>(graph, id);
-    for (std::uint8_t& byte : bytes) byte += to_unsigned;
-    copy.constant = graph.keep(bytes);
-  }
-  return graph.add(std::move(copy));
+  const Value& value = graph.values[id];
+  if (!value.constant) return graph.add({.type = DataType::u8, .shape = value.shape});
+  std::vector<std::uint8_t> bytes = numbers_of<std::uint8_t>(graph, id);
+  for (std::uint8_t& byte : bytes) byte += to_unsigned;
+  return graph.add_constant(DataType::u8, bytes, value.shape);
 }
 
 /// Other operations, and weights, may still need the constant as it is.
@@ -155,7 +153,7 @@ void shift_zero_point(Graph& graph, TensorId* id) {
   std::vector<std::int32_t> numbers = numbers_of<std::int32_t>(graph, *id);
   if (*id == no_tensor) numbers = {0};
   for (std::int32_t& number : numbers) number += to_unsigned;
-  *id = graph.add({.type = DataType::s32, .shape = Dims{std::ssize(numbers)}, .constant = graph.keep(numbers)});
+  *id = graph.add_constant(DataType::s32, numbers);
 }
 
 }  // namespace

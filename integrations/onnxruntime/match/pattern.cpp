@@ -241,10 +241,7 @@ TensorId Pattern::temporary(DataType type, std::optional<Dims> shape) {
   return graph_.add({.type = type, .shape = std::move(shape)});
 }
 
-TensorId Pattern::constant(DataType type, ConstBuffer numbers) {
-  const std::int64_t count = static_cast<std::int64_t>(numbers.bytes) / size_of(type);
-  return graph_.add({.type = type, .shape = Dims{count}, .constant = graph_.keep(numbers)});
-}
+TensorId Pattern::constant(DataType type, ConstBuffer numbers) { return graph_.add_constant(type, numbers); }
 
 TensorId Pattern::constant_sizes(Dims list) { return graph_.add({.indices = std::move(list), .is_int64 = true}); }
 
